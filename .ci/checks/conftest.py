@@ -1,0 +1,37 @@
+"""Fixtures for the checks against the reference material: the oracle and the vendor's answers."""
+
+import importlib.util
+import json
+import sys
+from pathlib import Path
+
+import pytest
+
+
+def pytest_addoption(parser):
+    parser.addoption("--reference", default="../shared", help="folder of the reference material")
+
+
+@pytest.fixture(scope="session")
+def reference(request):
+    return Path(request.config.getoption("--reference")).resolve(strict=True)
+
+
+@pytest.fixture(scope="session")
+def recorded(reference):
+    """Reads a JSON Lines file of the reference material, such as `vendor/expandv.jsonl`."""
+
+    def read(name):
+        return [json.loads(line) for line in (reference / name).read_text().splitlines()]
+
+    return read
+
+
+@pytest.fixture(scope="session")
+def oracle(reference):
+    """`oracle(answer, compute=True)` runs the real kernel on the CPU and gives its verdict."""
+    sys.dont_write_bytecode = True
+    spec = importlib.util.spec_from_file_location("oracle_check", reference / "oracle/check.py")
+    module = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module.check

@@ -1,0 +1,74 @@
+"""What a cube core's instructions cost, and how its pipes overlap."""
+
+from functools import lru_cache
+
+from cost_models import rates
+from cost_models.ops import Bool, Int, maximum, where
+from cost_models.rates import Rate, rate
+from cost_models.socs import BLOCK_BYTES, Soc
+
+
+@lru_cache(maxsize=256)
+def mmad(soc: Soc, itemsize: int) -> Rate:
+    """One Mmad. Its elements are fractals: products of 16 rows, 16 columns and 32 B along K."""
+    c = soc.constants
+    macs = {1: c.int8_macs_per_cycle, 2: c.half_macs_per_cycle, 4: c.float_macs_per_cycle}
+    return rate(c.mmad_call_cycles, 16 * 16 * (BLOCK_BYTES // itemsize) / macs[itemsize])
+
+
+@lru_cache(maxsize=256)
+def l1_load(soc: Soc) -> Rate:
+    """One copy from global memory to L1, by the bytes; `rates.burst` adds what its rows cost."""
+    c = soc.constants
+    return rate(c.copy_issue_cycles, 1 / c.l1_load_bytes_per_cycle)
+
+
+@lru_cache(maxsize=256)
+def l0a_load(soc: Soc) -> Rate:
+    """One load from L1 to L0A, by the bytes."""
+    return rate(soc.constants.l0_load_call_cycles, 1 / soc.constants.l0a_bytes_per_cycle)
+
+
+@lru_cache(maxsize=256)
+def l0b_load(soc: Soc) -> Rate:
+    """One load from L1 to L0B, by the bytes."""
+    return rate(soc.constants.l0_load_call_cycles, 1 / soc.constants.l0b_bytes_per_cycle)
+
+
+@lru_cache(maxsize=256)
+def fixpipe(soc: Soc) -> Rate:
+    """One write of a block from L0C to global memory, by its 4 B accumulators."""
+    return rate(soc.constants.fixpipe_call_cycles, 4 / soc.constants.fixpipe_bytes_per_cycle)
+
+
+@lru_cache(maxsize=256)
+def message(soc: Soc) -> int:
+    """Cycles for a vector core to hand a product to its cube core and hear that it is done."""
+    return int(soc.constants.cube_message_cycles)
+
+
+def product(
+    soc: Soc,
+    *,
+    mte2: Int,
+    mte1: Int,
+    cube: Int,
+    fixpipe: Int,
+    refills: Int,
+    blocks: Int,
+    double_l1: Bool,
+    double_l0: Bool,
+    double_l0c: Bool,
+) -> Int:
+    """Cycles of one core's product, from the total busy cycles of each pipe.
+
+    `refills` counts the times that it waits for new L1 tiles, and `blocks` its Fixpipe calls.
+    """
+    latency = rates.load_latency(soc)
+    steps = where(double_l0, maximum(mte1, cube), mte1 + cube)
+    last_block = fixpipe // blocks
+    on_chip = where(double_l0c, maximum(steps, fixpipe - last_block) + last_block, steps + fixpipe)
+    in_turn = mte2 + refills * latency + on_chip
+    # Two L1 buffers hide all but the first load or the last use, unless latency starves them.
+    hidden = maximum(on_chip + mte2 // refills, mte2 + steps // refills + last_block) + latency
+    return where(double_l1, maximum(hidden, in_turn // 2), in_turn) + rates.store_latency(soc)

@@ -1,0 +1,72 @@
+"""From one core's time to the whole launch: start-up, and the memory that all cores share."""
+
+from collections.abc import Callable
+from functools import lru_cache
+from typing import NamedTuple
+
+from cost_models.ops import Int, maximum, minimum, where
+from cost_models.socs import Soc
+
+_SCALE = 1 << 16  # bytes to which a memory rate refers, so that it is a whole number of cycles
+
+
+class Cost(NamedTuple):
+    """A launch's time in cycles. The rest is asked of the winner only."""
+
+    cycles: Int
+    pipes: Callable[[], dict[str, Int]]  # busy cycles on the busiest core, with launch and memory
+    floor: Callable[[], Int]  # the roofline: no tiling can be faster
+
+
+@lru_cache(maxsize=256)
+def _chip_rates(soc: Soc) -> tuple[int, int, int, int, int]:
+    c = soc.constants
+    cycles_at_1_gb_s = _SCALE * soc.mhz / 1000
+    return (
+        round(c.launch_us * soc.mhz),
+        round(c.launch_core_us * soc.mhz),
+        round(cycles_at_1_gb_s / (c.memory_gb_s * soc.memory_scale)),
+        round(cycles_at_1_gb_s / c.l2_gb_s),
+        round(1 / c.overlap_leak),
+    )
+
+
+def start_up(soc: Soc, cores: Int) -> Int:
+    """Cycles that an empty kernel takes on so many cores."""
+    fixed, per_core, _, _, _ = _chip_rates(soc)
+    return fixed + per_core * cores
+
+
+def memory(soc: Soc, *, read: Int, written: Int, cached: Int = 0, footprint: Int = None) -> Int:
+    """Cycles that the shared memory system needs for so many bytes.
+
+    `read` bytes come from device memory and `cached` ones from L2. Writes stay in L2 if the
+    launch's `footprint` (by default `read + written`) fits there.
+    """
+    _, _, from_memory, from_l2, _ = _chip_rates(soc)
+    footprint = read + written if footprint is None else footprint
+    write_rate = where(footprint <= soc.l2_bytes, from_l2, from_memory)
+    return (read * from_memory + written * write_rate + cached * from_l2) // _SCALE
+
+
+def overlap(soc: Soc, a: Int, b: Int) -> Int:
+    """Two things at once. The shorter never hides entirely: they meet in the same queues."""
+    return maximum(a, b) + minimum(a, b) // _chip_rates(soc)[4]
+
+
+def launch_cost(
+    soc: Soc,
+    *,
+    cores: Int,
+    busiest_core: Int,
+    memory_cycles: Int,
+    pipes: Callable[[], dict[str, Int]],
+    floor: Callable[[], Int] | None = None,
+) -> Cost:
+    """The cost of a launch. `floor` defaults to `memory_cycles`, the memory roofline."""
+    launch = start_up(soc, cores)
+    return Cost(
+        launch + overlap(soc, busiest_core, memory_cycles),
+        lambda: {"launch": launch, "memory": memory_cycles, **pipes()},
+        floor or (lambda: memory_cycles),
+    )

@@ -1,0 +1,83 @@
+"""Integer operations that give the same result on ints, NumPy arrays and symbolic expressions.
+
+Expressions join in through NumPy's dispatch protocols. Plain ints stay plain, so they never wrap.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+
+# An int, an int64 array or an expression: a model must not care which, so no narrower type helps.
+Int: TypeAlias = Any
+Bool: TypeAlias = Any
+
+_POWERS_OF_TWO = 1 << np.arange(63, dtype=np.int64)
+
+
+def ceil_div(a: Int, b: Int) -> Int:
+    """`a / b` rounded up; `b` must be at least 1."""
+    return (a - 1) // b + 1
+
+
+def round_up(a: Int, multiple: Int) -> Int:
+    return (a + (multiple - 1)) // multiple * multiple
+
+
+def round_down(a: Int, multiple: Int) -> Int:
+    return a // multiple * multiple
+
+
+def maximum(a: Int, b: Int) -> Int:
+    if type(a) is int and type(b) is int:
+        return a if a > b else b
+    return np.maximum(a, b)
+
+
+def minimum(a: Int, b: Int) -> Int:
+    if type(a) is int and type(b) is int:
+        return a if a < b else b
+    return np.minimum(a, b)
+
+
+def where(condition: Bool, if_true: Int, if_false: Int) -> Int:
+    if type(condition) is bool:
+        return if_true if condition else if_false
+    return np.where(condition, if_true, if_false)
+
+
+def settled(condition: Bool) -> Bool:
+    """Plain True for an array that is true throughout, which spares the work that depends on it."""
+    if type(condition) is np.ndarray and np.count_nonzero(condition) == condition.size:
+        return True
+    return condition
+
+
+def negate(condition: Bool) -> Bool:
+    """Logical not. Python's `~True` is -2, so `~` will not do."""
+    return condition == 0
+
+
+def implies(premise: Bool, conclusion: Bool) -> Bool:
+    return premise <= conclusion
+
+
+def lookup(index: Int, table: Sequence[Int]) -> Int:
+    """`table[index]`; a table that holds arrays has at most 64 entries."""
+    if type(index) is int:
+        return table[index]
+    if type(index) is np.ndarray and all(type(entry) is int for entry in table):
+        return np.array(table)[index]
+    return np.choose(index, table)
+
+
+def ceil_log2(a: Int) -> Int:
+    """The least `n` with `2**n >= a`."""
+    if type(a) is int:
+        return (a - 1).bit_length() if a > 1 else 0
+    return np.searchsorted(_POWERS_OF_TWO, a)
+
+
+def gcd(a: Int, constant: int) -> Int:
+    return math.gcd(a, constant) if type(a) is int else np.gcd(a, constant)

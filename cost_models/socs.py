@@ -1,0 +1,79 @@
+"""The chips.
+
+Cores, clocks and L2 sizes in `data/socs.csv` are from CANN runtime@681ef76, `platform_config`.
+`memory_scale` multiplies the architecture's memory bandwidth. It is assumed: 0.5 for the 32 GB
+parts of architecture 2201, as measured on a 910B4, and `ddr_rate` relative to the 950PR_9589's
+on 3510.
+"""
+
+import csv
+from dataclasses import dataclass, replace
+from functools import lru_cache
+
+from cost_models.constants import DATA, Constants, architecture_file, shipped_constants
+
+BLOCK_BYTES = 32  # the unit of UB addresses and of DataCopy lengths
+REGISTER_BYTES = 256  # one vector repeat
+LINE_BYTES = 512  # copies reach full speed from global addresses that are multiples of this
+SYSTEM_WORKSPACE_BYTES = 16 << 20
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Soc:
+    """A chip. It hashes by identity, so what is cached for it never outlives its constants."""
+
+    name: str
+    family: str
+    architecture: int
+    cube_cores: int
+    vector_cores: int
+    mhz: int
+    l2_bytes: int
+    memory_scale: float
+    ub_bytes: int
+    l1_bytes: int
+    l0a_bytes: int
+    l0b_bytes: int
+    l0c_bytes: int
+    bias_table_bytes: int
+    reserved_bytes: int
+    allocation_slack_bytes: int
+    constants: Constants
+
+    def __repr__(self) -> str:
+        return f"Soc({self.name})"
+
+
+@lru_cache(maxsize=256)
+def host_view(soc: Soc, max_cores: int | None = None, max_ub_bytes: int | None = None) -> Soc:
+    """The part of `soc` that a tiling may use: what a host is told, less the caller's limits."""
+    ub_bytes = soc.ub_bytes - soc.reserved_bytes
+    return replace(
+        soc,
+        vector_cores=min(soc.vector_cores, max_cores or soc.vector_cores),
+        cube_cores=min(soc.cube_cores, max_cores or soc.cube_cores),
+        ub_bytes=min(ub_bytes, max_ub_bytes or ub_bytes),
+        l1_bytes=soc.l1_bytes - soc.reserved_bytes,
+        reserved_bytes=0,
+    )
+
+
+def _soc(row: dict[str, str]) -> Soc:
+    architecture = int(row["architecture"])
+    return Soc(
+        name=row["name"],
+        family=row["family"],
+        architecture=architecture,
+        cube_cores=int(row["cube_cores"]),
+        vector_cores=int(row["vector_cores"]),
+        mhz=int(row["mhz"]),
+        l2_bytes=int(row["l2_bytes"]),
+        memory_scale=float(row["memory_scale"]),
+        constants=shipped_constants(architecture),
+        **architecture_file(architecture)["sizes"],
+    )
+
+
+_ROWS = csv.DictReader((DATA / "socs.csv").read_text(encoding="utf-8").splitlines())
+SOCS: dict[str, Soc] = {row["name"]: _soc(row) for row in _ROWS}
+FAMILIES: tuple[str, ...] = tuple(dict.fromkeys(soc.family for soc in SOCS.values()))

@@ -1,0 +1,80 @@
+"""The instructions of a launch, with repeats folded, as a replay records them."""
+
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple, TypeAlias
+
+Pipe: TypeAlias = Literal["scalar", "mte2", "vector", "mte3", "mte1", "cube", "fixpipe"]
+
+
+class Instruction(NamedTuple):
+    """Holds its pipe for `cycles`; its result is ready `latency` cycles later.
+
+    It starts after the last write of each buffer in `reads`. A write of a buffer takes that
+    buffer's next slot, and so waits for the readers of the write `depth` writes before.
+    """
+
+    pipe: Pipe
+    op: str
+    cycles: int
+    latency: int = 0
+    reads: tuple[str, ...] = ()
+    writes: tuple[str, ...] = ()
+    elements: int = 0
+    read_bytes: int = 0  # from device memory
+    cached_bytes: int = 0  # read from L2
+    written_bytes: int = 0
+
+
+class Wait(NamedTuple):
+    """A flag: `pipe` goes on only when all that `after` was given so far is finished."""
+
+    pipe: Pipe
+    after: Pipe
+
+
+class Barrier(NamedTuple):
+    """Every core finishes its work so far, and all go on together `cycles` later."""
+
+    cycles: int
+
+
+class Loop(NamedTuple):
+    times: int
+    body: "list[Step]"
+
+
+Step: TypeAlias = Instruction | Wait | Barrier | Loop
+
+
+class Allocation(NamedTuple):
+    """`depth` slots of `size` bytes each, from `offset` in an on-chip memory."""
+
+    name: str
+    offset: int
+    size: int
+    depth: int = 1
+    memory: str = "UB"
+
+
+@dataclass
+class CoreTrace:
+    """The program of `count` cores that work alike, numbered from `first`."""
+
+    first: int
+    count: int
+    buffers: list[Allocation] = field(default_factory=list)
+    steps: list[Step] = field(default_factory=list)
+
+
+@dataclass
+class Trace:
+    launched_cores: int
+    footprint_bytes: int = 0  # of all tensors, which decides whether L2 holds them
+    cores: list[CoreTrace] = field(default_factory=list)
+
+    def instruction_count(self) -> int:
+        return sum(core.count * _count(core.steps) for core in self.cores)
+
+
+def _count(steps: list[Step]) -> int:
+    return sum(step.times * _count(step.body) if isinstance(step, Loop) else 1 for step in steps)

@@ -1,0 +1,131 @@
+"""What a solve, a check and an estimate return."""
+
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple, TypeAlias
+
+from cost_models.launch import Cost
+from cost_models.socs import Soc
+from tiler.kernel import Launch
+from tiler.request import Request
+from tiler.structs import Fields, Struct
+
+Status: TypeAlias = Literal["optimal", "best_of_grid", "best_within_limit", "given"]
+
+
+class Estimate(NamedTuple):
+    """A predicted time. `pipes_us` is how long each resource is busy; they overlap."""
+
+    time_us: float
+    bound_by: str
+    floor_us: float
+    busy_us: tuple[tuple[str, float], ...]
+
+    @property
+    def pipes_us(self) -> dict[str, float]:
+        return dict(self.busy_us)
+
+    @classmethod
+    def of(cls, cost: Cost, soc: Soc) -> "Estimate":
+        mhz, pipes = soc.mhz, cost.pipes()
+        busy = tuple([(name, cycles / mhz) for name, cycles in pipes.items()])
+        return cls(cost.cycles / mhz, max(pipes, key=pipes.__getitem__), cost.floor() / mhz, busy)
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "time_us": self.time_us,
+            "bound_by": self.bound_by,
+            "pipes_us": self.pipes_us,
+            "floor_us": self.floor_us,
+        }
+
+
+class Search(NamedTuple):
+    engine: str
+    status: Status
+
+
+class Finding(NamedTuple):
+    """A fault or a note of a check, with the core and tile that met it, if one did."""
+
+    kind: str
+    detail: str
+    core: int | None = None
+    tile: int | None = None
+
+    def __str__(self) -> str:
+        places = {"core": self.core, "tile": self.tile}
+        place = ", ".join(f"{name} {at}" for name, at in places.items() if at is not None)
+        return f"{self.kind}{f' ({place})' if place else ''}: {self.detail}"
+
+
+class Verdict(NamedTuple):
+    level: Literal["full", "bounds"]
+    faults: tuple[Finding, ...] = ()
+    notes: tuple[Finding, ...] = ()
+
+    @property
+    def ok(self) -> bool:
+        return not self.faults
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "ok": self.ok,
+            "level": self.level,
+            "faults": [fault._asdict() for fault in self.faults],
+            "notes": [note._asdict() for note in self.notes],
+        }
+
+
+@dataclass(frozen=True, repr=False)
+class Tiling:
+    """An answer. Answers are cached and shared, so each read of a dict gives a fresh one."""
+
+    parsed: Request
+    block_dim: int
+    tiling_key: int
+    workspace_bytes: int
+    schedule_mode: int
+    data: bytes
+    struct: Struct
+    chosen: tuple[tuple[str, int], ...]
+    cost: Estimate
+    search: Search
+    notes: tuple[str, ...] = ()
+    check: Verdict | None = None
+
+    @property
+    def request(self) -> dict[str, Any]:
+        return self.parsed.to_dict()
+
+    @property
+    def fields(self) -> Fields:
+        return self.struct.unpack(self.data)
+
+    @property
+    def choices(self) -> dict[str, int]:
+        return dict(self.chosen)
+
+    @property
+    def launch(self) -> Launch:
+        return Launch(self.block_dim, self.tiling_key, self.workspace_bytes, self.data)
+
+    def to_dict(self) -> dict[str, Any]:
+        answer = {
+            "request": self.request,
+            "block_dim": self.block_dim,
+            "tiling_key": self.tiling_key,
+            "workspace_bytes": self.workspace_bytes,
+            "schedule_mode": self.schedule_mode,
+            "fields": self.fields,
+            "data": self.data.hex(),
+            "choices": self.choices,
+            "cost": self.cost.to_dict(),
+            "search": self.search._asdict(),
+            "notes": list(self.notes),
+        }
+        if self.check is not None:
+            answer["check"] = self.check.to_dict()
+        return answer
+
+    def __repr__(self) -> str:
+        return f"Tiling({self.request}, choices={self.choices}, time_us={self.cost.time_us:.3f})"

@@ -1,0 +1,55 @@
+"""What tiler needs to know of a kernel."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
+
+from cost_models.socs import Soc
+from tiler.modelling import Plan, Space
+from tiler.structs import Fields, Struct
+from tiler.values import Attr
+
+if TYPE_CHECKING:
+    from tiler.replay import Machine
+
+P = TypeVar("P")
+
+
+class Launch(NamedTuple):
+    """All that a kernel is given besides its tensors."""
+
+    block_dim: int
+    tiling_key: int
+    workspace_bytes: int
+    data: bytes
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Kernel(Generic[P]):
+    name: str
+    summary: str
+    families: Sequence[str]
+    dtypes: Sequence[str]
+    attrs: Mapping[str, Attr] = field(default_factory=dict)
+    # Every name that the model passes to `choose` or `branch`, with its meaning.
+    choices: Mapping[str, str]
+    # Requests to start from, without their `kernel` key.
+    examples: Sequence[Mapping[str, Any]] = ()
+    # Called as `problem(shape, dtype, **attrs)`; raises InvalidRequest for what makes no sense.
+    problem: Callable[..., P]
+    # One struct, or one for each tiling key.
+    struct: Struct | Mapping[int, Struct]
+    model: Callable[[Space, P, Soc], Plan]
+    # The choices behind anyone's fields, and the problem as those fields view it.
+    read: Callable[[P, Launch, Fields], tuple[P, dict[str, int]]] | None = None
+    replay: "Callable[[Machine, P, Fields], None] | None" = None
+    # Whether block_dim counts cube cores rather than vector cores.
+    on_cube_cores: bool = False
+    # Raise it when choices change their meaning, which outdates stored measurements.
+    version: int = 1
+
+    def struct_for(self, tiling_key: int) -> Struct | None:
+        return self.struct if isinstance(self.struct, Struct) else self.struct.get(tiling_key)
+
+    def __repr__(self) -> str:
+        return f"Kernel({self.name})"

@@ -1,0 +1,1 @@
+"""The built-in kernels. Each folder defines `KERNEL`, and is found by its name."""

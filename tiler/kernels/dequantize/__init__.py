@@ -1,0 +1,36 @@
+from tiler.kernel import Kernel
+from tiler.kernels.dequantize.model import model, read
+from tiler.kernels.dequantize.problem import MODES, STRUCTS, Dequantize
+from tiler.kernels.dequantize.replay import replay
+from tiler.values import option_attr, shape_attr
+
+KERNEL = Kernel(
+    name="dequantize",
+    summary="float32 from quantised integers and their broadcast min and max ranges",
+    families=("ascend950",),
+    dtypes=("int8", "uint8", "int32"),
+    attrs={
+        "min_shape": shape_attr("the shape of min_range, which broadcasts to x's"),
+        "max_shape": shape_attr("the shape of max_range, which broadcasts to x's"),
+        "mode": option_attr("the formula", MODES, default="MIN_COMBINED"),
+    },
+    choices={
+        "tiling_key": "the mode (0, 1, 2), plus 4 for the struct with arrays of 8",
+        "cores": "block_dim",
+        "axis": "the dimension that tiles cut, counted from 0 in the merged shape",
+        "tile": "split.a_i: a tile's extent along that dimension",
+    },
+    examples=[
+        {
+            "soc": "Ascend950PR_9599",
+            "shape": [144, 6400],
+            "dtype": "int8",
+            "attrs": {"min_shape": [144, 1], "max_shape": [144, 1], "mode": "MIN_FIRST"},
+        }
+    ],
+    problem=Dequantize.of,
+    struct=STRUCTS,
+    model=model,
+    read=read,
+    replay=replay,
+)

@@ -1,0 +1,64 @@
+"""What dequantize is asked to do, and its two structs."""
+
+from typing import NamedTuple
+
+from cost_models.ops import Int
+from tiler.dtypes import DType
+from tiler.shapes import View, require_broadcast
+from tiler.structs import Struct, f32, i64
+from tiler.values import Shape, count_elements
+
+MODES = ("MIN_COMBINED", "MIN_FIRST", "SCALED")  # in the order of their tiling keys
+LONG_STRUCT = 4  # added to the key for arrays of 8
+
+_SPLIT = Struct("DequantizeSplit", dict.fromkeys(("axis", "a_i", "a_o", "a_i_tail"), i64))
+_MULTICORE = Struct(
+    "DequantizeMulticore",
+    dict.fromkeys(("num_cores", "total_tiles", "tiles_main", "cores_tail"), i64),
+)
+
+
+def _struct(rank: int) -> Struct:
+    return Struct(
+        f"DequantizeTilingData{rank}",
+        {
+            "split": _SPLIT,
+            "multicore": _MULTICORE,
+            "rank": i64,
+            "per_buf_bytes": i64,
+            "max_bro_shape": i64[rank],
+            "num_inputs": i64,
+            "num_outputs": i64,
+            "input_shapes": i64[3][rank],
+            "input_strides": i64[3][rank],
+            "output_shapes": i64[1][rank],
+            "output_strides": i64[1][rank],
+            "bias": f32,
+            "inv_range": f32,
+        },
+    )
+
+
+STRUCTS = {
+    base + mode: struct
+    for base, struct in ((0, _struct(4)), (LONG_STRUCT, _struct(8)))
+    for mode in range(len(MODES))
+}
+
+
+class Dequantize(NamedTuple):
+    shape: Shape
+    dtype: DType
+    min_shape: Shape
+    max_shape: Shape
+    mode: str
+    elements: Int
+    view: View | None = None  # only others' tilings have one that is not the shortest
+
+    @classmethod
+    def of(
+        cls, shape: Shape, dtype: DType, min_shape: Shape, max_shape: Shape, mode: str
+    ) -> "Dequantize":
+        require_broadcast("attrs.min_shape", min_shape, shape)
+        require_broadcast("attrs.max_shape", max_shape, shape)
+        return cls(shape, dtype, min_shape, max_shape, mode, count_elements(shape))

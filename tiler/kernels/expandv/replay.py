@@ -1,0 +1,100 @@
+"""expandv's loops."""
+
+from math import prod
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cost_models import rates
+from cost_models.ops import ceil_div
+from cost_models.trace import Instruction
+from tiler.dtypes import DTYPES
+from tiler.kernels.expandv.problem import MAX_RANK, Expand
+from tiler.replay import Buffer, Core, Machine, Tensor, require
+from tiler.replay.indexing import Levels, broadcast_levels, require_same_index, source_index
+from tiler.replay.integers import signed, unsigned
+from tiler.structs import Fields
+
+
+def replay(machine: Machine, problem: Expand, fields: Fields) -> None:
+    machine.require_key(problem.tiling_key)
+    n, dtype, x_elements = problem.elements, problem.dtype, prod(problem.shape)
+    x = machine.input("x", x_elements, dtype, lambda: _distinct(machine, problem))
+    y = machine.output(
+        "y", n, dtype, lambda: np.broadcast_to(x.values.reshape(problem.shape), problem.out_shape)
+    )
+    levels = _levels(fields)
+    if not machine.computes:
+        require_same_index("x", levels, broadcast_levels(problem.shape, problem.out_shape), n)
+
+    big_cores, tile = fields["tailBlockNum"], fields["tileDataNum"]
+    for core in machine.cores(big_cores):
+        size = "Big" if core.index < big_cores else "Small"
+        tiles, tail = fields[f"final{size}TileNum"], fields[f"{size.lower()}TailDataNum"]
+        require(tiles, "runaway_loop", f"final{size}TileNum is 0, so the loop runs 2^64 - 1 times")
+        start = signed(
+            min(core.index, big_cores) * fields["bigCoreDataNum"]
+            + max(core.index - big_cores, 0) * fields["smallCoreDataNum"]
+        )
+        queue = core.buffer("y", unsigned(tile * dtype.itemsize), depth=2)
+        for i in core.loop(tiles):
+            first, count = start + i * tile, tail if i == tiles - 1 else tile
+            queue.require_room("SetValue", count, dtype)
+            y.overrun(first, count, writes=True)
+            _fill(core, queue, x, levels, range(first, first + count), n, warm=i > 0)
+            core.store(y, first, queue, count)
+
+
+def _distinct(machine: Machine, problem: Expand) -> NDArray[Any]:
+    """Bit patterns that differ as far as the type allows; the kernel only moves bits."""
+    bits, count = DTYPES[f"uint{8 * problem.dtype.itemsize}"].numpy, prod(problem.shape)
+    top = np.iinfo(bits).max
+    values = np.arange(1, count + 1) if count < top else machine.rng.integers(1, top, count)
+    return values.astype(bits).view(problem.dtype.numpy)
+
+
+def _levels(fields: Fields) -> Levels:
+    in_rank, out_rank = fields["in_rank"], fields["out_rank"]
+    first = signed(out_rank - in_rank, 32)
+    require(
+        in_rank == 0 or 0 <= first <= MAX_RANK - in_rank,
+        "array_index",
+        f"in_rank {in_rank} and out_rank {out_rank} lead outside arrays of {MAX_RANK}",
+    )
+    steps = fields["outStrideArr"][first : first + in_rank]
+    require(all(steps), "division_by_zero", "the kernel divides by an outStrideArr entry of 0")
+    strides = [
+        0 if size == 1 else stride
+        for size, stride in zip(fields["inShapeArr"], fields["inStrideArr"], strict=True)
+    ]
+    return list(zip(steps, strides, strict=False))
+
+
+def _fill(
+    core: Core, queue: Buffer, x: Tensor, levels: Levels, span: range, n: int, *, warm: bool
+) -> None:
+    if core.computes and span:
+        rest = np.arange(span.start, span.stop, dtype=np.uint64)
+        sources = np.zeros_like(rest)
+        for step, stride in levels:
+            quotient = rest // np.uint64(step)
+            rest -= quotient * np.uint64(step)
+            sources += quotient * np.uint64(stride)
+        core.touch(x, int(sources.max()), 1)
+        queue.view(x.dtype, len(span))[:] = x.memory.take(sources.view(np.int64))
+    else:
+        for index in range(max(span.start, n), span.stop):  # those below n are shown right
+            core.touch(x, source_index(levels, index), 1)
+    repeats = min((step for step, stride in levels if stride), default=n)
+    lines = ceil_div(len(span) * x.itemsize, repeats * rates.SCALAR_LINE_BYTES)
+    if x.elements * x.itemsize <= rates.SCALAR_CACHE_BYTES:
+        lines = (
+            0 if warm else min(lines, ceil_div(x.elements * x.itemsize, rates.SCALAR_LINE_BYTES))
+        )
+    cycles = rates.scalar_loop(core.soc, 2, len(levels))(len(span))
+    cycles += lines * rates.scalar_miss(core.soc)
+    core.record(
+        Instruction("scalar", "GetValue/SetValue", cycles, 0, (), (queue.name,), len(span)),
+        effort=20 + (1 + len(levels)) * (4 + len(span) / 200),
+    )

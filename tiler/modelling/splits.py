@@ -1,0 +1,78 @@
+"""The usual ways to cut a range over cores and into tiles."""
+
+from typing import NamedTuple
+
+from cost_models.ops import Int, ceil_div, maximum, minimum, round_down, round_up
+from tiler.modelling.space import Space
+
+# Above any UB, so that a pin that is too large meets the capacity rule and its amounts.
+MAX_TILE = 1 << 20
+
+
+class Split(NamedTuple):
+    """`total` in `pieces` of `size`, of which the last is the `tail`."""
+
+    total: Int
+    size: Int
+    pieces: Int
+
+    @classmethod
+    def of(cls, total: Int, size: Int) -> "Split":
+        return cls(total, size, ceil_div(total, size))
+
+    @property
+    def tail(self) -> Int:
+        return self.total - (self.pieces - 1) * self.size
+
+    def misalignment(self, grain: int) -> Int:
+        """0 if every piece starts on a multiple of `grain`."""
+        return self.size % grain * (self.size < self.total)
+
+
+class EvenSplit(NamedTuple):
+    """`total` over `cores`, of which the first `big_cores` take one more than the `small` ones."""
+
+    total: Int
+    cores: Int
+
+    @property
+    def small(self) -> Int:
+        return self.total // self.cores
+
+    @property
+    def big_cores(self) -> Int:
+        return self.total % self.cores
+
+    @property
+    def busiest(self) -> Int:
+        return ceil_div(self.total, self.cores)
+
+
+def split_cores(s: Space, total: Int, max_cores: Int, grain: int = 1) -> Split:
+    """A tail-core split, with the choices `cores` and `per_core`; `grain` is worth aligning to."""
+    grains = ceil_div(total, grain)
+    cores = s.cores(max_cores, useful=grains)
+    size = s.choose("per_core", 1, total, tries=lambda _: ceil_div(grains, cores) * grain)
+    s.require("tail_core", cores * size >= total, "cores * per_core must cover the tensor")
+    return Split(total, size, cores)
+
+
+def split_evenly(s: Space, total: Int, max_cores: Int) -> EvenSplit:
+    """A split into big and small cores, with the choice `cores`."""
+    return EvenSplit(total, s.cores(max_cores, useful=total))
+
+
+def split_tiles(s: Space, total: Int, largest: Int, grain: int = 1, count: int = 8) -> Split:
+    """A tail-tile split, with the choice `tile`; the model still states the capacity rule.
+
+    It tries the fewest tiles of at most `largest` and the next few counts, with a tail a little
+    over half a tile, which ends a pipeline soonest.
+    """
+    grain = minimum(grain, maximum(largest, 1))
+    largest = maximum(round_down(largest, grain), 1)
+
+    def tries(k: Int) -> Int:
+        fifths = maximum(5 * (total // largest + k) - 2, 5)
+        return minimum(round_up(5 * total // fifths, grain), largest)
+
+    return Split.of(total, s.choose("tile", 1, MAX_TILE, tries=tries, count=count))

@@ -1,0 +1,120 @@
+"""A request, validated and normalised."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple, TypeAlias
+
+from cost_models.socs import Soc, host_view
+from tiler.dtypes import DType, parse_dtype
+from tiler.errors import InvalidRequest, shown, unknown
+from tiler.kernel import Kernel
+from tiler.registry import find_kernel, find_soc
+from tiler.values import REQUIRED, Shape, parse_integer, parse_shape
+
+REQUIRED_KEYS = ("kernel", "soc", "shape", "dtype")
+KEYS = (*REQUIRED_KEYS, "attrs", "max_cores", "max_ub_bytes", "pin")
+MAX_PIN_VALUES = 1024
+
+Pins: TypeAlias = tuple[tuple[str, tuple[int, ...]], ...]
+_KEY_SET = frozenset(KEYS)
+
+
+class Request(NamedTuple):
+    """Hashable, and equal for requests that differ only in spelling."""
+
+    kernel: Kernel[Any]
+    soc: Soc
+    shape: Shape
+    dtype: DType
+    attrs: tuple[tuple[str, Any], ...] = ()
+    max_cores: int | None = None
+    max_ub_bytes: int | None = None
+    pin: Pins = ()
+
+    def problem(self) -> Any:
+        return self.kernel.problem(self.shape, self.dtype, **dict(self.attrs))
+
+    def usable_soc(self) -> Soc:
+        return host_view(self.soc, self.max_cores, self.max_ub_bytes)
+
+    def to_dict(self) -> dict[str, Any]:
+        request: dict[str, Any] = {
+            "kernel": self.kernel.name,
+            "soc": self.soc.name,
+            "shape": list(self.shape),
+            "dtype": self.dtype.name,
+            "attrs": {name: list(v) if isinstance(v, tuple) else v for name, v in self.attrs},
+        }
+        if self.max_cores is not None:
+            request["max_cores"] = self.max_cores
+        if self.max_ub_bytes is not None:
+            request["max_ub_bytes"] = self.max_ub_bytes
+        if self.pin:
+            request["pin"] = {name: list(v) if len(v) > 1 else v[0] for name, v in self.pin}
+        return request
+
+
+def parse_request(given: object) -> Request:
+    """Validates a mapping of request keys. What only the kernel can judge waits for `problem`."""
+    keys = as_mapping(given, "request")
+    if not keys.keys() <= _KEY_SET:
+        raise unknown("request", next(key for key in keys if key not in _KEY_SET), KEYS)
+    get = keys.get
+    for key in REQUIRED_KEYS:
+        if get(key) is None:
+            raise InvalidRequest(key, "is required")
+    kernel, soc, dtype = find_kernel(get("kernel")), find_soc(get("soc")), parse_dtype(get("dtype"))
+    if soc.family not in kernel.families:
+        raise InvalidRequest(
+            "soc",
+            f"{kernel.name} is not built for {soc.name} (family {soc.family}), "
+            f"only for {', '.join(kernel.families)}",
+        )
+    if dtype.name not in kernel.dtypes:
+        raise InvalidRequest(
+            "dtype", f"{kernel.name} takes {', '.join(kernel.dtypes)}, not {dtype.name}"
+        )
+    max_cores, max_ub_bytes, pin = get("max_cores"), get("max_ub_bytes"), get("pin")
+    return Request(
+        kernel,
+        soc,
+        parse_shape(get("shape")),
+        dtype,
+        _parse_attrs(kernel, get("attrs")),
+        None if max_cores is None else parse_integer(max_cores, "max_cores", 1),
+        None if max_ub_bytes is None else parse_integer(max_ub_bytes, "max_ub_bytes", 1),
+        () if pin is None else _parse_pins(kernel, pin),
+    )
+
+
+def as_mapping(value: object, key: str) -> Mapping[Any, Any]:
+    if type(value) is dict or isinstance(value, Mapping):
+        return value
+    raise InvalidRequest(key, f"must be an object of names and values, not {shown(value)}")
+
+
+def _parse_attrs(kernel: Kernel[Any], given: object) -> tuple[tuple[str, Any], ...]:
+    attrs = {} if given is None else as_mapping(given, "attrs")
+    for name in attrs:
+        if name not in kernel.attrs:
+            raise unknown("attrs", name, kernel.attrs)
+    parsed = []
+    for name, attr in kernel.attrs.items():
+        if name in attrs:
+            parsed.append((name, attr.parse(attrs[name], "attrs." + name)))
+        elif attr.default is REQUIRED:
+            raise InvalidRequest("attrs." + name, f"{kernel.name} requires it: {attr.about}")
+        else:
+            parsed.append((name, attr.default))
+    return tuple(parsed)
+
+
+def _parse_pins(kernel: Kernel[Any], given: object) -> Pins:
+    pins = []
+    for name, value in as_mapping(given, "pin").items():
+        if name not in kernel.choices:
+            raise unknown("pin", name, kernel.choices)
+        values = value if isinstance(value, list | tuple | range) else [value]
+        if not values or values[MAX_PIN_VALUES:]:
+            raise InvalidRequest(f"pin.{name}", f"takes from 1 to {MAX_PIN_VALUES} values")
+        pins.append((name, tuple(sorted({parse_integer(v, f"pin.{name}") for v in values}))))
+    return tuple(sorted(pins))

@@ -1,0 +1,1 @@
+"""The spaces that run a model, and the searches built on them."""

@@ -1,0 +1,56 @@
+"""The search of a model's whole domain."""
+
+from typing import NamedTuple
+
+from tiler.errors import Infeasible
+from tiler.search.symbolic import formulate
+from tiler.search.task import Candidate, DeadEnd, Task
+
+WORK = 1.0  # CP-SAT's deterministic seconds for one request, over all its branches
+
+
+class Exact(NamedTuple):
+    best: Candidate
+    proved: bool
+
+
+def search_exactly(
+    task: Task, start: Candidate | None = None, work: float = WORK, seconds: float | None = None
+) -> Exact:
+    """Improves on `start` or proves it optimal. `seconds` also limits each branch by the clock."""
+    alive, dead = formulate(task)
+    if not alive:
+        raise _infeasible([[end] for end in dead])
+    # OR-Tools takes long to import, and a request that breaks a plain rule never gets here.
+    from tiler.search.conflict import find_conflict
+    from tiler.search.cpsat import minimise
+
+    best, proved = start, True
+    for done, branch in enumerate(alive):
+        rules = [rule.holds for rule in branch.rules]
+        hint = None
+        if best is not None:
+            hint = best.choices if branch.branches.items() <= best.choices.items() else None
+            rules.append(branch.cycles <= best.cycles - (hint is None))
+        share = max(work, 0) / (len(alive) - done)
+        found = minimise(
+            branch.cycles, branch.variables, rules, work=share, hint=hint, seconds=seconds
+        )
+        work -= found.work
+        proved &= found.proved
+        if found.values is not None and (best is None or found.objective < best.cycles):
+            best = Candidate(found.objective, branch.branches | found.values)
+    if best is not None:
+        return Exact(best, proved)
+    if not proved:
+        raise Infeasible("no tiling was found within the work limit; loosen the pins or limits")
+    raise _infeasible([find_conflict(branch) for branch in alive[:_BRANCHES_EXPLAINED]])
+
+
+_BRANCHES_EXPLAINED = 3
+
+
+def _infeasible(conflicts: list[list[DeadEnd]]) -> Infeasible:
+    ends = {(end.rule, end.reason): None for conflict in conflicts for end in conflict}
+    reasons = "; ".join(f"{rule} ({reason})" for rule, reason in ends)
+    return Infeasible(f"no tiling: {reasons}", tuple(dict.fromkeys(rule for rule, _ in ends)))

@@ -1,0 +1,157 @@
+"""From a request to its best tiling."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from functools import lru_cache
+from typing import Any, Literal, TypeAlias, get_args
+
+from tiler import checking
+from tiler.answer import Estimate, Search, Tiling
+from tiler.errors import Infeasible, InvalidRequest, ModelError, TilerError, unknown
+from tiler.request import KEYS, Request, parse_request
+from tiler.search.exact import search_exactly
+from tiler.search.grid import best_of_grid, grid_candidates
+from tiler.search.point import Point
+from tiler.search.task import DeadEnd, Task
+
+Engine: TypeAlias = Literal["auto", "grid", "cpsat"]
+CheckLevel: TypeAlias = Literal["none", "auto", "bounds", "full"]
+
+CACHE_SIZE = 4096
+_ENGINES, _CHECK_LEVELS = get_args(Engine), get_args(CheckLevel)
+_BY_GRID = Search("grid", "best_of_grid")
+
+
+def solve(
+    kernel: str | None = None,
+    soc: str | None = None,
+    shape: Sequence[int] | None = None,
+    dtype: object = None,
+    attrs: Mapping[str, Any] | None = None,
+    *,
+    max_cores: int | None = None,
+    max_ub_bytes: int | None = None,
+    pin: Mapping[str, int | Sequence[int]] | None = None,
+    engine: Engine = "auto",
+    check: CheckLevel = "none",
+    **misspelt: object,
+) -> Tiling:
+    """The best legal tiling; raises InvalidRequest or Infeasible. The first four are required.
+
+    `engine="auto"` takes the grid's answer, and asks CP-SAT only if the grid has none.
+    """
+    if misspelt:
+        raise unknown("request", next(iter(misspelt)), (*KEYS, "engine", "check"))
+    request = {
+        "kernel": kernel,
+        "soc": soc,
+        "shape": shape,
+        "dtype": dtype,
+        "attrs": attrs,
+        "max_cores": max_cores,
+        "max_ub_bytes": max_ub_bytes,
+        "pin": pin,
+    }
+    return solve_request(parse_request(request), engine, check)
+
+
+def solve_many(
+    requests: Iterable[Mapping[str, Any]], *, engine: Engine = "auto", check: CheckLevel = "none"
+) -> list[Tiling | TilerError]:
+    """A Tiling or a TilerError for each request, in order."""
+    results: list[Tiling | TilerError] = []
+    for request in requests:
+        try:
+            results.append(solve_request(parse_request(request), engine, check))
+        except TilerError as error:
+            results.append(error.with_traceback(None))
+    return results
+
+
+def solve_request(request: Request, engine: Engine = "auto", check: CheckLevel = "none") -> Tiling:
+    if engine not in _ENGINES:
+        raise unknown("engine", engine, _ENGINES)
+    if check not in _CHECK_LEVELS:
+        raise unknown("check", check, _CHECK_LEVELS)
+    return _solve(request, engine, check)
+
+
+@lru_cache(maxsize=CACHE_SIZE)
+def _solve(request: Request, engine: Engine, check: CheckLevel) -> Tiling:
+    task = task_of(request)
+    best, search = best_of_grid(task), _BY_GRID
+    if best is None or engine == "cpsat":
+        on_grid = best is not None
+        best, proved = search_exactly(task, best)
+        if engine == "grid" and not on_grid:
+            raise Infeasible("the grid holds no tiling, but the engine 'auto' finds one")
+        search = Search("cpsat", "optimal" if proved else "best_within_limit")
+    tiling = _build(request, task, best.choices, search, best.cycles)
+    return tiling if check == "none" else checked(tiling, check)
+
+
+def checked(tiling: Tiling, level: Literal["auto", "bounds", "full"] = "auto") -> Tiling:
+    """One of our tilings with its verdict. One that fails is an error, never an answer."""
+    if tiling.parsed.kernel.replay is None:
+        note = f"not executed: {tiling.parsed.kernel.name} has no replay"
+        return replace(tiling, notes=(*tiling.notes, note))
+    verdict = checking.check(tiling, level)
+    if not verdict.ok:
+        raise ModelError(
+            f"the model's tiling {tiling.choices} fails its check: {verdict.faults[0]}"
+        )
+    return replace(tiling, check=verdict)
+
+
+def task_of(request: Request) -> Task:
+    return Task(request.kernel.model, request.problem(), request.usable_soc(), dict(request.pin))
+
+
+def candidates(request: Request, limit: int) -> list[Tiling]:
+    """The grid's cheapest distinct tilings, best first."""
+    task = task_of(request)
+    return [
+        _build(request, task, c.choices, _BY_GRID, c.cycles) for c in grid_candidates(task, limit)
+    ]
+
+
+def tiling_at(request: Request, choices: Mapping[str, int]) -> Tiling:
+    """The tiling with exactly these choices; raises Infeasible if they break a rule."""
+    task = task_of(request)
+    for name, values in request.pin:
+        if choices.get(name) not in values:
+            raise Infeasible(f"{name} is not as pinned", (f"pin.{name}",))
+    try:
+        return _build(request, task, choices, Search("point", "given"))
+    except DeadEnd as end:
+        raise InvalidRequest("choices", end.reason) from None
+
+
+def _build(
+    request: Request,
+    task: Task,
+    choices: Mapping[str, int],
+    search: Search,
+    searched_cycles: int | None = None,
+) -> Tiling:
+    point = Point(choices, strict=True)
+    plan = task.run(point)
+    # The search ran in 64 bits and this run did not, so any wraparound shows here.
+    if searched_cycles is not None and plan.cost.cycles != searched_cycles:
+        raise ModelError(f"the cost of {dict(choices)} overflowed 64 bits in the search")
+    struct = request.kernel.struct_for(plan.tiling_key)
+    if struct is None:
+        raise ModelError(f"{request.kernel.name} has no struct for key {plan.tiling_key}")
+    return Tiling(
+        request,
+        plan.block_dim,
+        plan.tiling_key,
+        plan.workspace_bytes,
+        plan.schedule_mode,
+        struct.pack(plan.fields()),
+        struct,
+        tuple(point.used.items()),
+        Estimate.of(plan.cost, task.soc),
+        search,
+        tuple(plan.notes()),
+    )

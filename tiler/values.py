@@ -1,0 +1,129 @@
+"""Integers, shapes and attrs as callers give them, in Python, JSON or text."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from math import prod
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from cost_models.ops import Int
+from tiler.errors import InvalidRequest, shown, unknown
+
+Shape: TypeAlias = tuple[Int, ...]
+
+MAX_RANK = 64
+MAX_ELEMENTS = 1 << 40
+_INTEGER = re.compile(r"[+-]?[0-9]{1,30}")
+
+
+def parse_integer(value: object, key: str, least: int | None = None) -> int:
+    if isinstance(value, int | np.integer) and not isinstance(value, bool):
+        number = int(value)
+    elif isinstance(value, float | np.floating) and float(value).is_integer():
+        number = int(float(value))
+    else:
+        raise InvalidRequest(key, f"{shown(value)} is not a whole number")
+    if number.bit_length() > 62:
+        raise InvalidRequest(key, f"{shown(number)} is too large; the limit is 2^62")
+    if least is not None and number < least:
+        raise InvalidRequest(key, f"must be at least {least}, not {number}")
+    return number
+
+
+def parse_shape(value: object, key: str = "shape") -> Shape:
+    """A scalar, `[]`, counts as `[1]`."""
+    if type(value) is not list and type(value) is not tuple:
+        value = value.tolist() if isinstance(value, np.ndarray) else value
+        if not isinstance(value, list | tuple):
+            raise InvalidRequest(key, f"must be a list such as [8, 4096], not {shown(value)}")
+    if len(value) > MAX_RANK:
+        raise InvalidRequest(key, f"has {len(value)} dimensions; the limit is {MAX_RANK}")
+    for size in value:
+        if type(size) is not int or not 0 < size <= MAX_ELEMENTS:
+            return tuple(_dimension(size, key) for size in value)
+    return tuple(value) or (1,)
+
+
+def _dimension(value: object, key: str) -> int:
+    if value is None or (isinstance(value, str) and value.isidentifier()):
+        raise InvalidRequest(key, f"{shown(value)} is a dynamic dimension; give its size")
+    size = parse_integer(value, key)
+    if size == 0:
+        raise InvalidRequest(key, "the tensor is empty, so there is nothing to launch")
+    if size in (-1, -2):
+        raise InvalidRequest(key, f"the negative size {size} marks a dynamic shape; give its size")
+    if size < 0:
+        raise InvalidRequest(key, f"a dimension cannot be negative, as {size} is")
+    if size > MAX_ELEMENTS:
+        raise InvalidRequest(key, f"a dimension of {size} is past the limit of 2^40 elements")
+    return size
+
+
+def count_elements(shape: Shape, key: str = "shape") -> Int:
+    """The size of a tensor, which is refused past the limit."""
+    elements = prod(shape)
+    if (elements > MAX_ELEMENTS) is True:
+        raise InvalidRequest(key, f"{list(shape)} is past the limit of 2^40 elements")
+    return elements
+
+
+def integer_from_text(text: str) -> int | str:
+    """The number that `text` spells; else the text, for a parser to refuse by name."""
+    return int(text) if _INTEGER.fullmatch(text.strip()) else text.strip()
+
+
+def list_from_text(text: str) -> list[int | str]:
+    """Reads `8,4096`, `[8, 4096]`, `(8,)`, `8 4096` and `8x4096`."""
+    inner = text.strip().removeprefix("[").removesuffix("]").removeprefix("(").removesuffix(")")
+    inner = inner.strip().removesuffix(",")
+    parts = re.split(r"\s*,\s*|(?<=[0-9])\s*[xX*]\s*(?=[0-9])|\s+", inner) if inner else []
+    return [integer_from_text(part) for part in parts]
+
+
+REQUIRED: Any = object()
+
+
+@dataclass(frozen=True)
+class Attr:
+    """One of a kernel's attrs. `parse` takes the value and its key, and returns a hashable."""
+
+    kind: str
+    about: str
+    parse: Callable[[Any, str], Any]
+    from_text: Callable[[str], Any]
+    default: Any = REQUIRED
+    options: tuple[str, ...] = ()
+
+
+def shape_attr(about: str, default: Shape = REQUIRED) -> Attr:
+    return Attr("shape", about, parse_shape, list_from_text, default)
+
+
+def integer_attr(about: str, default: int = REQUIRED, *, least: int | None = None) -> Attr:
+    def parse(value: object, key: str) -> int:
+        return parse_integer(value, key, least)
+
+    return Attr("integer", about, parse, integer_from_text, default)
+
+
+def boolean_attr(about: str, default: bool = False) -> Attr:
+    def parse(value: object, key: str) -> bool:
+        if isinstance(value, int | np.integer | np.bool_) and value in (0, 1):
+            return bool(value)
+        raise InvalidRequest(key, f"must be true or false, not {shown(value)}")
+
+    def from_text(text: str) -> int | str:
+        return {"true": True, "false": False}.get(text.strip().lower(), integer_from_text(text))
+
+    return Attr("boolean", about, parse, from_text, default)
+
+
+def option_attr(about: str, options: tuple[str, ...], default: str = REQUIRED) -> Attr:
+    def parse(value: object, key: str) -> str:
+        if isinstance(value, str) and value in options:
+            return value
+        raise unknown(key, value, options)
+
+    return Attr("option", about, parse, str.strip, default, options)
