@@ -1,10 +1,17 @@
 """A tiling solver and autotuner for Huawei Ascend C kernels."""
 
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
 from tiler.answer import Estimate, Finding, Tiling, Verdict
 from tiler.checking import check, execute
 from tiler.errors import Infeasible, InvalidRequest, ModelError, TilerError
 from tiler.scoring import estimate
 from tiler.solver import solve, solve_many
+from tiler.user_kernels import load_kernel_file
+
+if TYPE_CHECKING:
+    from tiler.tuning import tune
 
 __all__ = [
     "Estimate",
@@ -18,6 +25,17 @@ __all__ = [
     "check",
     "estimate",
     "execute",
+    "load_kernel_file",
     "solve",
     "solve_many",
+    "tune",
 ]
+
+
+def __getattr__(name: str) -> Any:
+    """Optuna and ONNX are slow to import, so what needs them loads on first use."""
+    if name == "tune":
+        return import_module("tiler.tuning").tune
+    if name == "graph":
+        return import_module("tiler.graph")
+    raise AttributeError(f"module 'tiler' has no attribute {name!r}")

@@ -44,6 +44,14 @@ class Search(NamedTuple):
     status: Status
 
 
+class Tuned(NamedTuple):
+    """The time that made a tiling the winner of a tuning run, and the build that it is for."""
+
+    time_us: float
+    basis: Literal["measured", "simulated"]
+    label: str
+
+
 class Finding(NamedTuple):
     """A fault or a note of a check, with the core and tile that met it, if one did."""
 
@@ -59,7 +67,7 @@ class Finding(NamedTuple):
 
 
 class Verdict(NamedTuple):
-    level: Literal["full", "bounds"]
+    level: Literal["full", "bounds", "none"]
     faults: tuple[Finding, ...] = ()
     notes: tuple[Finding, ...] = ()
 
@@ -92,6 +100,7 @@ class Tiling:
     search: Search
     notes: tuple[str, ...] = ()
     check: Verdict | None = None
+    tuned: Tuned | None = None
 
     @property
     def request(self) -> dict[str, Any]:
@@ -125,6 +134,8 @@ class Tiling:
         }
         if self.check is not None:
             answer["check"] = self.check.to_dict()
+        if self.tuned is not None:
+            answer["tuned"] = self.tuned._asdict()
         return answer
 
     def __repr__(self) -> str:

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache
+from os import PathLike
 from typing import Any, Literal, TypeAlias, get_args
 
 from tiler import checking
@@ -34,14 +35,20 @@ def solve(
     pin: Mapping[str, int | Sequence[int]] | None = None,
     engine: Engine = "auto",
     check: CheckLevel = "none",
+    store: str | PathLike[str] | None = None,
+    label: str | None = None,
+    profile: str | PathLike[str] | None = None,
     **misspelt: object,
 ) -> Tiling:
     """The best legal tiling; raises InvalidRequest or Infeasible. The first four are required.
 
-    `engine="auto"` takes the grid's answer, and asks CP-SAT only if the grid has none.
+    `engine="auto"` takes the grid's answer, and asks CP-SAT only if the grid has none. A
+    `store` gives the measured winner where it has one; a `profile` gives calibrated constants.
     """
     if misspelt:
-        raise unknown("request", next(iter(misspelt)), (*KEYS, "engine", "check"))
+        raise unknown(
+            "request", next(iter(misspelt)), (*KEYS, "engine", "check", "store", "profile")
+        )
     request = {
         "kernel": kernel,
         "soc": soc,
@@ -52,27 +59,52 @@ def solve(
         "max_ub_bytes": max_ub_bytes,
         "pin": pin,
     }
-    return solve_request(parse_request(request), engine, check)
+    return solve_request(parse_request(request), engine, check, store, label, profile)
 
 
 def solve_many(
-    requests: Iterable[Mapping[str, Any]], *, engine: Engine = "auto", check: CheckLevel = "none"
+    requests: Iterable[Mapping[str, Any]],
+    *,
+    engine: Engine = "auto",
+    check: CheckLevel = "none",
+    store: str | PathLike[str] | None = None,
+    label: str | None = None,
+    profile: str | PathLike[str] | None = None,
 ) -> list[Tiling | TilerError]:
     """A Tiling or a TilerError for each request, in order."""
     results: list[Tiling | TilerError] = []
-    for request in requests:
+    for keys in requests:
         try:
-            results.append(solve_request(parse_request(request), engine, check))
+            results.append(solve_request(parse_request(keys), engine, check, store, label, profile))
         except TilerError as error:
             results.append(error.with_traceback(None))
     return results
 
 
-def solve_request(request: Request, engine: Engine = "auto", check: CheckLevel = "none") -> Tiling:
+def solve_request(
+    request: Request,
+    engine: Engine = "auto",
+    check: CheckLevel = "none",
+    store: str | PathLike[str] | None = None,
+    label: str | None = None,
+    profile: str | PathLike[str] | None = None,
+) -> Tiling:
     if engine not in _ENGINES:
         raise unknown("engine", engine, _ENGINES)
     if check not in _CHECK_LEVELS:
         raise unknown("check", check, _CHECK_LEVELS)
+    # Both are asked before the cache, so that it never hides a new profile or a new winner.
+    if profile is not None:
+        from tiler.calibration.profile import with_profile
+
+        request = with_profile(request, profile)
+    if store is not None:
+        from tiler.tuning.winners import measured_winner
+
+        if (winner := measured_winner(request, store, label)) is not None:
+            return checked(winner, "auto" if check == "none" else check)
+    elif label is not None:
+        raise InvalidRequest("label", "names results in a store, so it needs one")
     return _solve(request, engine, check)
 
 

@@ -1,0 +1,29 @@
+from typing import NamedTuple
+
+import pytest
+from hypothesis import settings
+
+from tiler.cli import main
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=40)
+settings.load_profile("seeded")
+
+
+class Result(NamedTuple):
+    code: int
+    out: str
+    err: str
+    raw: bytes
+
+
+@pytest.fixture
+def cli(capsysbinary):
+    """Runs `tiler ARGUMENTS...` in this process."""
+
+    def run(*arguments):
+        with pytest.raises(SystemExit) as stop:
+            main([str(argument) for argument in arguments])
+        out, err = capsysbinary.readouterr()
+        return Result(stop.value.code, out.decode(errors="replace"), err.decode(), out)
+
+    return run

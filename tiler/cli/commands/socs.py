@@ -1,0 +1,14 @@
+import json
+
+from tiler.catalog import describe_socs
+from tiler.cli import options
+from tiler.cli.output import ListFormat, print_table
+
+
+def command(list_format: ListFormat = "table", kernel_files: options.KernelFiles = None) -> None:
+    """List the chips, with the cores and memory that a tiling may use."""
+    socs = describe_socs()
+    if list_format == "json":
+        print(json.dumps(socs))
+    else:
+        print_table([list(socs[0]), *(list(soc.values()) for soc in socs)])

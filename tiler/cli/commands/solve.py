@@ -1,0 +1,38 @@
+import json
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from tiler.checking import trace_of
+from tiler.cli import options
+from tiler.cli.output import Format, print_answer
+from tiler.solver import solve
+
+
+def command(
+    kernel: options.KernelName,
+    soc: options.SocName,
+    shape: options.ShapeText,
+    dtype: options.DTypeName,
+    attrs: options.Attrs = None,
+    pins: options.Pins = None,
+    max_cores: options.MaxCores = None,
+    max_ub_bytes: options.MaxUbBytes = None,
+    engine: options.EngineName = "auto",
+    check: options.Check = "auto",
+    answer_format: Format = "table",
+    trace: Annotated[Path | None, Option(help="Writes a simulated timeline for Perfetto.")] = None,
+    store: options.Store = None,
+    label: options.Label = None,
+    profile: options.Profile = None,
+    kernel_files: options.KernelFiles = None,
+) -> None:
+    """Find the best tiling for one request."""
+    keys = options.request_keys(kernel, soc, shape, dtype, attrs, pins, max_cores, max_ub_bytes)
+    tiling = solve(**keys, engine=engine, check=check, store=store, label=label, profile=profile)
+    if trace is not None:
+        from cost_models.perfetto import perfetto_trace
+
+        trace.write_text(json.dumps(perfetto_trace(trace_of(tiling), tiling.parsed.soc)))
+    print_answer(tiling, answer_format)

@@ -1,0 +1,84 @@
+"""The options that several commands share, and the request that they spell."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+from tiler.errors import InvalidRequest, shown
+from tiler.registry import find_kernel
+from tiler.solver import CheckLevel, Engine
+from tiler.user_kernels import load_kernel_file
+from tiler.values import list_from_text
+
+
+def _load_kernels(paths: list[Path] | None) -> list[Path] | None:
+    for path in paths or ():
+        load_kernel_file(path)
+    return paths
+
+
+KernelName = Annotated[str, Argument(metavar="KERNEL", help="See `tiler kernels`.")]
+SocName = Annotated[str, Option("--soc", help="The chip, such as Ascend910B2; see `tiler socs`.")]
+ShapeText = Annotated[str, Option("--shape", help="Of the first input, such as 8,4096.")]
+DTypeName = Annotated[str, Option("--dtype", help="Of the first input, such as float16.")]
+Attrs = Annotated[
+    list[str] | None, Option("--attr", metavar="NAME=VALUE", help="An attr of the kernel.")
+]
+Pins = Annotated[
+    list[str] | None, Option("--pin", metavar="NAME=VALUE[,VALUE]", help="Fixes a choice.")
+]
+MaxCores = Annotated[int | None, Option("--max-cores", help="The most blocks to launch.")]
+MaxUbBytes = Annotated[int | None, Option("--max-ub-bytes", help="The most UB to use.")]
+EngineName = Annotated[Engine, Option("--engine", help="cpsat searches the whole domain.")]
+Check = Annotated[CheckLevel, Option("--check", help="How to check the answer by replay.")]
+Store = Annotated[
+    str | None, Option("--store", help="A store of tuning results: an SQLite file or a URL.")
+]
+Label = Annotated[str | None, Option("--label", help="The build that the results are for.")]
+Profile = Annotated[Path | None, Option("--profile", help="Constants from `tiler calibrate`.")]
+KernelFiles = Annotated[
+    list[Path] | None,
+    Option("--kernel-file", callback=_load_kernels, help="A Python file with a kernel of yours."),
+]
+
+
+def assignments(key: str, texts: list[str] | None) -> Iterator[tuple[str, str]]:
+    """The names and values of repeated NAME=VALUE options."""
+    seen = set()
+    for text in texts or ():
+        name, equals, value = text.partition("=")
+        if not equals:
+            raise InvalidRequest(key, f"write NAME=VALUE, not {shown(text)}")
+        if (name := name.strip()) in seen:
+            raise InvalidRequest(key, f"{shown(name)} is given twice")
+        seen.add(name)
+        yield name, value
+
+
+def request_keys(
+    kernel: str,
+    soc: str,
+    shape: str,
+    dtype: str,
+    attrs: list[str] | None,
+    pins: list[str] | None,
+    max_cores: int | None,
+    max_ub_bytes: int | None,
+) -> dict[str, Any]:
+    """The request as JSON would have it; what is malformed is left for the parser to name."""
+    known = find_kernel(kernel).attrs
+    return {
+        "kernel": kernel,
+        "soc": soc,
+        "shape": list_from_text(shape),
+        "dtype": dtype,
+        "attrs": {
+            name: known[name].from_text(text) if name in known else text
+            for name, text in assignments("attrs", attrs)
+        },
+        "max_cores": max_cores,
+        "max_ub_bytes": max_ub_bytes,
+        "pin": {name: list_from_text(text) for name, text in assignments("pin", pins)},
+    }
