@@ -49,6 +49,13 @@ def memory(soc: Soc, *, read: Int, written: Int, cached: Int = 0, footprint: Int
     return (read * from_memory + written * write_rate + cached * from_l2) // _SCALE
 
 
+def byte_cycles(soc: Soc, footprint: int) -> tuple[float, float, float]:
+    """What `memory` charges for a byte that is read, read from L2, and written."""
+    _, _, from_memory, from_l2, _ = _chip_rates(soc)
+    written = memory(soc, read=0, written=_SCALE, footprint=footprint)
+    return from_memory / _SCALE, from_l2 / _SCALE, written / _SCALE
+
+
 def overlap(soc: Soc, a: Int, b: Int) -> Int:
     """Two things at once. The shorter never hides entirely: they meet in the same queues."""
     return maximum(a, b) + minimum(a, b) // _chip_rates(soc)[4]

@@ -11,6 +11,7 @@ class Instruction(NamedTuple):
 
     It starts after the last write of each buffer in `reads`. A write of a buffer takes that
     buffer's next slot, and so waits for the readers of the write `depth` writes before.
+    Writes with no read between them share a slot, and so does work in place.
     """
 
     pipe: Pipe
