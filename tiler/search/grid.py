@@ -111,7 +111,7 @@ class Grid(Space):
             self._legal = holds if self._legal is True else self._legal & holds
 
     def at_least(self, cycles: Callable[[], Int]) -> None:
-        if self._bound != _ILLEGAL and np.all(cycles() >= self._bound):
+        if self._bound != _ILLEGAL and not np.count_nonzero(self._legal & (cycles() < self._bound)):
             raise DeadEnd
 
     def ranked(self, cycles: Int, limit: int) -> list[tuple[int, tuple[int, ...]]]:
