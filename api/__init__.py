@@ -1,0 +1,1 @@
+"""The HTTP service. It installs as `tiler_api`."""

@@ -1,0 +1,96 @@
+"""What every request passes through: admission, the body's limits, metrics and the log."""
+
+import asyncio
+import json
+import sys
+from datetime import UTC, datetime
+from http import HTTPMethod
+from time import perf_counter
+
+from starlette.exceptions import HTTPException
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from .handlers import problem_response
+from .metrics import Metrics
+from .problems import plain_problem
+from .settings import Settings
+
+_ALWAYS_ADMITTED = ("/healthz", "/metrics")
+_METHODS = frozenset(HTTPMethod.__members__)
+
+
+class Gate:
+    def __init__(self, app: ASGIApp, settings: Settings, metrics: Metrics) -> None:
+        self._app = app
+        self._settings = settings
+        self._metrics = metrics
+        self._too_large = f"the body is past the limit of {settings.max_body_bytes} B"
+        self._open_requests = 0
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            return await self._app(scope, receive, send)
+        started, status = perf_counter(), 0
+
+        async def observed_send(message: Message) -> None:
+            nonlocal status
+            status = message.get("status", status)
+            await send(message)
+
+        self._open_requests += 1
+        try:
+            app = self._refusal(scope) or self._app
+            await app(scope, self._limited(receive), observed_send)
+        except asyncio.CancelledError:
+            # Uvicorn cancels what is unfinished when the time to stop runs out.
+            if status:
+                raise
+            stopping = problem_response(plain_problem(503, "the service is stopping"))
+            await stopping(scope, receive, observed_send)
+        finally:
+            self._open_requests -= 1
+            self._record(scope, status or 500, perf_counter() - started)
+
+    def _refusal(self, scope: Scope) -> ASGIApp | None:
+        most = self._settings.max_requests
+        if self._open_requests > most and scope["path"] not in _ALWAYS_ADMITTED:
+            return problem_response(plain_problem(503, f"{most} requests are open already"))
+        for name, value in scope["headers"]:
+            if name == b"content-length" and int(value) > self._settings.max_body_bytes:
+                return problem_response(plain_problem(413, self._too_large))
+        return None
+
+    def _limited(self, receive: Receive) -> Receive:
+        """A chunked body declares no length, and one that stalls would keep its place for ever."""
+        size, complete = 0, False
+
+        async def limited_receive() -> Message:
+            nonlocal size, complete
+            if complete:
+                return await receive()
+            try:
+                async with asyncio.timeout(self._settings.wait_seconds):
+                    message = await receive()
+            except TimeoutError:
+                raise HTTPException(408, "the body stopped arriving") from None
+            size, complete = size + len(message.get("body", b"")), not message.get("more_body")
+            if size > self._settings.max_body_bytes:
+                raise HTTPException(413, self._too_large)
+            return message
+
+        return limited_receive
+
+    def _record(self, scope: Scope, status: int, seconds: float) -> None:
+        # Labels come from closed sets, so that no caller can make the metrics grow.
+        method = scope["method"] if scope["method"] in _METHODS else "other"
+        self._metrics.record(method, getattr(scope.get("route"), "path", "other"), status, seconds)
+        if self._settings.access_log:
+            line = {
+                "time": datetime.now(UTC).isoformat(timespec="milliseconds"),
+                "client": (scope.get("client") or [None])[0],
+                "method": method,
+                "path": scope["path"][:200],
+                "status": status,
+                "ms": round(seconds * 1000, 2),
+            }
+            sys.stderr.write(json.dumps(line) + "\n")

@@ -1,0 +1,42 @@
+"""Errors as RFC 9457 problem documents."""
+
+from http import HTTPStatus
+from typing import Any
+
+from tiler.errors import Infeasible, InvalidRequest, TilerError
+
+MEDIA_TYPE = "application/problem+json"
+_KEYS_OF_THE_SERVER = ("store", "profile", "kernel_file")
+
+
+class OverLimit(TilerError):
+    """A request asks for more than the service allows. `limit` names the setting."""
+
+    def __init__(self, limit: str, detail: str) -> None:
+        super().__init__(limit, detail)
+        self.limit = limit
+        self.detail = detail
+
+
+def plain_problem(status: int, detail: str) -> dict[str, Any]:
+    """A problem that means no more than its status."""
+    title = HTTPStatus(status).phrase
+    return {"type": "about:blank", "title": title, "status": status, "detail": detail}
+
+
+def problem_of(error: TilerError) -> dict[str, Any]:
+    if isinstance(error, InvalidRequest):
+        if error.key in _KEYS_OF_THE_SERVER:
+            return plain_problem(503, str(error))
+        return _refusal("invalid-request", "Invalid request", str(error), key=error.key)
+    if isinstance(error, Infeasible):
+        return _refusal("infeasible", "No tiling exists", str(error), rules=list(error.rules))
+    if isinstance(error, OverLimit):
+        return _refusal("over-limit", "Past a limit", error.detail, limit=error.limit)
+    # What remains is a fault in a kernel's description, which no request is to blame for.
+    return plain_problem(500, str(error))
+
+
+def _refusal(kind: str, title: str, detail: str, **members: Any) -> dict[str, Any]:
+    problem_type = f"urn:tiler:problem:{kind}"
+    return {"type": problem_type, "title": title, "status": 422, "detail": detail, **members}
