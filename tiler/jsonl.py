@@ -1,14 +1,12 @@
 """Reads JSON Lines, in which one bad line costs only that line."""
 
-import io
 import json
 from collections.abc import Iterator
 from itertools import chain
 from typing import Any, BinaryIO
 
 from tiler.errors import InvalidRequest
-
-MAX_RECORD_CHARACTERS = 1 << 24
+from tiler.lines import MAX_LINE_CHARACTERS, Line, read_lines
 
 
 def parse_json(text: str | bytes) -> Any:
@@ -18,23 +16,54 @@ def parse_json(text: str | bytes) -> Any:
         raise InvalidRequest("json", f"is not valid: {error}") from None
 
 
+def content_lines(stream: BinaryIO) -> Iterator[Line]:
+    """The lines that are not blank, a comment or a Markdown fence."""
+    for number, line in read_lines(stream):
+        if (text := line.strip()) and not text.startswith(("#", "//", "```")):
+            yield number, line.rstrip()
+
+
 def read_records(stream: BinaryIO) -> Iterator[tuple[int, Any]]:
     """Each record with its line number; an InvalidRequest stands for one that is not JSON.
 
-    A file that is one indented object or one array reads the same as its lines would.
+    Indented objects, as `jq` prints them, and one array read the same as their lines would.
     """
-    buffered = io.BufferedReader(stream)  # type: ignore[type-var]
-    encoding = json.detect_encoding(buffered.peek(4)[:4])
-    text = io.TextIOWrapper(buffered, encoding, errors="replace")
-    lines = enumerate(iter(lambda: text.readline(MAX_RECORD_CHARACTERS), ""), 1)
-    filled = ((number, line) for number, line in lines if line.strip())
-    for number, first in filled:
-        if first.strip() == "{" or first.lstrip().startswith("["):
-            whole = _record(first + text.read(MAX_RECORD_CHARACTERS))
-            yield from enumerate(whole if isinstance(whole, list) else [whole], 1)
+    lines = content_lines(stream)
+    for first in lines:
+        start = first[1].strip()
+        if start == "{" or (start.startswith("[") and not _is_stray_list(start)):
+            yield from _documents(chain([first], lines))
         else:
-            yield from ((n, _record(line)) for n, line in chain([(number, first)], filled))
-        return
+            yield from ((n, _record(line.removesuffix(","))) for n, line in chain([first], lines))
+
+
+def _is_stray_list(line: str) -> bool:
+    """A first line such as `[8, 4096]` is one bad record, and does not open an array of them."""
+    return line[1:].lstrip()[:1] not in ("", "{", "]")
+
+
+def _documents(lines: Iterator[Line]) -> Iterator[tuple[int, Any]]:
+    """Values that span lines. An array's items are numbered from 1."""
+    for number, text in _top_level(lines):
+        value = _record(text)
+        yield from enumerate(value, 1) if isinstance(value, list) else [(number, value)]
+
+
+def _top_level(lines: Iterator[Line]) -> Iterator[Line]:
+    for number, first in lines:
+        parts, size, depth = [first], len(first), _depth(first)
+        while depth > 0 and (line := next(lines, None)):
+            parts.append(line[1])
+            size, depth = size + len(line[1]), depth + _depth(line[1])
+            if size > MAX_LINE_CHARACTERS:
+                limit = f"over {MAX_LINE_CHARACTERS >> 20} MiB; write one record a line"
+                raise InvalidRequest("file", f"the JSON value at line {number} is {limit}")
+        yield number, "\n".join(parts)
+
+
+def _depth(line: str) -> int:
+    outside_strings = "".join(line.replace("\\\\", "").replace('\\"', "").split('"')[::2])
+    return sum(map(outside_strings.count, "[{")) - sum(map(outside_strings.count, "]}"))
 
 
 def _record(text: str) -> Any:
