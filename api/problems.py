@@ -6,7 +6,6 @@ from typing import Any
 from tiler.errors import Infeasible, InvalidRequest, TilerError
 
 MEDIA_TYPE = "application/problem+json"
-_KEYS_OF_THE_SERVER = ("store", "profile", "kernel_file")
 
 
 class OverLimit(TilerError):
@@ -26,7 +25,7 @@ def plain_problem(status: int, detail: str) -> dict[str, Any]:
 
 def problem_of(error: TilerError) -> dict[str, Any]:
     if isinstance(error, InvalidRequest):
-        if error.key in _KEYS_OF_THE_SERVER:
+        if error.key in ("store", "kernel_file"):  # the server's own, which no request names
             return plain_problem(503, str(error))
         return _refusal("invalid-request", "Invalid request", str(error), key=error.key)
     if isinstance(error, Infeasible):

@@ -1,6 +1,7 @@
 """What a process that runs jobs does around each one. It imports no web framework."""
 
 import signal
+import traceback
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
@@ -12,8 +13,12 @@ T = TypeVar("T")
 
 
 def call(kernel_files: tuple[Path, ...], function: Callable[..., T], *arguments: object) -> T:
-    _prepare(kernel_files)
-    return function(*arguments)
+    try:
+        _prepare(kernel_files)
+        return function(*arguments)
+    except Exception as error:
+        error.add_note(traceback.format_exc())  # pickling drops the traceback that the log needs
+        raise
 
 
 @cache

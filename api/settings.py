@@ -26,13 +26,13 @@ class Settings(BaseSettings):
 
     model_config = SettingsConfigDict(env_prefix=PREFIX, env_ignore_empty=True, frozen=True)
 
-    host: str = Field("127.0.0.1", min_length=1)
-    port: int = Field(8000, ge=0, le=65535)
+    host: str = Field(default="127.0.0.1", min_length=1)
+    port: int = Field(default=8000, ge=0, le=65535)
     workers: PositiveInt = 1
     access_log: bool = True
     stop_seconds: PositiveInt = 8
 
-    store: str | None = Field(None, repr=False)  # a URL may hold a password
+    store: str | None = Field(default=None, repr=False)  # a URL may hold a password
     label: str | None = None
     profile: Path | None = None
     kernel_files: Annotated[tuple[Path, ...], NoDecode, BeforeValidator(_split_paths)] = ()

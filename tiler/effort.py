@@ -1,0 +1,48 @@
+"""Tells quick work from slow before it is done, for a caller that must stay responsive."""
+
+from functools import lru_cache
+from math import prod
+from typing import NamedTuple
+
+from tiler.answer import Tiling
+from tiler.checking import Answer, _replay, parse_answer
+from tiler.request import Request
+from tiler.search.grid import best_of_grid
+from tiler.search.symbolic import formulate
+from tiler.solver import _BY_GRID, CACHE_SIZE, _build, task_of
+
+_FEW_PIN_COMBINATIONS = 16
+
+
+class FullCheck(NamedTuple):
+    """What a full check would take. `ok` is the verdict of the bounds check that foretold it."""
+
+    tensor_bytes: int
+    effort: float
+    ok: bool
+
+
+@lru_cache(maxsize=CACHE_SIZE)
+def quick_tiling(request: Request) -> Tiling | None:
+    """The grid's answer, unchecked; None if there is none, or if long pins make the grid large."""
+    if _pins_are_long(request):
+        return None
+    task = task_of(request)
+    best = best_of_grid(task)
+    return None if best is None else _build(request, task, best.choices, _BY_GRID, best.cycles)
+
+
+def is_slow(request: Request) -> bool:
+    """Whether solving takes a large grid or CP-SAT. A refusal by a plain rule takes neither."""
+    if quick_tiling(request) is not None:
+        return False
+    return _pins_are_long(request) or bool(formulate(task_of(request))[0])
+
+
+def weigh_full_check(answer: Answer) -> FullCheck:
+    machine, verdict = _replay(parse_answer(answer))
+    return FullCheck(machine.trace.footprint_bytes, machine.effort, verdict.ok)
+
+
+def _pins_are_long(request: Request) -> bool:
+    return prod([len(values) for _, values in request.pin]) > _FEW_PIN_COMBINATIONS
