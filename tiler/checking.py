@@ -122,7 +122,7 @@ def _replay(
     faults: tuple[Finding, ...] = ()
     try:
         with np.errstate(all="ignore"):  # undefined memory is NaN, and int32 wraps
-            kernel.replay(machine, problem, machine.read_fields())
+            kernel.replay(machine, problem, machine.read_fields(problem))
             machine.finish()
     except Fault as fault:
         faults = (machine.locate(fault),)

@@ -37,8 +37,8 @@ class Kernel(Generic[P]):
     examples: Sequence[Mapping[str, Any]] = ()
     # Called as `problem(shape, dtype, **attrs)`; raises InvalidRequest for what makes no sense.
     problem: Callable[..., P]
-    # One struct, or one for each tiling key.
-    struct: Struct | Mapping[int, Struct]
+    # One struct, one for each tiling key, or a function that picks one for the problem.
+    struct: Struct | Mapping[int, Struct] | Callable[[P], Struct]
     model: Callable[[Space, P, Soc], Plan]
     # The choices behind anyone's fields, and the problem as those fields view it.
     read: Callable[[P, Launch, Fields], tuple[P, dict[str, int]]] | None = None
@@ -48,8 +48,10 @@ class Kernel(Generic[P]):
     # Raise it when choices change their meaning, which outdates stored measurements.
     version: int = 1
 
-    def struct_for(self, tiling_key: int) -> Struct | None:
-        return self.struct if isinstance(self.struct, Struct) else self.struct.get(tiling_key)
+    def struct_for(self, problem: P, tiling_key: int) -> Struct | None:
+        if isinstance(self.struct, Struct):
+            return self.struct
+        return self.struct(problem) if callable(self.struct) else self.struct.get(tiling_key)
 
     def __repr__(self) -> str:
         return f"Kernel({self.name})"

@@ -171,7 +171,7 @@ def _build(
     # The search ran in 64 bits and this run did not, so any wraparound shows here.
     if searched_cycles is not None and plan.cost.cycles != searched_cycles:
         raise ModelError(f"the cost of {dict(choices)} overflowed 64 bits in the search")
-    struct = request.kernel.struct_for(plan.tiling_key)
+    struct = request.kernel.struct_for(task.problem, plan.tiling_key)
     if struct is None:
         raise ModelError(f"{request.kernel.name} has no struct for key {plan.tiling_key}")
     return Tiling(

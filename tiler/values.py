@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from math import prod
-from typing import Any, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from tiler.errors import InvalidRequest, shown, unknown
 Shape: TypeAlias = tuple[Int, ...]
 
 MAX_RANK = 64
+MAX_NAMES = 1024
 MAX_ELEMENTS = 1 << 40
 _INTEGER = re.compile(r"[+-]?[0-9]{1,30}")
 
@@ -63,8 +64,10 @@ def _dimension(value: object, key: str) -> int:
 
 def count_elements(shape: Shape, key: str = "shape") -> Int:
     """The size of a tensor, which is refused past the limit."""
-    elements = prod(shape)
-    if (elements > MAX_ELEMENTS) is True:
+    elements: Int = prod(shape)
+    if type(elements) is not int:
+        return elements.limited_product(shape, MAX_ELEMENTS)  # dynamic, so judged at run time
+    if elements > MAX_ELEMENTS:
         raise InvalidRequest(key, f"{list(shape)} is past the limit of 2^40 elements")
     return elements
 
@@ -95,10 +98,30 @@ class Attr:
     from_text: Callable[[str], Any]
     default: Any = REQUIRED
     options: tuple[str, ...] = ()
+    tensor: tuple[Literal["Input", "Output"], int] | None = None  # whose shape it is, to a host
 
 
-def shape_attr(about: str, default: Shape = REQUIRED) -> Attr:
-    return Attr("shape", about, parse_shape, list_from_text, default)
+def shape_attr(
+    about: str,
+    default: Shape = REQUIRED,
+    *,
+    tensor: tuple[Literal["Input", "Output"], int] | None = None,
+) -> Attr:
+    return Attr("shape", about, parse_shape, list_from_text, default, tensor=tensor)
+
+
+def names_attr(
+    about: str, parse_name: Callable[[object, str], str], default: tuple[str, ...] = ()
+) -> Attr:
+    """A list of names; one name alone counts as a list of one."""
+
+    def parse(value: object, key: str) -> tuple[str, ...]:
+        names = value if isinstance(value, list | tuple) else [value]
+        if len(names) > MAX_NAMES:
+            raise InvalidRequest(key, f"has {len(names)} entries; the limit is {MAX_NAMES}")
+        return tuple([parse_name(name, key) for name in names])
+
+    return Attr("names", about, parse, lambda text: re.findall(r"[^\s,;'\"\[\]]+", text), default)
 
 
 def integer_attr(about: str, default: int = REQUIRED, *, least: int | None = None) -> Attr:

@@ -23,7 +23,6 @@ from tiler.modelling.splits import (
     EvenSplit,
     Split,
     split_cores,
-    split_evenly,
     split_tiles,
 )
 
@@ -47,7 +46,6 @@ __all__ = [
     "round_up",
     "settled",
     "split_cores",
-    "split_evenly",
     "split_tiles",
     "where",
 ]

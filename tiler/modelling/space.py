@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 
-from cost_models.ops import Bool, Int, ceil_div
+from cost_models.ops import Bool, Int, minimum
 from cost_models.socs import BLOCK_BYTES, REGISTER_BYTES, Soc
 from tiler.structs import Scalar
 
@@ -17,7 +17,7 @@ class Space(ABC):
         hi: Int,
         *,
         tries: Callable[[Int], Int] | None = None,
-        count: int = 1,
+        count: Int = 1,
         keep: Callable[[Int], Bool] | None = None,
         stage: int = 0,
         rule: str = "",
@@ -52,17 +52,13 @@ class Space(ABC):
         self, most: int, useful: Int = None, keep: Callable[[Int], Bool] | None = None
     ) -> Int:
         """The choice `cores`. The quick search goes no higher than `useful`."""
-        count = min(most, useful) if type(useful) is int else most
+        count = most if useful is None else minimum(most, useful)
         return self.choose(
             "cores", 1, most, tries=_from_one, count=count, keep=keep, rule="core_count"
         )
 
     def fits_ub(self, need: Int, soc: Soc) -> None:
         self.fits("ub_capacity", need, soc.ub_bytes, "B", "allow more UB or take smaller tiles")
-
-    def fits_buffers(self, elements: Int, itemsize: int, buffers: int, soc: Soc) -> None:
-        """UB holds so many buffers of `elements` each, which it rounds up to whole blocks."""
-        self.fits_ub(ceil_div(elements, BLOCK_BYTES // itemsize) * (buffers * BLOCK_BYTES), soc)
 
     def block_aligned(self, elements: Int, itemsize: int) -> None:
         per_block = BLOCK_BYTES // itemsize

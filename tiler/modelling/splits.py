@@ -57,22 +57,18 @@ def split_cores(s: Space, total: Int, max_cores: Int, grain: int = 1) -> Split:
     return Split(total, size, cores)
 
 
-def split_evenly(s: Space, total: Int, max_cores: Int) -> EvenSplit:
-    """A split into big and small cores, with the choice `cores`."""
-    return EvenSplit(total, s.cores(max_cores, useful=total))
-
-
-def split_tiles(s: Space, total: Int, largest: Int, grain: int = 1, count: int = 8) -> Split:
+def split_tiles(s: Space, total: Int, largest: int, grain: int = 1, block: int = 1) -> Split:
     """A tail-tile split, with the choice `tile`; the model still states the capacity rule.
 
     It tries the fewest tiles of at most `largest` and the next few counts, with a tail a little
-    over half a tile, which ends a pipeline soonest.
+    over half a tile, which ends a pipeline soonest. They are multiples of `grain`, or of `block`
+    where UB is too small for that.
     """
-    grain = minimum(grain, maximum(largest, 1))
-    largest = maximum(round_down(largest, grain), 1)
+    grain = grain if grain <= largest else block
+    largest = max(round_down(largest, grain), grain)
 
     def tries(k: Int) -> Int:
         fifths = maximum(5 * (total // largest + k) - 2, 5)
         return minimum(round_up(5 * total // fifths, grain), largest)
 
-    return Split.of(total, s.choose("tile", 1, MAX_TILE, tries=tries, count=count))
+    return Split.of(total, s.choose("tile", 1, MAX_TILE, tries=tries, count=8))

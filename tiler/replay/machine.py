@@ -65,7 +65,7 @@ class Machine:
     def rng(self) -> np.random.Generator:
         return np.random.default_rng(0)
 
-    def read_fields(self) -> Fields:
+    def read_fields(self, problem: Any) -> Fields:
         """The struct's fields, if the launch suits the chip and the struct."""
         kernel, usable = self._request.kernel, self._request.usable_soc()
         most = usable.cube_cores if kernel.on_cube_cores else usable.vector_cores
@@ -73,7 +73,7 @@ class Machine:
             1 <= self.block_dim <= most, "block_dim", f"{self.block_dim} is outside 1 to {most}"
         )
         require(self.workspace_bytes >= 0, "workspace", f"{self.workspace_bytes} B is negative")
-        struct = kernel.struct_for(self.tiling_key)
+        struct = kernel.struct_for(problem, self.tiling_key)
         if struct is None:
             raise Fault("tiling_key", f"{kernel.name} has no key {self.tiling_key}")
         if len(self._data) != struct.size:

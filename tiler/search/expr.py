@@ -139,5 +139,10 @@ class Expr:
             return sum(self > step for step in args[0].tolist() if step < self.hi)
         return NotImplemented
 
+    @staticmethod
+    def limited_product(factors: Sequence[Int], limit: int) -> "Expr":
+        """A product of sizes, which ends generated code with "no tiling" if it passes `limit`."""
+        return Expr("product", (limit, *factors), math.prod(bounds(f)[0] for f in factors), limit)
+
     def __repr__(self) -> str:
         return str(self.args[0]) if self.op == "var" else f"<{self.op} in {self.lo}..{self.hi}>"

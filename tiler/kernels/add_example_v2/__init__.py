@@ -2,7 +2,8 @@ from tiler.kernel import Kernel
 from tiler.kernels.add_example.problem import DTYPES, Add
 from tiler.kernels.add_example_v2.model import model, read
 from tiler.kernels.add_example_v2.replay import replay
-from tiler.structs import Struct, i64
+from tiler.layouts import TAIL_CORE
+from tiler.structs import Struct
 
 KERNEL = Kernel(
     name="add_example_v2",
@@ -17,7 +18,7 @@ KERNEL = Kernel(
     },
     examples=[{"soc": "Ascend910B2", "shape": [1000003], "dtype": "float32"}],
     problem=Add.of,
-    struct=Struct("AddExampleTilingData", {"totalNum": i64, "blockFactor": i64, "ubFactor": i64}),
+    struct=Struct("AddExampleTilingData", TAIL_CORE),
     model=model,
     read=read,
     replay=replay,

@@ -10,8 +10,12 @@ KERNEL = Kernel(
     families=("ascend950",),
     dtypes=("int8", "uint8", "int32"),
     attrs={
-        "min_shape": shape_attr("the shape of min_range, which broadcasts to x's"),
-        "max_shape": shape_attr("the shape of max_range, which broadcasts to x's"),
+        "min_shape": shape_attr(
+            "the shape of min_range, which broadcasts to x's", tensor=("Input", 1)
+        ),
+        "max_shape": shape_attr(
+            "the shape of max_range, which broadcasts to x's", tensor=("Input", 2)
+        ),
         "mode": option_attr("the formula", MODES, default="MIN_COMBINED"),
     },
     choices={

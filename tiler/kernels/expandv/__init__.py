@@ -9,7 +9,9 @@ KERNEL = Kernel(
     summary="y = broadcast_to(x, out_shape)",
     families=("ascend910b",),
     dtypes=DTYPES,
-    attrs={"out_shape": shape_attr("the shape of y, with at most 10 dimensions")},
+    attrs={
+        "out_shape": shape_attr("the shape of y, with at most 10 dimensions", tensor=("Output", 0))
+    },
     choices={
         "tiling_key": "the dtype's place in the list of dtypes",
         "cores": "block_dim",

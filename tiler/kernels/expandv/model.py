@@ -20,6 +20,7 @@ from tiler.modelling import (
     round_down,
     where,
 )
+from tiler.modelling.big_small import overrun_note, read_big_small, split_big_small
 from tiler.shapes import merged_view, row_major
 from tiler.structs import Fields
 from tiler.values import Shape
@@ -44,20 +45,9 @@ class IndexLoop(NamedTuple):
 def model(s: Space, problem: Expand, soc: Soc) -> Plan:
     n, itemsize = problem.elements, problem.dtype.itemsize
     block = BLOCK_BYTES // itemsize
-    blocks = ceil_div(n, block)
     key = s.branch("tiling_key", [problem.tiling_key])
-
-    cores = s.cores(soc.vector_cores, useful=blocks)
-    s.fits("no_idle_core", cores, blocks, "blocks of 32 B", "each core must write a block")
-    share = ceil_div(blocks, cores) * block
-    per_core = s.choose("per_core", 1, blocks * block, tries=lambda _: share)
-    s.require("even_shares", per_core == share, "per_core follows from cores")
-    s.require(
-        "no_overrun",
-        per_core <= maximum(n, block),
-        "one core can write only whole 32 B blocks and so would write past y; allow two cores",
-    )
-
+    split = split_big_small(s, n, soc.vector_cores, block)
+    cores, per_core = split.cores, split.per_core
     largest = maximum(round_down(soc.ub_bytes // (BUFFERS * itemsize), block), block)
 
     def tiles_worth_trying(k: Int) -> Int:
@@ -73,9 +63,9 @@ def model(s: Space, problem: Expand, soc: Soc) -> Plan:
     return Plan(
         cores,
         _cost(soc, problem, loop, cores, Split.of(per_core, tile)),
-        lambda: _core_fields(n, block, cores, per_core, tile) | _loop_fields(loop),
+        lambda: split.fields(tile) | _loop_fields(loop),
         key,
-        notes=lambda: [_overrun_note(problem, loop)] if n < block else [],
+        notes=lambda: [overrun_note("y", n, itemsize, block)] if n < block else [],
     )
 
 
@@ -99,31 +89,6 @@ def _cost(soc: Soc, problem: Expand, loop: IndexLoop, cores: Int, tiles: Split) 
     )
 
 
-def _core_fields(n: Int, block: int, cores: Int, per_core: Int, tile: Int) -> dict[str, Any]:
-    """The two core sizes act only as strides between the cores' starts.
-
-    Whole blocks are dealt out as usual. A ragged y is instead covered by cores of one length that
-    overlap a little, writing equal values, so that the last ends exactly at y's end.
-    """
-    ragged = (n % block > 0) & (n > block)
-    unit = where(ragged, 1, block)
-    spread = where(ragged, n - per_core, ceil_div(n, block))
-    gaps = maximum(where(ragged, cores - 1, cores), 1)
-    small = spread // gaps * unit
-    small_tiles = Split.of(where(ragged, per_core, small), tile)
-    big_tiles = Split.of(where(ragged, per_core, small + unit), tile)
-    return {
-        "smallCoreDataNum": small,
-        "bigCoreDataNum": small + unit,
-        "finalBigTileNum": big_tiles.pieces,
-        "finalSmallTileNum": small_tiles.pieces,
-        "tileDataNum": tile,
-        "smallTailDataNum": small_tiles.tail,
-        "bigTailDataNum": big_tiles.tail,
-        "tailBlockNum": spread % gaps,
-    }
-
-
 def _loop_fields(loop: IndexLoop) -> dict[str, Any]:
     levels, unused = loop.levels, [0] * (MAX_RANK - loop.levels)
     return {
@@ -136,22 +101,6 @@ def _loop_fields(loop: IndexLoop) -> dict[str, Any]:
     }
 
 
-def _overrun_note(problem: Expand, loop: IndexLoop) -> str:
-    size = problem.elements * problem.dtype.itemsize
-    reads = " and may read past x, within its block" if loop.in_shape[0] > 1 else ""
-    return (
-        f"y has {size} B but the kernel stores a whole 32 B block, so it writes "
-        f"{BLOCK_BYTES - size} B past y{reads}; y must not be a slice of a larger tensor"
-    )
-
-
 def read(problem: Expand, launch: Launch, fields: Fields) -> tuple[Expand, dict[str, int]]:
-    tile, big_cores = fields["tileDataNum"], fields["tailBlockNum"]
-    launched = {"Big": big_cores > 0, "Small": big_cores < launch.block_dim}
-    per_core = max(
-        (fields[f"final{size}TileNum"] - 1) * tile + fields[f"{size.lower()}TailDataNum"]
-        for size, used in launched.items()
-        if used
-    )
     viewed = problem._replace(spare_levels=fields["in_rank"] - IndexLoop.of(problem).levels)
-    return viewed, {"cores": launch.block_dim, "per_core": per_core, "tile": tile}
+    return viewed, read_big_small(fields, launch.block_dim)

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from cost_models.ops import Int
+from tiler import layouts
 from tiler.dtypes import DType
 from tiler.errors import InvalidRequest
 from tiler.shapes import require_broadcast
@@ -19,14 +20,7 @@ DTYPES = (
 STRUCT = Struct(
     "ExpandvTilingData",
     {
-        "smallCoreDataNum": u64,
-        "bigCoreDataNum": u64,
-        "finalBigTileNum": u64,
-        "finalSmallTileNum": u64,
-        "tileDataNum": u64,
-        "smallTailDataNum": u64,
-        "bigTailDataNum": u64,
-        "tailBlockNum": u64,
+        **layouts.big_small(u64),
         "in_rank": u64,
         "out_rank": u64,
         "inShapeArr": u64[MAX_RANK],

@@ -14,6 +14,7 @@ from tiler.kernels.expandv.problem import MAX_RANK, Expand
 from tiler.replay import Buffer, Core, Machine, Tensor, require
 from tiler.replay.indexing import Levels, broadcast_levels, require_same_index, source_index
 from tiler.replay.integers import signed, unsigned
+from tiler.replay.loops import big_small_shares
 from tiler.structs import Fields
 
 
@@ -28,22 +29,14 @@ def replay(machine: Machine, problem: Expand, fields: Fields) -> None:
     if not machine.computes:
         require_same_index("x", levels, broadcast_levels(problem.shape, problem.out_shape), n)
 
-    big_cores, tile = fields["tailBlockNum"], fields["tileDataNum"]
-    for core in machine.cores(big_cores):
-        size = "Big" if core.index < big_cores else "Small"
-        tiles, tail = fields[f"final{size}TileNum"], fields[f"{size.lower()}TailDataNum"]
-        require(tiles, "runaway_loop", f"final{size}TileNum is 0, so the loop runs 2^64 - 1 times")
-        start = signed(
-            min(core.index, big_cores) * fields["bigCoreDataNum"]
-            + max(core.index - big_cores, 0) * fields["smallCoreDataNum"]
-        )
-        queue = core.buffer("y", unsigned(tile * dtype.itemsize), depth=2)
-        for i in core.loop(tiles):
-            first, count = start + i * tile, tail if i == tiles - 1 else tile
+    for share in big_small_shares(machine, fields):
+        core = share.core
+        queue = core.buffer("y", unsigned(share.tile * dtype.itemsize), depth=2)
+        for start, count in share.pieces():
             queue.require_room("SetValue", count, dtype)
-            y.overrun(first, count, writes=True)
-            _fill(core, queue, x, levels, range(first, first + count), n, warm=i > 0)
-            core.store(y, first, queue, count)
+            y.overrun(start, count, writes=True)
+            _fill(core, queue, x, levels, range(start, start + count), n)
+            core.store(y, start, queue, count)
 
 
 def _distinct(machine: Machine, problem: Expand) -> NDArray[Any]:
@@ -71,9 +64,7 @@ def _levels(fields: Fields) -> Levels:
     return list(zip(steps, strides, strict=False))
 
 
-def _fill(
-    core: Core, queue: Buffer, x: Tensor, levels: Levels, span: range, n: int, *, warm: bool
-) -> None:
+def _fill(core: Core, queue: Buffer, x: Tensor, levels: Levels, span: range, n: int) -> None:
     if core.computes and span:
         rest = np.arange(span.start, span.stop, dtype=np.uint64)
         sources = np.zeros_like(rest)
@@ -90,7 +81,9 @@ def _fill(
     lines = ceil_div(len(span) * x.itemsize, repeats * rates.SCALAR_LINE_BYTES)
     if x.elements * x.itemsize <= rates.SCALAR_CACHE_BYTES:
         lines = (
-            0 if warm else min(lines, ceil_div(x.elements * x.itemsize, rates.SCALAR_LINE_BYTES))
+            0
+            if core.tile
+            else min(lines, ceil_div(x.elements * x.itemsize, rates.SCALAR_LINE_BYTES))
         )
     cycles = rates.scalar_loop(core.soc, 2, len(levels))(len(span))
     cycles += lines * rates.scalar_miss(core.soc)
