@@ -1,0 +1,182 @@
+"""Finds each tensor's type and shape, in one pass over the nodes.
+
+ONNX's own inference stops where an exporter computes a shape inside the graph. Here it is asked
+about one node at a time, and small constants are evaluated on the way, so it knows such shapes.
+"""
+
+from collections import ChainMap
+from collections.abc import Iterator, Mapping, MutableMapping
+from itertools import chain
+from typing import NamedTuple
+
+import numpy as np
+from onnx import GraphProto, ModelProto, NodeProto, TensorProto, checker, defs, helper
+from onnx.reference import ReferenceEvaluator
+from onnx.shape_inference import InferenceError, infer_shapes
+
+from tiler.graph.dims import named_type
+from tiler.graph.tensors import Tensor, of_stored, of_type
+
+STANDARD_DOMAINS = ("", "ai.onnx")
+_OVERRIDABLE_FROM_IR = 4  # since then, an initializer that is also an input is only a default
+# What shapes, axes and scalars are computed with. None is random, and all are quick.
+_FOLDED = frozenset(
+    {"Abs", "Add", "And", "Cast", "CastLike", "Ceil", "Clip", "Concat", "Constant"}
+    | {"ConstantOfShape", "Div", "Equal", "Expand", "Flatten", "Floor", "Gather", "Greater"}
+    | {"GreaterOrEqual", "Identity", "Less", "LessOrEqual", "Max", "Min", "Mod", "Mul", "Neg"}
+    | {"Not", "Or", "Pow", "Range", "Reciprocal", "ReduceMax", "ReduceMin", "ReduceProd"}
+    | {"ReduceSum", "Reshape", "Round", "ScatterND", "Slice", "Split", "Sqrt", "Squeeze", "Sub"}
+    | {"Tile", "Transpose", "Unsqueeze", "Where"}
+)
+
+Outputs = list[Tensor | None]
+
+
+class Inferred(NamedTuple):
+    tensors: Mapping[str, Tensor]
+    faults: Mapping[int, str]  # by a node's index: why ONNX rejects it
+
+
+def infer(model: ModelProto, sizes: Mapping[str, int]) -> Inferred:
+    inference, graph = _Inference(model, sizes), model.graph
+    tensors = _initializers(graph)
+    for given in graph.input:
+        if given.name not in tensors or model.ir_version >= _OVERRIDABLE_FROM_IR:
+            tensors[given.name] = of_type(named_type(given), sizes)
+    return Inferred(tensors, inference.walk(graph, tensors))
+
+
+def subgraphs(node: NodeProto) -> list[GraphProto]:
+    return [attribute.g for attribute in node.attribute if attribute.HasField("g")]
+
+
+def _initializers(graph: GraphProto) -> dict[str, Tensor]:
+    tensors = {stored.name: of_stored(stored) for stored in graph.initializer}
+    for sparse in graph.sparse_initializer:
+        dense = helper.make_tensor_type_proto(sparse.values.data_type, sparse.dims)
+        tensors[sparse.values.name] = of_type(dense)
+    return tensors
+
+
+def _names_read(node: NodeProto) -> Iterator[str]:
+    yield from node.input
+    for graph in subgraphs(node):
+        yield from chain.from_iterable(map(_names_read, graph.node))
+
+
+class _Inference:
+    def __init__(self, model: ModelProto, sizes: Mapping[str, int]) -> None:
+        self.sizes = sizes
+        self.context = checker.C.CheckerContext()
+        self.context.ir_version = model.ir_version
+        self.opsets = {
+            "" if opset.domain in STANDARD_DOMAINS else opset.domain: opset.version
+            for opset in model.opset_import
+        }
+        self.context.opset_imports = self.opsets
+        self.functions = model.functions
+        self.function_names = {(function.domain, function.name) for function in model.functions}
+        # A model repeats its layers, so most nodes have been seen under other names.
+        self.seen: dict[tuple[object, ...], Outputs] = {}
+
+    def walk(self, graph: GraphProto, tensors: MutableMapping[str, Tensor]) -> dict[int, str]:
+        declared = {info.name: info.type for info in chain(graph.value_info, graph.output)}
+        faults = {}
+        for index, node in enumerate(graph.node):
+            inputs = [tensors.get(name) for name in node.input if name]
+            if None in inputs:
+                continue
+            try:
+                outputs = self.outputs(node, tensors)
+            except (InferenceError, checker.ValidationError, ValueError) as error:
+                faults[index] = " ".join(str(error).split())
+                continue
+            for name, tensor in zip(node.output, outputs, strict=False):
+                # An annotation may be stale, so it counts only where nothing else could tell.
+                is_open = name in declared and (tensor is None or tensor.shape is None)
+                if is_open and all(given and given.shape is not None for given in inputs):
+                    annotated = of_type(declared[name], self.sizes)
+                    tensor = tensor if tensor and annotated.shape is None else annotated
+                if name and tensor:
+                    tensors[name] = tensor
+        return faults
+
+    def outputs(self, node: NodeProto, tensors: MutableMapping[str, Tensor]) -> Outputs:
+        operator = node.op_type if node.domain in STANDARD_DOMAINS else None
+        if operator == "Constant" and node.attribute and node.attribute[0].HasField("t"):
+            return [of_stored(node.attribute[0].t)]
+        if operator == "If" and (branch := _branch_taken(node, tensors)):
+            inner = ChainMap(_initializers(branch), tensors)
+            self.walk(branch, inner)
+            return [inner.get(output.name) for output in branch.output]
+        if subgraphs(node):
+            return self.ask_onnx(node, tensors)
+        key = (
+            (node.domain, node.op_type, node.overload, *map(bool, node.output)),
+            *[attribute.SerializeToString() for attribute in node.attribute],
+            *[tensors.get(name) for name in node.input],
+        )
+        if key not in self.seen:
+            self.seen[key] = self.ask_onnx(node, tensors)
+        return self.seen[key]
+
+    def ask_onnx(self, original: NodeProto, tensors: Mapping[str, Tensor]) -> Outputs:
+        inputs = {name: tensors[name] for name in _names_read(original) if name in tensors}
+        model = self.model_of(original, inputs)
+        node = model.graph.node[0]
+        if (node.domain, node.op_type) in self.function_names:
+            model.functions.extend(self.functions)
+        elif not defs.has(node.op_type, self.opsets.get(node.domain, 0), node.domain):
+            return [None] * len(node.output)
+        elif not subgraphs(node) and not any(a.t.external_data for a in node.attribute):
+            checker.check_node(node, self.context)
+        inferred = infer_shapes(model, check_type=True, strict_mode=True).graph.value_info
+        found = {info.name: of_type(info.type) for info in inferred}
+        if not node.domain and all(name in found and found[name].is_small for name in node.output):
+            for name, value in zip(node.output, _evaluate(model, inputs), strict=False):
+                if value.shape == found[name].shape and value.dtype.name == found[name].dtype:
+                    found[name] = found[name].holding(value)
+        return [found.get(name) for name in node.output]
+
+    def model_of(self, node: NodeProto, inputs: Mapping[str, Tensor]) -> ModelProto:
+        model = ModelProto(ir_version=max(self.context.ir_version, _OVERRIDABLE_FROM_IR))
+        for domain, version in self.opsets.items():
+            model.opset_import.add(domain=domain, version=version)
+        model.graph.node.append(node)
+        if node.domain in STANDARD_DOMAINS:
+            model.graph.node[0].domain = ""
+        for name, tensor in inputs.items():
+            if tensor.constant is None:
+                model.graph.input.add(name=name).type.ParseFromString(tensor.type)
+            else:
+                model.graph.initializer.append(TensorProto.FromString(tensor.constant))
+                model.graph.initializer[-1].name = name
+        return model
+
+
+def _branch_taken(node: NodeProto, tensors: Mapping[str, Tensor]) -> GraphProto | None:
+    condition = tensors[node.input[0]].value() if any(node.input[:1]) else None
+    if condition is None:
+        return None
+    taken = "then_branch" if condition.all() else "else_branch"
+    return next((attribute.g for attribute in node.attribute if attribute.name == taken), None)
+
+
+def _evaluate(model: ModelProto, inputs: Mapping[str, Tensor]) -> list[np.ndarray]:
+    """The values of the only node's outputs, or none if they depend on the run."""
+    node = model.graph.node[0]
+    feeds = {}
+    if node.op_type in ("Shape", "Size") and (shape := inputs[node.input[0]].shape) is not None:
+        feeds[node.input[0]] = shape
+    elif node.op_type not in _FOLDED or model.graph.input:
+        return []
+    if any(attribute.t.external_data for attribute in node.attribute):
+        return []
+    model.graph.output.extend(map(helper.make_empty_tensor_value_info, node.output))
+    try:
+        # Only their shapes are read, so these inputs take no memory.
+        hollow = {name: np.broadcast_to(np.False_, shape) for name, shape in feeds.items()}
+        with np.errstate(all="ignore"):
+            return [np.asarray(value) for value in ReferenceEvaluator(model).run(None, hollow)]
+    except Exception:  # the evaluator raises whatever NumPy does; the value then stays unknown
+        return []
