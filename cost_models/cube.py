@@ -17,10 +17,18 @@ def mmad(soc: Soc, itemsize: int) -> Rate:
 
 
 @lru_cache(maxsize=256)
-def l1_load(soc: Soc) -> Rate:
-    """One copy from global memory to L1, by the bytes; `rates.burst` adds what its rows cost."""
+def l1_load(soc: Soc, itemsize: int = 1) -> Rate:
+    """One copy from global memory to L1; `l1_burst` adds what its rows cost."""
     c = soc.constants
-    return rate(c.copy_issue_cycles, 1 / c.l1_load_bytes_per_cycle)
+    return rate(c.copy_issue_cycles, itemsize / c.l1_load_bytes_per_cycle)
+
+
+@lru_cache(maxsize=256)
+def l1_burst(soc: Soc, aligned: bool = True) -> Rate:
+    """What each row adds to a copy to L1; its elements are rows."""
+    c = soc.constants
+    extra_line = 0 if aligned else c.misaligned_burst_bytes / c.l1_load_bytes_per_cycle
+    return rate(0, c.l1_burst_cycles + extra_line)
 
 
 @lru_cache(maxsize=256)

@@ -4,10 +4,11 @@ from collections.abc import Callable
 from functools import lru_cache
 from typing import NamedTuple
 
-from cost_models.ops import Int, maximum, minimum, where
+from cost_models.ops import Int, maximum, where
 from cost_models.socs import Soc
 
 _SCALE = 1 << 16  # bytes to which a memory rate refers, so that it is a whole number of cycles
+_KNEE_SCALE = 64
 
 
 class Cost(NamedTuple):
@@ -19,7 +20,7 @@ class Cost(NamedTuple):
 
 
 @lru_cache(maxsize=256)
-def _chip_rates(soc: Soc) -> tuple[int, int, int, int, int]:
+def _chip_rates(soc: Soc) -> tuple[int, int, int, int]:
     c = soc.constants
     cycles_at_1_gb_s = _SCALE * soc.mhz / 1000
     return (
@@ -27,13 +28,18 @@ def _chip_rates(soc: Soc) -> tuple[int, int, int, int, int]:
         round(c.launch_core_us * soc.mhz),
         round(cycles_at_1_gb_s / (c.memory_gb_s * soc.memory_scale)),
         round(cycles_at_1_gb_s / c.l2_gb_s),
-        round(1 / c.overlap_leak),
     )
+
+
+@lru_cache(maxsize=256)
+def _overlap_terms(soc: Soc) -> tuple[int, int]:
+    c = soc.constants
+    return max(round(1 / c.overlap_leak), 1), round((1 + c.overlap_knee) * _KNEE_SCALE / 2)
 
 
 def start_up(soc: Soc, cores: Int) -> Int:
     """Cycles that an empty kernel takes on so many cores."""
-    fixed, per_core, _, _, _ = _chip_rates(soc)
+    fixed, per_core, _, _ = _chip_rates(soc)
     return fixed + per_core * cores
 
 
@@ -43,7 +49,7 @@ def memory(soc: Soc, *, read: Int, written: Int, cached: Int = 0, footprint: Int
     `read` bytes come from device memory and `cached` ones from L2. Writes stay in L2 if the
     launch's `footprint` (by default `read + written`) fits there.
     """
-    _, _, from_memory, from_l2, _ = _chip_rates(soc)
+    _, _, from_memory, from_l2 = _chip_rates(soc)
     footprint = read + written if footprint is None else footprint
     write_rate = where(footprint <= soc.l2_bytes, from_l2, from_memory)
     return (read * from_memory + written * write_rate + cached * from_l2) // _SCALE
@@ -51,14 +57,18 @@ def memory(soc: Soc, *, read: Int, written: Int, cached: Int = 0, footprint: Int
 
 def byte_cycles(soc: Soc, footprint: int) -> tuple[float, float, float]:
     """What `memory` charges for a byte that is read, read from L2, and written."""
-    _, _, from_memory, from_l2, _ = _chip_rates(soc)
+    _, _, from_memory, from_l2 = _chip_rates(soc)
     written = memory(soc, read=0, written=_SCALE, footprint=footprint)
     return from_memory / _SCALE, from_l2 / _SCALE, written / _SCALE
 
 
 def overlap(soc: Soc, a: Int, b: Int) -> Int:
-    """Two things at once. The shorter never hides entirely: they meet in the same queues."""
-    return maximum(a, b) + minimum(a, b) // _chip_rates(soc)[4]
+    """Two things at once. The shorter never hides entirely: they meet in the same queues.
+
+    `overlap_leak` of it always shows, and `overlap_knee` of it when the two are equally long.
+    """
+    leak, knee = _overlap_terms(soc)
+    return maximum(maximum(a + b // leak, b + a // leak), (a + b) * knee // _KNEE_SCALE)
 
 
 def launch_cost(

@@ -56,9 +56,14 @@ def _copy(soc: Soc, bytes_per_cycle: float, itemsize: int, aligned: bool) -> Rat
 
 
 @lru_cache(maxsize=1024)
-def load(soc: Soc, itemsize: int, aligned: bool = True) -> Rate:
-    """MTE2's time for one contiguous copy from global memory. Its latency comes on top."""
-    return _copy(soc, soc.constants.load_bytes_per_cycle, itemsize, aligned)
+def load(soc: Soc, itemsize: int, aligned: bool = True, *, warm: bool = False) -> Rate:
+    """MTE2's time for one contiguous copy from global memory, or if `warm` from L2.
+
+    Its latency comes on top.
+    """
+    c = soc.constants
+    bytes_per_cycle = c.l2_load_bytes_per_cycle if warm else c.load_bytes_per_cycle
+    return _copy(soc, bytes_per_cycle, itemsize, aligned)
 
 
 @lru_cache(maxsize=1024)
@@ -68,11 +73,14 @@ def store(soc: Soc, itemsize: int, aligned: bool = True) -> Rate:
 
 
 @lru_cache(maxsize=1024)
-def burst(soc: Soc, aligned: bool = True) -> Rate:
-    """What each burst of a strided copy adds after the first; its elements are bursts."""
+def burst(soc: Soc, aligned: bool = True, *, ragged: bool = False) -> Rate:
+    """What each burst of a strided copy adds after the first; its elements are bursts.
+
+    A `ragged` burst is not a whole number of 32 B blocks.
+    """
     c = soc.constants
     extra_line = 0 if aligned else c.misaligned_burst_bytes / c.load_bytes_per_cycle
-    return rate(0, c.burst_cycles + extra_line)
+    return rate(0, (c.ragged_burst_cycles if ragged else c.burst_cycles) + extra_line)
 
 
 @lru_cache(maxsize=1024)

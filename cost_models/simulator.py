@@ -69,8 +69,8 @@ def simulate(trace: Trace, soc: Soc) -> Simulation:
 
 def _phases(trace: Trace, soc: Soc) -> Iterator[_Phase]:
     rates = byte_cycles(soc, trace.footprint_bytes)
-    # So scaled, light traffic slows a load by `overlap_leak` times the memory's utilisation.
-    pressure = soc.constants.overlap_leak / (rates[0] * soc.constants.load_bytes_per_cycle)
+    # So scaled, loads that would just saturate the memory take `overlap_knee` longer.
+    pressure = soc.constants.overlap_knee**2 / (rates[0] * soc.constants.load_bytes_per_cycle)
     ahead = [(core, stretches(core, rates)) for core in trace.cores]
     while ahead:
         times = min(rest[0].times for _, rest in ahead)

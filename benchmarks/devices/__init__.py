@@ -1,0 +1,1 @@
+"""Published timings of real devices: reading them, predicting them and fitting to them."""
