@@ -1,0 +1,115 @@
+"""Runs the user's command on one tiling, and reads the time that it leaves."""
+
+import json
+import os
+import re
+import shlex
+import shutil
+import signal
+import subprocess
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+from typing import IO, NamedTuple
+
+import psutil
+
+from tiler.answer import Tiling
+from tiler.errors import InvalidRequest, TilerError, shown, unknown
+from tiler.tuning.msprof import COLUMN, task_duration
+
+DEFAULT_TIMEOUT_S = 300.0
+PLACEHOLDERS = ("tiling", "answer", "block_dim", "tiling_key", "workspace_bytes", "out")
+_PLACEHOLDER = re.compile(r"\{(" + "|".join(PLACEHOLDERS) + r")\}")
+_SHELL_WORDS = ("|", "||", "&&", ">", ">>", "<", "2>&1")
+_TAIL_BYTES = 1 << 16
+
+
+class RunFailed(TilerError):
+    """A run gave no time."""
+
+    @classmethod
+    def after(cls, seconds: float) -> "RunFailed":
+        return cls(f"timed out after {seconds:g} s")
+
+
+class Command(NamedTuple):
+    words: list[str]
+    timeout: float
+
+    @classmethod
+    def parse(cls, text: str, timeout: float) -> "Command":
+        """Splits as a shell would. Values are filled in later, so they never split or expand."""
+        try:
+            words = shlex.split(text)
+        except ValueError as error:
+            raise InvalidRequest("runner", f"cannot be split into words: {error}".lower()) from None
+        if not words or "\0" in text:
+            raise InvalidRequest("runner", f"must be a command, not {shown(text)}")
+        if shutil.which(words[0]) is None:
+            raise InvalidRequest("runner", f"{words[0]!r} is not found or is not executable")
+        for word in words:
+            if word in _SHELL_WORDS:
+                raise InvalidRequest("runner", f"runs without a shell, so put {word} in a script")
+            # Braces within a longer word may be code for awk or Python, and stay as they are.
+            if (name := re.fullmatch(r"(?:-[\w-]+=)?\{(\w+)\}", word)) and name[
+                1
+            ] not in PLACEHOLDERS:
+                raise unknown("runner", name[1], PLACEHOLDERS)
+        return cls(words, timeout)
+
+    def measure(self, tiling: Tiling) -> float:
+        with (
+            tempfile.TemporaryDirectory(prefix="tiler-", ignore_cleanup_errors=True) as scratch,
+            tempfile.TemporaryFile() as stdout,
+            tempfile.TemporaryFile() as stderr,
+        ):
+            data, answer, out = (Path(scratch, n) for n in ("tiling.bin", "answer.json", "out"))
+            data.write_bytes(tiling.data)
+            answer.write_text(json.dumps(tiling.to_dict()) + "\n")
+            out.mkdir(mode=0o700)
+            values = {**tiling.launch._asdict(), "tiling": data, "answer": answer, "out": out}
+            words = [_PLACEHOLDER.sub(lambda m: str(values[m[1]]), word) for word in self.words]
+            if code := _run(words, self.timeout, stdout, stderr):
+                how = f"exit status {code}" if code > 0 else f"killed by {signal.strsignal(-code)}"
+                said = (_last_line(stderr) or _last_line(stdout))[:500]
+                raise RunFailed(f"{how}: {said}" if said else how)
+            if (duration := task_duration(out)) is not None:
+                return duration
+            return _printed_time(_last_line(stdout))
+
+
+def _run(words: list[str], timeout: float, stdout: IO[bytes], stderr: IO[bytes]) -> int:
+    """Output goes to files: a pipe would keep us waiting for any child that outlives it."""
+    process = subprocess.Popen(
+        words, stdin=subprocess.DEVNULL, stdout=stdout, stderr=stderr, start_new_session=True
+    )
+    try:
+        return process.wait(timeout)
+    except subprocess.TimeoutExpired:
+        raise RunFailed.after(timeout) from None
+    finally:
+        # Whatever stayed would share the device with the next run.
+        running = process.returncode is None
+        descendants = psutil.Process(process.pid).children(recursive=True) if running else []
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(process.pid, signal.SIGKILL)
+        for descendant in descendants:  # some may have left the group
+            with suppress(psutil.Error):
+                descendant.kill()
+        with suppress(subprocess.TimeoutExpired):  # a call stuck in the driver outlasts a kill
+            process.wait(5)
+
+
+def _last_line(file: IO[bytes]) -> str:
+    file.seek(max(file.seek(0, os.SEEK_END) - _TAIL_BYTES, 0))
+    lines = file.read(_TAIL_BYTES).decode("utf-8-sig", errors="replace").strip().splitlines()
+    return lines[-1].strip() if lines else ""
+
+
+def _printed_time(line: str) -> float:
+    try:
+        return float(re.sub(r"\s*[uµμ]s$", "", line))
+    except ValueError:
+        printed = f"the last line of stdout, {shown(line)}, is no number" if line else "no stdout"
+        raise RunFailed(f"no time: no {COLUMN} under {{out}}, and {printed}") from None

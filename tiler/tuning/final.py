@@ -1,0 +1,63 @@
+"""The leader against the untuned answer: the repeats, the noise that they show, and the winner."""
+
+import math
+from collections.abc import Sequence
+from itertools import combinations
+from statistics import median
+from typing import NamedTuple
+
+from tiler.answer import Tiling
+from tiler.tuning.runs import Run, times_by_launch
+from tiler.tuning.strategy import Strategy
+
+MAX_REPEATS = 4
+
+
+class Decision(NamedTuple):
+    """Times are medians. `noise` is the typical gap between two runs of one tiling, as a share."""
+
+    winner: Tiling
+    time_us: float
+    untuned_us: float | None
+    noise: float
+
+
+def next_repeat(strategy: Strategy, runs: Sequence[Run]) -> Tiling | None:
+    """The leader and the untuned answer in turn, so that a drifting device favours neither."""
+    repeats = next((n for n, run in enumerate(reversed(runs)) if run.kind == "trial"), 0)
+    if repeats >= MAX_REPEATS or not times_by_launch(runs):
+        return None
+    rivals = _rivals(strategy, runs)
+    untuned_runs = [run for run in runs if run.tiling.launch == strategy.untuned.launch]
+    # One failure may be the device's, and no gain can be told without the untuned time.
+    untuned_works = sum(run.state == "failed" for run in untuned_runs) < 2
+    if not rivals:
+        return strategy.checked(strategy.untuned) if untuned_works and repeats < 2 else None
+    return strategy.checked(strategy.untuned if repeats % 2 and untuned_works else rivals[0])
+
+
+def decide(strategy: Strategy, runs: Sequence[Run]) -> Decision | None:
+    """None if no tiling ran soundly."""
+    times = times_by_launch(runs)
+    gaps = [abs(math.log(a / b)) for each in times.values() for a, b in combinations(each, 2)]
+    noise = median(gaps) if gaps else 0.0
+    untuned = times.get(strategy.untuned.launch)
+    rivals = _rivals(strategy, runs)
+    confirmed = [tiling for tiling in rivals if len(times[tiling.launch]) > 1]
+    leader = min(confirmed, key=lambda tiling: median(times[tiling.launch]), default=None)
+    if untuned is None:
+        leader = leader or next(iter(rivals), None)
+        return Decision(leader, median(times[leader.launch]), None, noise) if leader else None
+    if leader is not None:
+        time_us = median(times[leader.launch])
+        # Its trial was the luckiest of many, so the repeats alone must also show the gain.
+        slowest = max(time_us, median(times[leader.launch][1:]))
+        if math.log(median(untuned) / slowest) > noise:
+            return Decision(leader, time_us, median(untuned), noise)
+    return Decision(strategy.untuned, median(untuned), median(untuned), noise)
+
+
+def _rivals(strategy: Strategy, runs: Sequence[Run]) -> list[Tiling]:
+    """A tiling that has ever failed cannot win, however fast it was when it ran."""
+    out = {strategy.untuned.launch, *(run.tiling.launch for run in runs if run.state == "failed")}
+    return [t for t in strategy.ranked(runs) if t.launch not in out and strategy.checked(t)]

@@ -1,0 +1,48 @@
+"""What tuning returns."""
+
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+from tiler.answer import Tiling, Tuned
+from tiler.tuning.runs import Basis, Run
+
+
+class Report(NamedTuple):
+    """`untuned_us` is None if the untuned answer never gave a time. `store` has no password."""
+
+    basis: Basis
+    label: str
+    store: str
+    time_us: float
+    untuned_us: float | None
+    kept_untuned: bool
+    noise: float
+    trials: tuple[Run, ...]
+    repeats: tuple[Run, ...]
+
+    @property
+    def gain(self) -> float | None:
+        """The share of the untuned time that the winner saves."""
+        return None if self.untuned_us is None else 1 - self.time_us / self.untuned_us
+
+    def to_dict(self) -> dict[str, Any]:
+        return self._asdict() | {
+            "gain": self.gain,
+            "trials": [run.to_dict() for run in self.trials],
+            "repeats": [run.to_dict() for run in self.repeats],
+        }
+
+
+@dataclass(frozen=True, repr=False, kw_only=True)
+class TunedTiling(Tiling):
+    """The winner, which is an answer like any other, and how it won."""
+
+    tuning: Report
+
+    @classmethod
+    def of(cls, winner: Tiling, report: Report) -> "TunedTiling":
+        marked = replace(winner, tuned=Tuned(report.time_us, report.basis, report.label))
+        return cls(**vars(marked), tuning=report)
+
+    def to_dict(self) -> dict[str, Any]:
+        return super().to_dict() | {"tuning": self.tuning.to_dict()}

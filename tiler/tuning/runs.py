@@ -1,0 +1,82 @@
+"""One measurement of one tiling, and how a store names a tiling."""
+
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from functools import lru_cache
+from numbers import Real
+from typing import Any, Literal, NamedTuple, TypeAlias
+
+from tiler.answer import Tiling
+from tiler.errors import Infeasible, InvalidRequest, shown
+from tiler.kernel import Launch
+from tiler.request import Request
+from tiler.solver import tiling_at
+from tiler.tuning.database import digest
+
+Basis: TypeAlias = Literal["measured", "simulated"]
+Kind: TypeAlias = Literal["trial", "repeat"]
+# A run is lost if its worker died or never reported. That says nothing of the tiling.
+State: TypeAlias = Literal["pending", "done", "failed", "lost"]
+
+MIN_TIME_US, MAX_TIME_US = 1e-6, 1e12
+
+
+class Run(NamedTuple):
+    """A trial is a tiling's first measurement; a repeat measures a leader again."""
+
+    number: int
+    kind: Kind
+    tiling: Tiling
+    state: State
+    time_us: float | None = None
+    error: str | None = None
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "number": self.number,
+            "kind": self.kind,
+            "choices": self.tiling.choices,
+            "predicted_us": self.tiling.cost.time_us,
+            "state": self.state,
+            "time_us": self.time_us,
+            "error": self.error,
+        }
+
+
+def parse_time(value: object) -> float:
+    if isinstance(value, Real) and not isinstance(value, bool):
+        with suppress(OverflowError):
+            if MIN_TIME_US <= float(value) <= MAX_TIME_US:
+                return float(value)
+    raise InvalidRequest("time_us", f"{shown(value)} is not a time in microseconds")
+
+
+def times_by_launch(runs: Iterable[Run]) -> dict[Launch, list[float]]:
+    """Tilings with one launch are one tiling to the device, whatever their choices."""
+    times: dict[Launch, list[float]] = {}
+    for run in runs:
+        if run.time_us is not None:
+            times.setdefault(run.tiling.launch, []).append(run.time_us)
+    return times
+
+
+def stored(tiling: Tiling) -> dict[str, Any]:
+    return {"choices": tiling.choices, "launch": _launch_digest(tiling)}
+
+
+def restored(request: Request, record: Mapping[str, Any]) -> Tiling | None:
+    """None if the model no longer turns these choices into the bytes that were measured."""
+    return _restored(request, tuple(sorted(record["choices"].items())), record["launch"])
+
+
+@lru_cache(maxsize=4096)
+def _restored(request: Request, choices: tuple[tuple[str, int], ...], launch: str) -> Tiling | None:
+    try:
+        tiling = tiling_at(request, dict(choices))
+    except (Infeasible, InvalidRequest):
+        return None
+    return tiling if _launch_digest(tiling) == launch else None
+
+
+def _launch_digest(tiling: Tiling) -> str:
+    return digest(*tiling.launch[:3], tiling.schedule_mode, tiling.data.hex())

@@ -1,0 +1,213 @@
+"""A study hands out tilings and takes their times back, for any number of workers."""
+
+import math
+import time
+from collections import Counter
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
+
+from tiler.answer import Tiling
+from tiler.checking import Level
+from tiler.errors import InvalidRequest, TilerError, shown
+from tiler.kernel import Launch
+from tiler.request import Request
+from tiler.tuning.database import digest, parse_label, request_key
+from tiler.tuning.final import decide, next_repeat
+from tiler.tuning.result import Report, TunedTiling
+from tiler.tuning.runs import Basis, Kind, Run, restored, stored, times_by_launch
+from tiler.tuning.store import Entry, Record, Store
+from tiler.tuning.strategy import Strategy, strategy_for
+from tiler.values import parse_integer
+
+MAX_TRIALS = 1000
+MAX_TIMEOUT_S = 7 * 24 * 3600
+MAX_LOSSES = 5  # a tiling that is lost so often may be what kills its workers
+MAX_REASON = 1000
+_GRACE_S = 60  # for a worker whose lock shows that it lives, and which enforces the timeout itself
+
+
+class TuningFailed(TilerError):
+    """No tiling gave a time."""
+
+
+class NotPending(TilerError):
+    """The run has been reported already, or has expired."""
+
+
+class NoSuchRun(NotPending):
+    """The run was never handed out."""
+
+
+class Assignment(NamedTuple):
+    """A run to measure. `expires` is in seconds since the epoch."""
+
+    run: Run
+    expires: float | None
+
+
+def parse_limits(trials: object, timeout: object) -> tuple[int, float | None]:
+    if (count := parse_integer(trials, "trials", 1)) > MAX_TRIALS:
+        raise InvalidRequest("trials", f"must be at most {MAX_TRIALS}, not {count}")
+    if timeout is None:
+        return count, None
+    if not isinstance(timeout, int | float) or not 0 < timeout <= MAX_TIMEOUT_S:
+        raise InvalidRequest(
+            "timeout", f"must be seconds, above 0 and up to {MAX_TIMEOUT_S}, not {shown(timeout)}"
+        )
+    return count, float(timeout)
+
+
+class Study:
+    """Holds no state of its own: each call reads the store under the study's lock."""
+
+    def __init__(self, store: Store, name: str, request: Request, level: Level = "auto") -> None:
+        self.name = name
+        self._store = store
+        self._request = request
+        self._level = level
+
+    @classmethod
+    def open(
+        cls,
+        store: Store,
+        untuned: Tiling,
+        *,
+        label: str,
+        basis: Basis,
+        trials: int,
+        timeout: float | None,
+        level: Level = "auto",
+    ) -> "Study":
+        """Creates the study or joins it. The latest caller's limits hold for all its workers."""
+        request, key = untuned.parsed, request_key(untuned.parsed)
+        name = digest(key, parse_label(label), basis)
+        identity = (name, key, request.to_dict(), request.kernel.version, label, basis)
+        record = Record(*identity, *parse_limits(trials, timeout), stored(untuned))
+        study = cls(store, name, request, level)
+        with store.database.lock(name):
+            for old in store.studies(name=name):
+                record = record._replace(first_run=old.first_run, winner=old.winner)
+            store.save(record)
+            # Whoever comes back to a study that has only failed has mended the runner.
+            entries = store.entries(name)
+            if entries and {e.state for e in entries[record.first_run :]} <= {"failed", "lost"}:
+                store.save(record._replace(first_run=len(entries)))
+        return study
+
+    def ask(self, worker: str | None = None) -> Assignment | Literal["wait", "finished"]:
+        """`worker` names a lock that the caller holds while it lives."""
+        with self._store.database.lock(self.name):
+            record, strategy, runs = self._read()
+            step = _next_step(strategy, _counted(runs), record.trials)
+            if step == "finished":
+                self._crown(record, strategy, runs)
+            if isinstance(step, str):
+                return step
+            kind, tiling = step
+            expires = record.timeout and time.time() + record.timeout + (_GRACE_S if worker else 0)
+            entry = self._store.start(self.name, kind, stored(tiling), expires, worker)
+            return Assignment(Run(entry.number, kind, tiling, "pending"), expires)
+
+    def tell(self, number: int, outcome: float | str) -> Run:
+        """`outcome` is the time in microseconds, or why there is none."""
+        with self._store.database.lock(self.name):
+            run = next((run for run in self._read()[2] if run.number == number), None)
+            if run is None:
+                raise NoSuchRun(f"run {number} has not been handed out")
+            if run.state != "pending":
+                raise NotPending(f"run {number} is already {run.state}: {run.error or run.time_us}")
+            entry = next(e for e in self._store.entries(self.name) if e.number == number)
+            if isinstance(outcome, str):
+                run = run._replace(state="failed", error=_printable(outcome))
+            else:
+                run = run._replace(state="done", time_us=outcome)
+            self._store.finish(entry, run.state, run.error or outcome)
+            return run
+
+    def runs(self) -> list[Run]:
+        with self._store.database.lock(self.name):
+            return self._read()[2]
+
+    def result(self) -> TunedTiling | None:
+        """None while the study runs; raises TuningFailed if it has ended with no winner."""
+        with self._store.database.lock(self.name):
+            record, strategy, runs = self._read()
+            counted = _counted(runs)
+            if _next_step(strategy, counted, record.trials) != "finished":
+                return None
+            if (winner := self._crown(record, strategy, runs)) is None:
+                reasons = Counter(run.error for run in counted if run.error).most_common(3)
+                listed = "; ".join(f"{reason} ({count}x)" for reason, count in reasons)
+                raise TuningFailed(f"no tiling ran soundly in {len(counted)} runs: {listed}")
+            return winner
+
+    def _read(self) -> tuple[Record, Strategy, list[Run]]:
+        [record] = self._store.studies(name=self.name)
+        if (untuned := restored(self._request, record.untuned)) is None:
+            raise InvalidRequest("study", "the kernel's model has changed; create the study again")
+        runs = []
+        for entry in self._store.entries(self.name)[record.first_run :]:
+            if entry.state == "pending" and (reason := self._why_lost(entry)):
+                self._store.finish(entry, "lost", reason)
+                entry = entry._replace(state="lost", error=reason)
+            if tiling := restored(self._request, entry.tiling):
+                outcome = (entry.state, entry.time_us, entry.error)
+                runs.append(Run(entry.number, entry.kind, tiling, *outcome))
+        return record, strategy_for(untuned, self._level), runs
+
+    def _why_lost(self, entry: Entry) -> str | None:
+        if entry.worker and not self._store.database.is_locked(entry.worker):
+            return "its worker ended"
+        return "it expired unreported" if time.time() > (entry.expires or math.inf) else None
+
+    def _crown(self, record: Record, strategy: Strategy, runs: list[Run]) -> TunedTiling | None:
+        counted = _counted(runs)
+        decision = decide(strategy, counted) if times_by_launch(counted) else None
+        winner = decision and stored(decision.winner) | {"time_us": decision.time_us}
+        if winner != record.winner:
+            self._store.save(record._replace(winner=winner))
+        if decision is None or (tiling := strategy.checked(decision.winner)) is None:
+            return None
+        report = Report(
+            record.basis,
+            record.label,
+            str(self._store.database.location),
+            decision.time_us,
+            decision.untuned_us,
+            tiling.launch == strategy.untuned.launch,
+            decision.noise,
+            tuple(run for run in counted if run.kind == "trial"),
+            tuple(run for run in counted if run.kind == "repeat"),
+        )
+        return TunedTiling.of(tiling, report)
+
+
+def _next_step(
+    strategy: Strategy, runs: Sequence[Run], budget: int
+) -> tuple[Kind, Tiling] | Literal["wait", "finished"]:
+    trials = [run for run in runs if run.kind == "trial"]
+    untuned_tried = any(run.tiling.launch == strategy.untuned.launch for run in trials)
+    if (len(trials) < budget or not untuned_tried) and (tiling := strategy.next_trial(trials)):
+        return "trial", tiling
+    if any(run.state == "pending" for run in runs):
+        return "wait"
+    tiling = next_repeat(strategy, runs)
+    return "finished" if tiling is None else ("repeat", tiling)
+
+
+def _counted(runs: Sequence[Run]) -> list[Run]:
+    """A lost run does not count, so its tiling goes out again, until it is lost too often."""
+    losses: Counter[Launch] = Counter()
+    counted = []
+    for run in runs:
+        losses[run.tiling.launch] += run.state == "lost"
+        if run.state != "lost":
+            counted.append(run)
+        elif losses[run.tiling.launch] >= MAX_LOSSES:
+            counted.append(run._replace(state="failed", error=f"lost {MAX_LOSSES} times"))
+    return counted
+
+
+def _printable(reason: str) -> str:
+    """A runner's words end up on terminals."""
+    return "".join(c if c.isprintable() else " " for c in reason[:MAX_REASON]).strip() or "failed"
