@@ -1,0 +1,158 @@
+"""How long one cube core takes over its block of a product."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from cost_models import cube, rates
+from cost_models.ops import Bool, Int, ceil_div, maximum, minimum, where
+from cost_models.socs import BLOCK_BYTES, Soc
+from tiler.kernels.matmul.problem import FRACTAL, Blocking, Matmul
+
+ROW_ALIGNMENT = 128  # bytes; rows that start off it load into L1 at about half the speed
+
+
+def copy_cycles(soc: Soc, size: Int, rows: Int, aligned: Bool, copies: Int = 1) -> Int:
+    """MTE2's time for `copies` into L1, of `size` bytes and so many rows between them."""
+    burst = rates.either(aligned, rates.burst(soc), rates.burst(soc, False))
+    return cube.l1_load(soc)(size, copies) + burst(rows - copies)
+
+
+class Axis(NamedTuple):
+    """M or N of one core's block: `size` of `whole`, in `blocks`, which form `groups`."""
+
+    whole: Int
+    size: Int
+    base: Int
+    step: Int
+    blocks: Int
+    groups: Int
+
+    @classmethod
+    def of(cls, whole: Int, size: Int, base: Int, step: Int) -> "Axis":
+        blocks = ceil_div(size, base)
+        return cls(whole, size, base, step, blocks, ceil_div(blocks, step))
+
+
+class Loads(NamedTuple):
+    """What an operand takes of MTE2. It is gone through afresh in each of its `sweeps`."""
+
+    copies: Int
+    cycles: Int
+    bytes: Int
+    sweeps: Int
+    double: Bool
+
+
+class Timing(NamedTuple):
+    cycles: Int
+    a: Loads
+    b: Loads
+    pipes: Callable[[], dict[str, Int]]
+
+
+def product_time(soc: Soc, p: Matmul, m: Int, n: Int, t: Blocking) -> Timing:
+    """The time for an `m` by `n` block of `p`."""
+    rows, columns = Axis.of(p.m, m, t.base_m, t.step_m), Axis.of(p.n, n, t.base_n, t.step_n)
+    k_steps = ceil_div(p.k, t.base_k)
+    a = _Operand(rows, not p.transpose_a, p.pitch_a, t.step_ka, t.db_l1a, t.order == 1)
+    b = _Operand(columns, p.transpose_b, p.pitch_b, t.step_kb, t.db_l1b, t.order == 0)
+    loads_a = a.loads(soc, p, t.base_k, k_steps, columns)
+    loads_b = b.loads(soc, p, t.base_k, k_steps, rows)
+
+    blocks = rows.blocks * columns.blocks
+    steps = blocks * k_steps
+    high, wide = ceil_div(m, FRACTAL), ceil_div(n, FRACTAL)
+    deep = ceil_div(p.k * p.dtype.itemsize, BLOCK_BYTES)
+    strip = deep * FRACTAL * BLOCK_BYTES
+    mte1 = cube.l0a_load(soc)(high * strip, rows.blocks * k_steps) * columns.blocks
+    mte1 = mte1 + cube.l0b_load(soc)(wide * strip, columns.blocks * k_steps) * rows.blocks
+    if p.bias:
+        mte1 = mte1 + cube.l0b_load(soc)(4 * n, columns.blocks) * rows.blocks
+    mmad = cube.mmad(soc, p.dtype.itemsize)(high * wide * deep, steps)
+    fixpipe = cube.fixpipe(soc)(high * wide * FRACTAL**2, blocks)
+
+    # With two L0 buffers, the shorter of a step's load and its Mmad shows only once.
+    shorter = minimum(mte1, mmad)
+    on_chip = mte1 + mmad - (t.db_l0a + t.db_l0b == 4) * (shorter - shorter // steps)
+    # MDL refills L1 a tile at a time, and Norm at any step.
+    refills = maximum(loads_a.copies, loads_b.copies) if p.mdl else steps
+    use = on_chip // refills
+    # A tile's L1 buffer is free once its last block is in L0, up to two Mmads before its end.
+    held = maximum(mte1 // refills, use - 2 * (on_chip - mte1) // steps)
+    latency = rates.load_latency(soc)
+
+    def stall(copy: Int, double: Bool) -> Int:
+        round_trip = copy + (held + latency)
+        return maximum(where(double, maximum(copy, round_trip // 2), round_trip) - use, 0)
+
+    copy_a, copy_b = loads_a.cycles // loads_a.copies, loads_b.cycles // loads_b.copies
+    if p.mdl:
+        both = minimum(loads_a.copies, loads_b.copies)
+    else:
+        both = maximum(loads_a.copies // k_steps * loads_b.copies // blocks, 1)
+    first_tiles = copy_a + copy_b
+    stalls = (
+        (both - 1) * stall(first_tiles, loads_a.double & loads_b.double)
+        + (loads_a.copies - both) * stall(copy_a, loads_a.double)
+        + (loads_b.copies - both) * stall(copy_b, loads_b.double)
+    )
+    # Time that the cube spares while MTE2 is the slower goes to refilling, up to a tile ahead.
+    mte2 = loads_a.cycles + loads_b.cycles
+    multiplied = on_chip + stalls
+    last_write = fixpipe // blocks
+    earlier_writes = fixpipe - last_write
+    beside = maximum(multiplied, earlier_writes + multiplied // blocks)
+    if p.mdl:
+        spare = where(refills > blocks, maximum(stalls // refills - latency, 0) * blocks, stalls)
+        spare = spare * (loads_a.double | loads_b.double)
+        beside = where(t.db_l0c == 2, beside, multiplied + maximum(earlier_writes - spare, 0))
+    cycles = first_tiles + beside + last_write + (latency + rates.store_latency(soc))
+    return Timing(
+        cycles,
+        loads_a,
+        loads_b,
+        lambda: {"mte2": mte2, "mte1": mte1, "cube": mmad, "fixpipe": fixpipe},
+    )
+
+
+class _Operand(NamedTuple):
+    axis: Axis
+    along_k: bool  # whether its rows in global memory run along K
+    pitch: Int
+    step_k: Int
+    buffers: Int
+    outer: Bool  # whether the outermost loop runs over its groups
+
+    def loads(self, soc: Soc, p: Matmul, base_k: Int, k_steps: Int, other: Axis) -> Loads:
+        axis, itemsize = self.axis, p.dtype.itemsize
+        stays = self.outer | (axis.groups == 1)
+        sweeps = where(stays, 1, other.groups)
+        if p.mdl:
+            across, along = axis.groups, ceil_div(k_steps, self.step_k)
+            width = base_k * self.step_k if self.along_k else axis.base * axis.step
+        else:
+            across, along = axis.blocks, k_steps
+            width = base_k if self.along_k else axis.base
+        line = ROW_ALIGNMENT // itemsize
+        aligned = self.pitch % line == 0
+        if aligned:
+            aligned = (width % line == 0) | ((along if self.along_k else across) == 1)
+            if not self.along_k:
+                aligned = aligned & ((axis.size % line == 0) | (axis.size == axis.whole))
+        size, copies = axis.size * (p.k * itemsize), across * along
+        rows = axis.size * along if self.along_k else p.k * across
+        cycles = copy_cycles(soc, size, rows, aligned, copies)
+        if p.mdl:
+            passes = where(along == 1, sweeps, other.blocks)
+            return Loads(copies * passes, cycles * passes, size * passes, sweeps, self.buffers == 2)
+        depth = self.buffers * axis.step * self.step_k
+        lines = where(stays, minimum(axis.step, axis.blocks), 1)
+        kept = where(depth >= lines * k_steps, k_steps, maximum(depth - 2, 0) // lines)
+        strips = k_steps * other.blocks - kept * (other.blocks - sweeps)
+        return Loads(
+            across * strips,
+            cycles * strips // k_steps,
+            size * strips // k_steps,
+            sweeps,
+            depth >= 2,
+        )
