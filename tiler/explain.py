@@ -1,0 +1,195 @@
+"""The data behind the pictures of a tiling. Its size does not grow with the tensor."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from itertools import groupby
+
+from cost_models.simulator import simulate, timeline
+from cost_models.trace import CoreTrace, Instruction, Loop, Pipe, Step, Trace
+from tiler.answer import Tiling
+from tiler.checking import trace_of
+from tiler.errors import unknown
+from tiler.header import c_header
+from tiler.landscape import Curve, choice_curve, cores_curve, tile_choice
+from tiler.replay import Machine
+
+MAX_SPANS = 3000
+_FOLDED = re.compile(r"\d+ more ")
+
+
+@dataclass(frozen=True)
+class Member:
+    """A number or a row of numbers. Values are text: JSON readers round 64-bit integers."""
+
+    path: str
+    offset: int
+    type: str
+    values: list[str]
+
+
+@dataclass(frozen=True)
+class Layout:
+    name: str
+    size: int
+    members: list[Member]
+
+
+@dataclass(frozen=True)
+class Stores:
+    """`count` stores to global memory of `size` bytes each."""
+
+    size: int
+    count: int
+
+
+@dataclass(frozen=True)
+class Span:
+    """A pipe's simulated work. A `folded` span stands for many passes of a loop."""
+
+    pipe: Pipe
+    op: str
+    start_us: float
+    duration_us: float
+    folded: bool
+
+
+@dataclass(frozen=True)
+class CoreGroup:
+    """What each of `count` cores does, numbered from `first`. `stores` has the largest first."""
+
+    first: int
+    count: int
+    read_bytes: int
+    stores: list[Stores]
+    spans: list[Span]
+
+
+@dataclass(frozen=True)
+class Buffer:
+    """`depth` slots of `size` bytes each."""
+
+    name: str
+    offset: int
+    size: int
+    depth: int
+
+
+@dataclass(frozen=True)
+class Memory:
+    """An on-chip memory on the core that fills it most. `capacity` is what a tiling may use."""
+
+    name: str
+    capacity: int
+    used: int
+    buffers: list[Buffer]
+
+
+@dataclass(frozen=True)
+class Run:
+    """The replay of a launch. It is not `complete` if its last spans were left out."""
+
+    simulated_us: float
+    launch_us: float
+    cores: list[CoreGroup]
+    memories: list[Memory]
+    complete: bool
+
+
+@dataclass(frozen=True)
+class Pictures:
+    """`run` is null for a kernel with no replay; `by_choice`, if it chooses nothing but cores."""
+
+    struct: Layout
+    header: str
+    usable_cores: int
+    run: Run | None
+    by_cores: Curve
+    by_choice: Curve | None
+
+
+def explain(tiling: Tiling, against: str | None = None) -> Pictures:
+    """`against` names the choice of the second curve. By default it is the tile's size.
+
+    So it is too if this tiling, unlike others of its kernel, does not make that choice.
+    """
+    kernel, soc = tiling.parsed.kernel, tiling.parsed.usable_soc()
+    if against is not None and against not in list(kernel.choices):
+        raise unknown("against", against, kernel.choices)
+    name = against if against in tiling.choices else tile_choice(tiling)
+    return Pictures(
+        _layout(tiling),
+        c_header(tiling),
+        soc.cube_cores if kernel.on_cube_cores else soc.vector_cores,
+        None if kernel.replay is None else _run(tiling),
+        cores_curve(tiling),
+        None if name is None else choice_curve(tiling, name),
+    )
+
+
+def _layout(tiling: Tiling) -> Layout:
+    struct, members = tiling.struct, []
+    pairs = zip(struct.leaves, struct.flatten(tiling.fields), strict=True)
+    for path, row in groupby(pairs, lambda pair: re.sub(r"\[\d+\]$", "", pair[0].path)):
+        leaves, values = zip(*row, strict=True)
+        length = "" if path == leaves[0].path else f"[{len(leaves)}]"
+        ctype = leaves[0].type.c_name + length
+        members.append(Member(path, leaves[0].offset, ctype, list(map(str, values))))
+    return Layout(struct.name, struct.size, members)
+
+
+def _run(tiling: Tiling) -> Run:
+    trace, soc = _merged(trace_of(tiling)), tiling.parsed.soc
+    events, simulation = timeline(trace, soc, MAX_SPANS), simulate(trace, soc)
+    spans: dict[int, list[Span]] = {core.first: [] for core in trace.cores}
+    for core, _, pipe, op, start_us, duration_us in events:
+        spans[core].append(Span(pipe, op, start_us, duration_us, bool(_FOLDED.match(op))))
+    return Run(
+        simulation.time_us,
+        simulation.launch_us,
+        [_core_group(core, spans[core.first]) for core in trace.cores],
+        list(_memories(tiling, trace)),
+        complete=len(events) < MAX_SPANS,
+    )
+
+
+def _merged(trace: Trace) -> Trace:
+    """A replay runs the first and last of like cores apart; a picture shows them as one."""
+    cores = []
+    for _, group in groupby(trace.cores, lambda core: (core.buffers, core.steps)):
+        alike = list(group)
+        cores.append(replace(alike[0], count=sum(core.count for core in alike)))
+    return replace(trace, cores=cores)
+
+
+def _instructions(steps: list[Step], times: int = 1) -> Iterator[tuple[Instruction, int]]:
+    for step in steps:
+        if isinstance(step, Instruction):
+            yield step, times
+        elif isinstance(step, Loop) and step.times:
+            yield from _instructions(step.body, times * step.times)
+
+
+def _core_group(core: CoreTrace, spans: list[Span]) -> CoreGroup:
+    read, sizes = 0, Counter[int]()
+    for instruction, times in _instructions(core.steps):
+        read += times * (instruction.read_bytes + instruction.cached_bytes)
+        sizes[instruction.written_bytes] += times
+    stores = [Stores(size, sizes[size]) for size in sorted(sizes, reverse=True) if size]
+    return CoreGroup(core.first, core.count, read, stores, spans)
+
+
+def _memories(tiling: Tiling, trace: Trace) -> Iterator[Memory]:
+    usable = tiling.parsed._replace(soc=tiling.parsed.usable_soc())
+    for name, capacity in Machine(usable, tiling.launch).capacity.items():
+        maps = (
+            [Buffer(b.name, b.offset, b.size, b.depth) for b in core.buffers if b.memory == name]
+            for core in trace.cores
+        )
+        if fullest := max(maps, key=_end, default=[]):
+            yield Memory(name, capacity, _end(fullest), fullest)
+
+
+def _end(buffers: list[Buffer]) -> int:
+    return max((buffer.offset + buffer.depth * buffer.size for buffer in buffers), default=0)
