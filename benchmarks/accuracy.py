@@ -17,6 +17,7 @@ from benchmarks.devices import refit
 from benchmarks.devices.prediction import predicted_us
 from benchmarks.devices.runs import Run, read_runs
 from tiler.errors import InvalidRequest, TilerError
+from tiler.tables import as_text
 
 MAX_MEDIAN_ERROR = 0.15
 MIN_ORDERED = 0.9
@@ -91,7 +92,10 @@ def _run(options: argparse.Namespace) -> int:
         refit.write(values)
     if options.predictions:
         with options.predictions.open("w", encoding="utf-8", newline="") as file:
-            rows = [(run.series, run.case, f"{us:.4f}") for run, us in _predicted(runs, values)]
+            rows = [
+                (as_text(run.series), as_text(run.case), f"{us:.4f}")
+                for run, us in _predicted(runs, values)
+            ]
             csv.writer(file).writerows([("series", "case", "predicted_us"), *rows])
     if measured:
         _report("With the shipped constants:", _predicted(measured, values))

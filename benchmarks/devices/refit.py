@@ -105,7 +105,7 @@ def _launches(folder: Path) -> Iterator[Timing]:
     def timing(soc: Soc, blocks: int, measured_us: float) -> Timing:
         return Timing(soc, measured_us, lambda soc: start_up(soc, blocks) / soc.mhz)
 
-    for row in read_rows(folder / "launch.csv"):
+    for row in read_rows(folder / "launch.csv", ("soc", "kernel", "block_dim", "task_us"), dict):
         if "two VF calls" not in row["kernel"]:
             yield timing(SOCS[_CHIPS[row["soc"]]], int(row["block_dim"]), float(row["task_us"]))
 
@@ -116,7 +116,7 @@ def _copies(folder: Path) -> Iterator[Timing]:
         return Timing(soc, measured_us, lambda soc: _PATHS[path](soc, size) / soc.mhz)
 
     curves: dict[tuple[str, str], list[tuple[int, float]]] = {}
-    for row in read_rows(folder / "copy_bandwidth.csv"):
+    for row in read_rows(folder / "copy_bandwidth.csv", ("path", "bytes_per_copy"), dict):
         if row["soc"] in _CHIPS and row["path"] in _PATHS:
             point = int(row["bytes_per_copy"]), float(row["gib_per_s"])
             curves.setdefault((row["soc"], row["path"]), []).append(point)

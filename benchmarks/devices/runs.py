@@ -1,17 +1,25 @@
 """Timed launches with a known tiling, one to a row of a CSV file."""
 
-import csv
-import math
-from collections.abc import Mapping
+from collections.abc import Callable, Collection
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from cost_models.socs import Soc
 from tiler.dtypes import parse_dtype
 from tiler.errors import InvalidRequest, TilerError
 from tiler.registry import find_soc
+from tiler.tables import Row, read_table
+
+T = TypeVar("T")
+
+_COLUMNS = (
+    *("series", "case", "kernel", "language", "soc_assumed", "unit", "dtype", "rows", "cols"),
+    *("inputs", "outputs", "vector_calls", "block_dim", "block_rows", "block_cols", "tile_rows"),
+    *("tile_cols", "buffers", "cache_mode", "l2_state"),
+)
+_LARGEST = 1 << 53
 
 
 class Run(NamedTuple):
@@ -41,19 +49,23 @@ class Run(NamedTuple):
     task_us: float  # 0 where it was not measured
 
 
-def read_rows(path: Path) -> list[dict[str, str]]:
-    with path.open(encoding="utf-8-sig", newline="") as file:
-        return list(csv.DictReader(file, restval=""))
+def read_rows(path: Path, columns: Collection[str], parse: Callable[[Row], T]) -> list[T]:
+    """Every row, parsed. An error names its file and line."""
+    parsed, place = [], str(path)
+    try:
+        with path.open("rb") as file:
+            for line, row in read_table(file, columns):
+                place = f"{path}, line {line}"
+                if isinstance(row, InvalidRequest):
+                    raise row
+                parsed.append(parse(row))
+    except TilerError as error:
+        raise InvalidRequest(place, str(error)) from None
+    return parsed
 
 
 def read_runs(path: Path) -> list[Run]:
-    runs = []
-    for number, row in enumerate(read_rows(path), 1):
-        try:
-            runs.append(_run(row))
-        except TilerError as error:
-            raise InvalidRequest(f"{path}, row {number}", str(error)) from None
-    return runs
+    return read_rows(path, _COLUMNS, _run)
 
 
 @cache
@@ -62,23 +74,15 @@ def _chip(name: str, mhz: int) -> Soc:
     return replace(soc, mhz=mhz or soc.mhz)
 
 
-def _run(row: Mapping[str, str]) -> Run:
+def _run(row: Row) -> Run:
     def text(column: str) -> str:
-        if column not in row:
-            raise InvalidRequest(column, "there is no such column")
-        return row[column].strip()
+        return row.get(column, "")
 
-    def number(column: str, empty: float | None = None) -> float:
-        cell = row.get(column, "").strip()
-        if empty is not None and not cell:
-            return empty
-        try:
-            value = float(text(column))
-        except ValueError:
-            value = math.nan
-        least = 0 if empty == 0 else 1
-        if not least <= value < math.inf:
-            raise InvalidRequest(column, f"must be a number of at least {least}, not {cell!r}")
+    def number(column: str, least: int = 1) -> float:
+        """An empty cell is 0, where that is allowed."""
+        value = row.number(column) if least or column in row else 0
+        if not least <= value <= _LARGEST:
+            raise InvalidRequest(column, f"must be from {least} to 2^53, not {row[column]}")
         return value
 
     def pair(prefix: str) -> tuple[int, int]:
@@ -105,7 +109,7 @@ def _run(row: Mapping[str, str]) -> Run:
         buffers=int(number("buffers", 0)),
         bypass=text("cache_mode").lower() == "bypass",
         warm=text("l2_state").lower() == "warm",
-        passes=int(number("passes", 1)),
+        passes=int(number("passes", 0)) or 1,
         settings=text("settings").lower(),
         task_us=number("task_us", 0),
     )

@@ -1,0 +1,51 @@
+"""The cost model against real devices' timings, and against the simulator."""
+
+import csv
+
+import pytest
+
+from benchmarks import accuracy, agreement
+from benchmarks.devices import refit
+from benchmarks.devices.runs import read_runs
+from cost_models.constants import shipped_constants
+from tiler.registry import kernel_names
+
+
+@pytest.fixture(scope="module")
+def runs(reference):
+    return read_runs(reference / "hardware/runs.csv")
+
+
+@pytest.fixture(scope="module")
+def from_curves(reference):
+    return refit.fit_to_curves(reference / "hardware/curves")
+
+
+def test_a_fit_gives_the_shipped_constants(runs, from_curves):
+    fitted = refit.fit_to_runs(runs, from_curves)
+    shipped = {key: getattr(shipped_constants(int(key[:4])), key[5:]) for key in fitted}
+    assert shipped == pytest.approx(fitted, rel=0.02)
+
+
+def test_series_left_out_of_the_fit_meet_the_targets(runs, from_curves):
+    score = accuracy.score(accuracy.left_out(runs, from_curves))
+    assert score.meets_targets, str(score)
+
+
+def test_every_row_is_predicted_without_its_measured_columns(reference, runs, tmp_path):
+    rows = list(csv.DictReader((reference / "hardware/runs.csv").read_text().splitlines()))
+    blind, out = tmp_path / "blind.csv", tmp_path / "out.csv"
+    with blind.open("w", newline="") as file:
+        writer = csv.DictWriter(file, rows[0])
+        writer.writeheader()
+        writer.writerows({k: v for k, v in row.items() if not k.endswith("_us")} for row in rows)
+    assert accuracy.main([str(blind), "--predictions", str(out)]) == 0
+    predicted = [float(row["predicted_us"]) for row in csv.DictReader(out.read_text().splitlines())]
+    score = accuracy.score(list(zip(runs, predicted, strict=True)))
+    assert score.meets_targets, str(score)
+
+
+@pytest.mark.parametrize("kernel", kernel_names())
+def test_the_model_agrees_with_the_simulator(reference, kernel):
+    arguments = ["--recorded", str(reference / "vendor"), "--kernel", kernel, "--requests", "20"]
+    assert agreement.main(arguments) == 0

@@ -1,0 +1,124 @@
+"""Compares the analytical model with the simulator, for every kernel that has a replay.
+
+python -m benchmarks.agreement [--recorded FOLDER] [--kernel NAME]... [--requests N] [--seed N]
+
+It exits 1 where the two differ by over 15%, or the model's winner is over 5% behind the best
+candidate in the simulator.
+"""
+
+import argparse
+import json
+import random
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import islice
+from pathlib import Path
+from statistics import mean, median
+from typing import Any, NamedTuple
+
+import tiler
+from cost_models.simulator import simulate
+from cost_models.socs import SOCS
+from tiler.checking import Answer, trace_of
+from tiler.kernel import Kernel
+from tiler.registry import find_kernel, kernel_names
+from tiler.request import Request, parse_request
+from tiler.solver import candidates, solve_request
+
+MAX_GAP = 0.15
+MAX_REGRET = 0.05
+# Places in the model's ranking that are simulated: its best, and ever fewer of the rest.
+_RANKS = (*range(6), *(round(6 * 1.35**step) for step in range(14)))
+
+
+class Comparison(NamedTuple):
+    request: Request
+    gap: float  # of the winner: the model's time over the simulator's, less 1
+    regret: float  # in the simulator: the winner's time over the best candidate's, less 1
+    winner: Mapping[str, int]
+    best: Mapping[str, int]
+
+    @property
+    def agrees(self) -> bool:
+        return abs(self.gap) <= MAX_GAP and self.regret <= MAX_REGRET
+
+
+def _simulated_us(answer: Answer, request: Request) -> float:
+    return simulate(trace_of(answer), request.soc).time_us
+
+
+def compare(request: Request) -> Comparison:
+    winner, ranked = solve_request(request), candidates(request, _RANKS[-1] + 1)
+    tilings = [winner, *(ranked[rank] for rank in _RANKS if rank < len(ranked))]
+    times = [_simulated_us(tiling, request) for tiling in tilings]
+    best = tilings[times.index(min(times))]
+    gap, regret = winner.cost.time_us / times[0] - 1, times[0] / min(times) - 1
+    return Comparison(request, gap, regret, winner.choices, best.choices)
+
+
+def resized(
+    kernel: Kernel[Any], models: Sequence[Mapping[str, Any]], rng: random.Random
+) -> Iterator[dict[str, Any]]:
+    """Random requests after `models`. Sizes that were equal stay so, to keep shapes compatible."""
+    chips = [soc.name for soc in SOCS.values() if soc.family in kernel.families]
+    sizes: dict[int, int] = {}
+
+    def resize(value: Any, in_shape: bool = False) -> Any:
+        if isinstance(value, Mapping):
+            return {key: resize(item) for key, item in value.items()}
+        if isinstance(value, list | tuple):
+            return [resize(item, True) for item in value]
+        if not in_shape or type(value) is not int or value <= 1:
+            return value
+        size = max(round(value * 2 ** rng.uniform(-4, 3)), 2)
+        return sizes.setdefault(value, size if rng.random() < 0.5 else -(-size // 16) * 16)
+
+    while True:
+        sizes.clear()
+        yield resize(rng.choice(models)) | {"kernel": kernel.name, "soc": rng.choice(chips)}
+
+
+def solvable(requests: Iterator[Mapping[str, Any]]) -> Iterator[Request]:
+    for request in requests:
+        try:
+            yield solve_request(parse_request(request)).parsed
+        except (tiler.InvalidRequest, tiler.Infeasible):
+            continue
+
+
+def _report(title: str, comparisons: Sequence[Comparison]) -> bool:
+    gaps, regrets = [abs(c.gap) for c in comparisons], [c.regret for c in comparisons]
+    apart = sorted((c for c in comparisons if not c.agrees), key=lambda c: -abs(c.gap) - c.regret)
+    print(
+        f"{title:26}{len(comparisons):4} requests; gap: median {median(gaps):.1%}, worst "
+        f"{max(gaps):.1%}; winner behind: mean {mean(regrets):.2%}, worst {max(regrets):.1%}; "
+        f"{len(apart)} past the limits"
+    )
+    for request, gap, regret, winner, best in apart[:3]:
+        print(f"  {json.dumps(request.to_dict())}\n    gap {gap:+.1%} for {winner}")
+        print(f"    {regret:.1%} behind {best}")
+    return not apart
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    parser = argparse.ArgumentParser(description="Compares the cost model with the simulator.")
+    parser.add_argument("--recorded", type=Path, help="folder of answers, as KERNEL.jsonl")
+    parser.add_argument("--kernel", action="append", help="only this one; may be repeated")
+    parser.add_argument("--requests", type=int, default=40, help="of each kind, for each kernel")
+    parser.add_argument("--seed", type=int, default=0)
+    options = parser.parse_args(arguments)
+    agreed = True
+    for kernel in map(find_kernel, options.kernel or kernel_names()):
+        rng, recorded = random.Random(options.seed), []
+        if options.recorded and (path := options.recorded / f"{kernel.name}.jsonl").exists():
+            recorded = [json.loads(line)["request"] for line in path.read_text().splitlines()]
+            rng.shuffle(recorded)
+        made_up = islice(resized(kernel, [*kernel.examples, *recorded], rng), 50 * options.requests)
+        for kind, requests in (("recorded", iter(recorded)), ("random", made_up)):
+            if found := [compare(r) for r in islice(solvable(requests), options.requests)]:
+                agreed &= _report(f"{kernel.name}, {kind}", found)
+    return 0 if agreed else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
