@@ -1,0 +1,259 @@
+"""cumsum's rules. The ids in the comments are those of the table in docs/kernels/cumsum.md."""
+
+from functools import reduce
+
+from cost_models.socs import BLOCK_BYTES, SYSTEM_WORKSPACE_BYTES, Soc
+from tiler.kernels.cumsum import cost, tries
+from tiler.kernels.cumsum.fields import fields_of
+from tiler.kernels.cumsum.layout import (
+    MAX_COPY_ROWS,
+    MAX_EXTENT,
+    MAX_LOG2_FOLD_LEN,
+    MAX_LOG2_FOLDS,
+    MAX_R_CORES,
+    MAX_SIDE_BY_SIDE,
+    Fold,
+    Join,
+    Layout,
+    Run,
+    Shares,
+    Tiles,
+    scan_buffers,
+    unfolded_bytes,
+)
+from tiler.kernels.cumsum.problem import KEYS, LANES, Key, Scan
+from tiler.modelling import (
+    MAX_TILE,
+    Bool,
+    Int,
+    Plan,
+    Space,
+    Split,
+    ceil_div,
+    ceil_log2,
+    gcd,
+    implies,
+    maximum,
+    minimum,
+    round_up,
+    where,
+)
+from tiler.modelling.derived import buffer_bytes, fixed
+
+
+def model(s: Space, problem: Scan, soc: Soc) -> Plan:
+    layout = lay_out(s, problem, soc)
+    return Plan(
+        layout.shares.cores,
+        cost.of(layout, soc),
+        lambda: fields_of(layout),
+        layout.key.number,
+        SYSTEM_WORKSPACE_BYTES,
+        schedule_mode=int(layout.key.splits_r),
+        notes=lambda: _notes(layout),
+    )
+
+
+def lay_out(s: Space, problem: Scan, soc: Soc) -> Layout:
+    key = KEYS[s.branch("tiling_key", list(KEYS))]
+    if key.two_way:
+        s.fits("narrow_rows", problem.n, 32, "values in a row", "take a one-way key")  # T1
+    s.at_least(lambda: cost.lower_bound(problem, key, soc))
+    shares = (_share_r if key.splits_r else _share_m_and_n)(s, problem, key, soc)
+    tiles = (_two_way if key.two_way else _one_way)(s, problem, key, soc, shares)
+    s.fits_ub(sum(scan_buffers(problem, key, tiles, tiles.first).values()), soc)  # G6
+    if key.carries:
+        advice = "a core with one tile allocates 0 B for carries, which a debug build rejects"
+        s.require("api_empty_buffer", tiles.last.tiles.pieces > 1, advice)  # A2
+    join = _join(s, problem, soc, shares) if key.splits_r else None
+    return Layout(problem, key, shares, tiles, join)
+
+
+def _share(s: Space, name: str, total: int, most: int, worth_trying: tries.Tries) -> Split:
+    """An axis over at most `most` cores."""
+    least, largest = ceil_div(total, most), min(total, MAX_EXTENT)
+    s.fits("extent_32_bits", least, MAX_EXTENT, "along one axis of a core", "split the tensor")
+    return Split.of(total, s.choose(name, least, largest, **worth_trying))
+
+
+def _slice_rows(s: Space, problem: Scan, key: Key, most: int, worth_trying: tries.Tries) -> Split:
+    return _share(s, "n_per_core", problem.n, 1 if key.two_way else most, worth_trying)  # T1
+
+
+def _share_m_and_n(s: Space, problem: Scan, key: Key, soc: Soc) -> Shares:
+    most = soc.vector_cores
+    cores = s.choose("cores", 1, most, rule="core_count", **tries.cores(problem, key, soc))  # G1
+    m = _share(s, "m_per_core", problem.m, most, tries.even(problem.m, cores))
+    r = _share(s, "r_per_core", problem.r, 1, tries.only(problem.r))  # G2
+    slices = max(most // problem.m, 1)
+    n = _slice_rows(s, problem, key, slices, tries.slices(problem, key, soc, cores))
+    s.require("one_m_a_slice", implies(n.pieces > 1, m.size == 1), "slices need m_per_core 1")  # G4
+    working, advice = m.pieces * n.pieces, "block_dim must be the number of shares"
+    if key.number != 1001:  # which alone has no guard on the block index
+        s.require("block_dim", cores >= working, advice)
+    s.require("block_dim" if key.number == 1001 else "no_idle_core", cores == working, advice)
+    return Shares(cores, m, r, n)
+
+
+def _share_r(s: Space, problem: Scan, key: Key, soc: Soc) -> Shares:
+    most, advice = soc.vector_cores, "each m needs two cores or more; take a key 10xx"
+    s.fits("core_count", 2 * problem.m, most, "cores", advice)  # G1, G2
+    m = Split(problem.m, fixed(s, "m_per_core", 1, "one_m_a_core"), problem.m)  # G2
+    n = _slice_rows(s, problem, key, most // (2 * problem.m), tries.join_slices(problem, key, soc))
+    groups = problem.m * n.pieces
+    worth_trying = tries.join_cores(problem, soc, groups)
+    cores = s.choose("cores", 1, most, rule="core_count", **worth_trying)  # G1
+    each, r_cores = maximum(cores // groups, 1), min(most // problem.m, MAX_R_CORES)
+    r = _share(s, "r_per_core", problem.r, r_cores, tries.r_shares(problem, key, each))  # G2
+    s.require("two_r_shares", r.pieces >= 2, "R must be split; take a key 10xx")  # G2
+    group = s.choose("group_cores", 1, most, **tries.only(each))
+    s.require("core_a_group", group >= r.pieces // 2, "each group of phase 2 needs a core")  # C1
+    if key.number == 1111:
+        s.require("all_at_barrier", group <= r.pieces, "spare blocks would miss the barriers")  # C2
+    advice = "block_dim must be the larger of the two phases' core counts"
+    s.require("block_dim", cores == groups * maximum(r.pieces, group), advice)
+    return Shares(cores, m, r, n, group)
+
+
+def _r_tile(s: Space, key: Key, r: Split, worth_trying: tries.Lazy) -> tuple[Run, Run]:
+    """The runs of the main core and the tail core."""
+    if key.carries:
+        rows = s.choose("r_tile", 1, min(r.total, MAX_TILE), **worth_trying())
+        s.require("tile_in_share", rows <= r.size, "a tile cannot exceed the core's share")
+    else:
+        rows = fixed(s, "r_tile", r.size, "one_r_tile")  # G3
+    first = Run.of(key, r.size, rows)
+    return first, Run.of(key, r.tail, rows) if key.splits_r else first
+
+
+def _one_way(s: Space, problem: Scan, key: Key, soc: Soc, shares: Shares) -> Tiles:
+    advisor = tries.OneWay(problem, key, soc, shares)
+    if key.number == 1101:
+        n = fixed(s, "n_tile", shares.n.size, "one_n_tile")  # O4
+    else:
+        n = s.choose("n_tile", 1, min(problem.n, MAX_TILE), **advisor.n_tile())
+        s.require("tile_in_share", n <= shares.n.size, "a tile cannot exceed the core's share")
+    lanes = problem.padded(n)
+    if key.splits_r:
+        side = fixed(s, "side_by_side", 1, "one_m_a_row")  # G5
+        m = rows_of_m = fixed(s, "m_tile", 1, "one_m_a_core")  # G2
+    else:
+        side = s.choose("side_by_side", 1, LANES, **advisor.side_by_side())
+        s.fits("tested_range", side, MAX_SIDE_BY_SIDE, "values of m side by side")
+        alone = implies(shares.n.pieces > 1, side == 1)
+        s.require("one_m_a_slice", alone, "slices need side_by_side 1")  # G4
+        m = s.choose("m_tile", 1, min(problem.m, MAX_TILE), **advisor.m_tile(lanes, side))
+        s.require("tile_in_share", m <= shares.m.size, "a tile cannot exceed the core's share")
+        rows_of_m = round_up(m, side)
+    if key.carries:
+        s.fits("carry_in_register", side * lanes, LANES, "lanes")  # O2
+        s.require("one_carry", m <= side, "m_tile cannot exceed side_by_side")  # O3
+    row_bytes = rows_of_m * lanes * problem.dtype.itemsize
+    first, last = _r_tile(s, key, shares.r, lambda: advisor.r_tile(row_bytes))
+    s.fits("api_copy_rows", first.tiles.size, MAX_COPY_ROWS, "rows in a copy", _COPY_ROWS)  # A1
+    x_bytes = buffer_bytes(s, "x_bytes", row_bytes * first.tiles.size, "tile_fits")  # O1
+    return Tiles(m, n, side, first, last, x_bytes)
+
+
+def _two_way(s: Space, problem: Scan, key: Key, soc: Soc, shares: Shares) -> Tiles:
+    n = fixed(s, "n_tile", problem.n, "whole_rows")  # T1
+    m = fixed(s, "m_tile", 1, "one_m_a_tile")  # T1
+    side = fixed(s, "side_by_side", 1, "one_m_a_row")  # G5
+    first, last = _r_tile(s, key, shares.r, lambda: tries.folded_rows(problem, key, soc, shares))
+    if key.splits_r:
+        first = _fold_run(s, problem, key, "main_core", first, opens_scan=True)
+        last = _fold_run(s, problem, key, "tail_core", last, opens_scan=False)
+    else:
+        first = last = _fold_run(s, problem, key, "tail_core", last, opens_scan=True)
+    runs = (first, last) if key.splits_r else (last,)
+    length, rows = [], []
+    for run in runs:
+        for fold, used in ((run.main, run.tiles.pieces > 1), (run.tail, 1)):
+            if fold:
+                length.append(fold.length * used)
+                rows.append(fold.pieces * length[-1])
+    need = LANES * problem.dtype.itemsize * reduce(maximum, length)
+    x_bytes = buffer_bytes(s, "x_bytes", need, "tile_fits")  # T5
+    need = unfolded_bytes(problem, reduce(maximum, rows))
+    return Tiles(
+        m, n, side, first, last, x_bytes, buffer_bytes(s, "unfold_bytes", need, "tile_fits")
+    )
+
+
+def _fold_run(s: Space, problem: Scan, key: Key, core: str, run: Run, *, opens_scan: bool) -> Run:
+    several = run.tiles.pieces > 1
+    main = _fold(s, problem, f"{core}_main", run.tiles.size, several) if key.carries else None
+    tail = _fold(s, problem, f"{core}_tail", run.tail_rows, True)
+    if problem.reverse and main:
+        for fold in (main, tail):  # T7
+            reached = fold.pieces * fold.length <= run.tiles.size
+            s.require("carry_reach", implies(several, reached), "a fold must not exceed r_tile")
+    if problem.exclusive and opens_scan:  # T8
+        advice = "the first copy moves a whole fold, so the first tile must be as long"
+        s.require("first_copy", several | (run.tail_rows >= tail.length), advice)
+        if main:
+            s.require("first_copy", implies(several, run.tiles.size >= main.length), advice)
+    return run._replace(main=main, tail=tail)
+
+
+def _fold(s: Space, problem: Scan, tile: str, rows: Int, used: Bool) -> Fold:
+    def require(rule: str, holds: Bool, advice: str) -> None:
+        s.require(rule, holds if used is True else implies(used, holds), advice)
+
+    pieces, length = tries.fold(problem, rows)
+    fold = Fold.of(
+        s.choose(f"{tile}_log2_folds", 0, MAX_LOG2_FOLDS, rule="fold_shape", **pieces),  # T2
+        s.choose(f"{tile}_log2_fold_len", 0, MAX_LOG2_FOLD_LEN, rule="fold_shape", **length),  # T2
+    )
+    require("fold_covers", fold.pieces * fold.length >= rows, "the folds must hold the tile")  # T2
+    in_register = fold.pieces <= LANES // problem.padded(problem.n)
+    require("fold_in_register", in_register, "a folded row must fit 64 lanes")  # T3
+    aligned = (fold.pieces == 1) | (fold.length >= 8 // gcd(problem.n, 8))
+    require("fold_aligned", aligned, "each fold must start on 32 B once unfolded")  # T4
+    if problem.reverse:
+        advice = "in reverse, a single fold must be full: its padding would be stored"
+        require("reverse_padding", (fold.pieces > 1) | (fold.length == rows), advice)  # T6
+    return fold
+
+
+def _join(s: Space, problem: Scan, soc: Soc, shares: Shares) -> Join:
+    itemsize, main, last = problem.dtype.itemsize, shares.n.size, shares.n.tail
+    sliced = shares.n.pieces > 1
+    s.require("slice_width", implies(sliced, LANES % main == 0), "slices must divide 64")  # C7
+    common = gcd(last, LANES)
+    repeated = maximum(round_up(last + LANES - common, last), LANES * sliced)
+    source = buffer_bytes(
+        s, "source_bytes", round_up(4 * repeated, BLOCK_BYTES), "source_covers"
+    )  # C4
+    indices = 4 * LANES * maximum(last // common, main // gcd(main, LANES))
+    index = buffer_bytes(s, "index_bytes", indices, "index_table")  # C5
+    taken = source * (4 // itemsize) + index
+    data = s.choose("data_bytes", 1, MAX_TILE, **tries.rest_of_ub(problem, soc, taken))
+    s.block_aligned(data, 1)
+    s.fits_ub(taken + problem.with_twin * data, soc)  # C3
+
+    room = (data - BLOCK_BYTES) // itemsize
+    chunk = _chunk(s, "chunk", room // last)  # C6
+    in_registers = minimum(room // main, data // (LANES * itemsize))  # C6, C7
+    main_chunk = _chunk(s, "main_chunk", where(sliced, in_registers, 1))
+    return Join(source, index, data, chunk, main_chunk)
+
+
+def _chunk(s: Space, name: str, most: Int) -> Int:
+    rows = s.choose(name, 1, MAX_TILE, **tries.only(minimum(most, MAX_COPY_ROWS)))
+    s.fits("chunk_fits", rows, most, "rows in the data buffer")
+    s.fits("api_copy_rows", rows, MAX_COPY_ROWS, "rows in a copy", _COPY_ROWS)  # A1
+    return rows
+
+
+_COPY_ROWS = "a strided copy is documented for no more"
+
+
+def _notes(layout: Layout) -> list[str]:
+    if not (layout.key.splits_r and layout.problem.widens):
+        return []
+    return [
+        f"key {layout.key.number} splits the scanned axis over cores and rounds to "
+        f"{layout.problem.dtype.name} up to {ceil_log2(layout.shares.r.pieces) + 1} times, not "
+        "once; to avoid that, pin tiling_key to 1001, 1002, 1011 and 1012"
+    ]

@@ -1,0 +1,77 @@
+"""What cumsum is asked to do, and its eight tiling keys."""
+
+from math import prod
+from typing import NamedTuple
+
+from cost_models.ops import Int, round_up
+from cost_models.socs import BLOCK_BYTES
+from tiler.dtypes import DType
+from tiler.errors import InvalidRequest
+from tiler.values import Shape, count_elements
+
+LANES = 64  # float32 values in a vector register
+
+
+class Scan(NamedTuple):
+    """The tensor as `[m, r, n]`, scanned along `r`. A row is the `n` values at one `(m, r)`."""
+
+    m: int
+    r: int
+    n: int
+    dtype: DType
+    exclusive: bool
+    reverse: bool
+
+    @classmethod
+    def of(cls, shape: Shape, dtype: DType, axis: int, exclusive: bool, reverse: bool) -> "Scan":
+        rank = len(shape)
+        if not -rank <= axis < rank:
+            raise InvalidRequest(
+                "attrs.axis", f"{axis} is out of range; {list(shape)} has {-rank} to {rank - 1}"
+            )
+        count_elements(shape)
+        axis %= rank
+        m, n = prod(shape[:axis]), prod(shape[axis + 1 :])
+        return cls(m, shape[axis], n, dtype, exclusive, reverse)
+
+    @property
+    def elements(self) -> int:
+        return self.m * self.r * self.n
+
+    @property
+    def footprint_bytes(self) -> int:
+        return 2 * self.elements * self.dtype.itemsize
+
+    @property
+    def widens(self) -> bool:
+        """16-bit values are added in float32."""
+        return self.dtype.itemsize == 2
+
+    @property
+    def with_twin(self) -> int:
+        """Bytes of UB for each byte of data, once its float32 twin is counted."""
+        return 3 if self.widens else 1
+
+    @property
+    def block(self) -> int:
+        return BLOCK_BYTES // self.dtype.itemsize
+
+    def padded(self, width: Int) -> Int:
+        """Elements that a row of `width` takes in UB."""
+        return round_up(width, self.block)
+
+
+class Key(NamedTuple):
+    """The digits of a tiling key."""
+
+    number: int
+    splits_r: bool  # over cores, which a second phase joins between barriers
+    carries: bool  # between the tiles of a core's share of R
+    two_way: bool  # narrow rows are folded, so that pieces of R sit side by side in the lanes
+
+
+# In the order that breaks ties. Likely winners come first, so that the rest can be skipped.
+KEYS = {
+    key: Key(key, key // 100 == 11, key // 10 % 10 == 1, key % 10 == 2)
+    for key in (1002, 1012, 1102, 1112, 1001, 1011, 1101, 1111)
+}

@@ -1,0 +1,197 @@
+"""The values that the quick search tries. Nothing here is a rule: CP-SAT sees whole domains."""
+
+from collections.abc import Callable, Sequence
+from math import isqrt
+from typing import NamedTuple, TypeAlias, TypedDict
+
+from cost_models.launch import start_up
+from cost_models.socs import BLOCK_BYTES, Soc
+from tiler.kernels.cumsum.layout import (
+    MAX_COPY_ROWS,
+    MAX_LOG2_FOLD_LEN,
+    MAX_R_CORES,
+    MAX_SIDE_BY_SIDE,
+    Shares,
+    carry_slot_bytes,
+    table_buffers,
+)
+from tiler.kernels.cumsum.prices import prices
+from tiler.kernels.cumsum.problem import LANES, Key, Scan
+from tiler.modelling import (
+    Int,
+    ceil_div,
+    ceil_log2,
+    lookup,
+    maximum,
+    minimum,
+    round_down,
+    round_up,
+)
+
+_LADDER = (1, 2, 3, 4, 5, 6, 8, 10, 12, 16, 20, 24, 32, 40, 48, 56, 64)
+
+
+class Tries(TypedDict):
+    tries: Callable[[Int], Int]
+    count: int
+
+
+Lazy: TypeAlias = Callable[[], Tries]
+
+
+def only(value: Int) -> Tries:
+    return {"tries": lambda _: value, "count": 1}
+
+
+def _among(values: Sequence[Int]) -> Tries:
+    if all(type(value) is int for value in values):
+        values = list(dict.fromkeys(values))
+    return {"tries": lambda k: lookup(k, values), "count": len(values)}
+
+
+def even(total: Int, pieces: Int) -> Tries:
+    return only(ceil_div(total, pieces))
+
+
+def _balanced(total: Int, largest: Int) -> Int:
+    """The size of the fewest equal pieces of at most `largest`."""
+    return ceil_div(total, ceil_div(total, largest))
+
+
+def _floor_log2(value: Int) -> Int:
+    return ceil_log2(value + 1) - 1
+
+
+def cores(problem: Scan, key: Key, soc: Soc) -> Tries:
+    """Counts that leave no core idle, from about where one more still pays for its start-up."""
+    m, n, most = problem.m, problem.n, soc.vector_cores
+    work = prices(problem, soc).load(1, m * problem.r, problem.elements)
+    least = isqrt(work // max(start_up(soc, 1) - start_up(soc, 0), 1)) // 2
+    counts = []
+    for count in (*(count for count in _LADDER if least <= count < most), most):
+        if count < 2 * m or key.two_way:
+            counts.append(ceil_div(m, ceil_div(m, count)))
+        else:
+            counts += [m * ceil_div(n, width) for width in _widths(problem, count // m)]
+    if 2 * m <= most and not key.two_way:  # slices of whole registers, which may be few
+        counts += [m * ceil_div(n, width) for width in (LANES, 32, 16) if m * n <= most * width]
+    return _among(sorted(count for count in counts if count <= most))
+
+
+def _widths(problem: Scan, slices: Int) -> list[Int]:
+    width = ceil_div(problem.n, slices)
+    return [width, problem.padded(width), round_up(width, LANES)]
+
+
+def slices(problem: Scan, key: Key, soc: Soc, cores: Int) -> Tries:
+    if key.two_way or 2 * problem.m > soc.vector_cores or problem.n == 1:
+        return only(problem.n)
+    return _among(_widths(problem, maximum(cores // problem.m, 1)))
+
+
+def join_slices(problem: Scan, key: Key, soc: Soc) -> Tries:
+    most = 1 if key.two_way else soc.vector_cores // (2 * problem.m)
+    widths = [width for width in (64, 32, 16, 8, 4, 2, 1) if width < problem.n <= most * width]
+    return _among([problem.n, *widths[:3]])
+
+
+def join_cores(problem: Scan, soc: Soc, groups: Int) -> Tries:
+    most = soc.vector_cores
+    steps = [*(step for step in _LADDER[1:] if step < most // problem.m), most]
+    each = maximum(most // groups, 1)
+    return {"tries": lambda k: groups * minimum(lookup(k, steps), each), "count": len(steps)}
+
+
+def r_shares(problem: Scan, key: Key, cores: Int) -> Tries:
+    """Even shares for all `cores`, or for fewer, which saves levels of phase 2."""
+    rows = ceil_div(problem.r, minimum(cores, MAX_R_CORES))
+    if key.number == 1111:
+        return only(rows)
+    fewer = 1 << maximum(ceil_log2(cores) - 1, 1)
+    sizes = [rows, ceil_div(problem.r, fewer)]
+    return _among([*sizes, 1 << ceil_log2(rows)] if key.two_way else sizes)
+
+
+def rest_of_ub(problem: Scan, soc: Soc, taken: Int) -> Tries:
+    return only((soc.ub_bytes - taken) // (problem.with_twin * BLOCK_BYTES) * BLOCK_BYTES)
+
+
+class OneWay(NamedTuple):
+    problem: Scan
+    key: Key
+    soc: Soc
+    shares: Shares
+
+    def _lanes_in_ub(self) -> Int:
+        """Of a tile that holds all of R."""
+        problem = self.problem
+        column = problem.with_twin * problem.dtype.itemsize * problem.r
+        return max(self.soc.ub_bytes // column, problem.block)
+
+    def n_tile(self) -> Tries:
+        problem, share = self.problem, self.shares.n.size
+        if problem.n <= problem.block:
+            return only(share)
+        if self.key.carries:
+            widths = [width for width in (LANES, 32, problem.block) if width < 2 * problem.n]
+            return _among([minimum(share, width) for width in dict.fromkeys(widths)])
+        widest = round_down(self._lanes_in_ub(), problem.block)
+        widths = [widest]
+        if widest > LANES and problem.n > LANES:
+            widths.append(round_down(widest, LANES))
+        if problem.n > widest:
+            widths.append(problem.padded(_balanced(share, widest)))
+        if problem.widens and problem.n > LANES:  # more tiles hide more of the loads
+            widths += [round_up(ceil_div(share, tiles), LANES) for tiles in (2, 4, 8)]
+        return _among([minimum(share, width) for width in widths])
+
+    def side_by_side(self) -> Tries:
+        room = LANES if self.key.carries else self._lanes_in_ub()
+        most = min(MAX_SIDE_BY_SIDE, room // self.problem.block, self.problem.m)
+        return {"tries": lambda k: k + 1, "count": most}
+
+    def m_tile(self, lanes: Int, side: Int) -> Tries:
+        share = self.shares.m.size
+        if self.key.carries:
+            return only(minimum(side, share))
+        groups = ceil_div(share, side)
+        fewest = ceil_div(groups, maximum(self._lanes_in_ub() // (lanes * side), 1))
+        more = (0, 1, 2, 4, 8) if self.problem.widens and self.problem.m > 1 else (0,)
+        return {
+            "tries": lambda k: minimum(ceil_div(groups, fewest + lookup(k, more)) * side, share),
+            "count": len(more),
+        }
+
+    def r_tile(self, row_bytes: Int) -> Tries:
+        """The longest tiles that fit beside their carries, and even ones with as many levels."""
+        problem, r, ub_bytes = self.problem, self.shares.r, self.soc.ub_bytes
+        row_bytes, slot = row_bytes * problem.with_twin, carry_slot_bytes(problem, self.key)
+        most = minimum(r.tail - 1, MAX_COPY_ROWS)
+        longest = most
+        for _ in range(3):
+            levels = ceil_log2(ceil_div(r.size, maximum(longest, 1)))
+            longest = minimum((ub_bytes - slot * levels) // row_bytes, most)
+        longest = maximum(longest, 1)
+        sizes = [_balanced(r.size, longest), ceil_div(r.size, 1 << levels)]
+        return _among([*sizes, ceil_div(r.size, 2 << levels)] if problem.widens else sizes)
+
+
+def _log2_folds_in_register(problem: Scan) -> int:
+    return int(_floor_log2(LANES // problem.padded(problem.n)))
+
+
+def folded_rows(problem: Scan, key: Key, soc: Soc, shares: Shares) -> Tries:
+    """Powers of two, which waste nothing in a fold, from the longest that may fit."""
+    folds = _log2_folds_in_register(problem)
+    room = max(soc.ub_bytes - sum(table_buffers(key).values()), 0)
+    a_fold_row = LANES * problem.dtype.itemsize * problem.with_twin + (4 * problem.n << folds)
+    longest = min(_floor_log2(max(room // a_fold_row, 1)), MAX_LOG2_FOLD_LEN) + folds
+    longest = minimum(ceil_log2(shares.r.tail) - 1, longest)
+    return {"tries": lambda k: 1 << maximum(longest - k, 0), "count": 3}
+
+
+def fold(problem: Scan, rows: Int) -> tuple[Tries, Tries]:
+    """As many folds as a register holds, but none shorter than the alignment allows."""
+    log2_rows = ceil_log2(rows)
+    log2_length = maximum(log2_rows - _log2_folds_in_register(problem), 3)
+    return only(maximum(log2_rows - log2_length, int(problem.reverse))), only(log2_length)
