@@ -15,7 +15,9 @@ from tiler.header import c_header
 from tiler.landscape import Curve, choice_curve, cores_curve, tile_choice
 from tiler.replay import Machine
 
-MAX_SPANS = 3000
+MAX_SPANS = 6000
+_SPANS_OF_A_GROUP = 800
+_MOST_GROUPS = 50  # past so many, each group gets fewer spans
 _FOLDED = re.compile(r"\d+ more ")
 
 
@@ -57,7 +59,10 @@ class Span:
 
 @dataclass(frozen=True)
 class CoreGroup:
-    """What each of `count` cores does, numbered from `first`. `stores` has the largest first."""
+    """What each of `count` cores does, numbered from `first`. `stores` has the largest first.
+
+    Where groups are many, only some have their `spans`, and the slowest is always among them.
+    """
 
     first: int
     count: int
@@ -141,17 +146,34 @@ def _layout(tiling: Tiling) -> Layout:
 
 def _run(tiling: Tiling) -> Run:
     trace, soc = _merged(trace_of(tiling)), tiling.parsed.soc
-    events, simulation = timeline(trace, soc, MAX_SPANS), simulate(trace, soc)
+    room = _SPANS_OF_A_GROUP * min(len(trace.cores) + 2, _MOST_GROUPS)
+    events, simulation = timeline(trace, soc, room), simulate(trace, soc)
     spans: dict[int, list[Span]] = {core.first: [] for core in trace.cores}
     for core, _, pipe, op, start_us, duration_us in events:
         spans[core].append(Span(pipe, op, start_us, duration_us, bool(_FOLDED.match(op))))
+    shown = dict(_worth_showing(spans))
     return Run(
         simulation.time_us,
         simulation.launch_us,
-        [_core_group(core, spans[core.first]) for core in trace.cores],
+        [_core_group(core, shown.get(core.first, [])) for core in trace.cores],
         list(_memories(tiling, trace)),
-        complete=len(events) < MAX_SPANS,
+        complete=len(events) < room and all(shown[core] == spans[core] for core in shown),
     )
+
+
+def _worth_showing(spans: dict[int, list[Span]]) -> Iterator[tuple[int, list[Span]]]:
+    """The slowest group, the first, the last, and then as many more as there is room for."""
+
+    def finish(core: int) -> float:
+        return max((span.start_us + span.duration_us for span in spans[core]), default=0)
+
+    cores, room = list(spans), MAX_SPANS
+    for core in dict.fromkeys(
+        [*sorted(cores, key=finish, reverse=True)[:1], *cores[:1], *cores[::-1]]
+    ):
+        if room == MAX_SPANS or len(spans[core]) <= room:
+            yield core, spans[core][:room]
+            room -= len(spans[core])
 
 
 def _merged(trace: Trace) -> Trace:

@@ -89,14 +89,15 @@ def choice_curve(tiling: Tiling, name: str) -> Curve:
 
 
 def tile_choice(tiling: Tiling) -> str | None:
-    """The choice that stands best for the tile's size: `tile`, else the widest that sizes one."""
+    """The choice that stands best for the tile's size: `tile`, else the largest that sizes one."""
     if "tile" in tiling.choices:
         return "tile"
     about, domains = tiling.parsed.kernel.choices, _Domains(tiling).values
 
-    def rank(name: str) -> tuple[bool, bool, int]:
-        sizes_a_tile = "tile" in name or "tile" in about.get(name, "")
-        return len(domains[name]) > 1, sizes_a_tile, tiling.choices[name]
+    def rank(name: str) -> tuple[int, ...]:
+        by_name = name.endswith("tile") or name.startswith("base")  # the cube's word for it
+        about_a_tile = by_name or "tile" in about.get(name, "")
+        return len(domains[name]) > 1, by_name, about_a_tile, tiling.choices[name]
 
     return max(
         (n for n in tiling.choices if n not in ("cores", "tiling_key")), key=rank, default=None

@@ -7,7 +7,7 @@ import { bytes, coreRange, count } from "./format.js";
 const [HEIGHT, LEFT, TOP, BOTTOM] = [150, 62, 10, 24];
 const written = (group) => group.stores.reduce((sum, s) => sum + s.size * s.count, 0);
 const storesText = (group) =>
-  group.stores.map((s) => `${count(s.count)} × ${count(s.size)} B`).join(" + ") || "none";
+  group.stores.map((s) => `${count(s.count)}\u00a0×\u00a0${count(s.size)}\u00a0B`).join(" + ") || "none";
 
 /** Groups that differ only in timing do the same work. */
 function byWork(groups) {

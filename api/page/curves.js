@@ -2,9 +2,10 @@
 
 import { picture, powers, scale, ticks, xAxis, yAxis } from "./chart.js";
 import { hint, html, svg } from "./dom.js";
-import { compared, count, time } from "./format.js";
+import { compared, time } from "./format.js";
 
 const [HEIGHT, LEFT, RIGHT, TOP, BOTTOM] = [196, 62, 22, 24, 24];
+const WORTH_A_MARK = 0.005; // a smaller gain is far inside the cost model's error
 const STEPS = { ArrowLeft: -1, ArrowRight: 1, Home: -Infinity, End: Infinity };
 
 const short = (n) =>
@@ -23,7 +24,7 @@ function scales(points, width) {
   const decades = [1, 3].flatMap((m) =>
     powers({ low: y.low / m, high: y.high / m }, 9, 10).map((power) => m * power));
   return [x, y, [
-    xAxis(x, wide ? powers(x, across, 2) : ticks(x, across, 1), HEIGHT - BOTTOM, wide ? short : count),
+    xAxis(x, wide ? powers(x, across, 2) : ticks(x, across, 1), HEIGHT - BOTTOM, wide ? short : String),
     yAxis(y, !steep ? ticks(y, 5) : decades.length > 6 ? powers(y, 5, 10) : decades, LEFT, width - RIGHT, time),
   ]];
 }
@@ -34,9 +35,10 @@ export function curveView(curve, role, about, select) {
   const name = key.replace(/^pin\./, "");
   const chosen = points.find((point) => point.value === curve.chosen);
   const lowest = points.reduce((a, b) => (b.time_us < a.time_us ? b : a), chosen);
-  const marks = new Map([[lowest, role === "pinned" ? "winner" : "lowest"], [chosen, role]]);
+  const marks = new Map([[chosen, role]]);
+  if (lowest.time_us < chosen.time_us * (1 - WORTH_A_MARK)) marks.set(lowest, "lowest");
   const describe = (point) =>
-    `${name} ${count(point.value)}: ${time(point.time_us)}, bound by ${point.bound_by}, ` +
+    `${name} ${point.value}: ${time(point.time_us)}, bound by ${point.bound_by}, ` +
     (point === chosen ? "as chosen" : compared(point.time_us, chosen.time_us));
   const resting = points.length > 1
     ? `Select a point to ${key === name ? "set that limit" : "pin it"}; the other choices are made anew.`
@@ -60,13 +62,13 @@ export function curveView(curve, role, about, select) {
       return neighbour ? (x(point.value) + x(neighbour.value)) / 2 : x(point.value) + side * 10;
     });
     return svg("g", {
-      class: `point ${marks.get(point) ?? ""}`, role: "button", tabindex: point === chosen ? 0 : -1,
+      class: "point", role: "button", tabindex: point === chosen ? 0 : -1,
       "aria-label": describe(point) + (marks.has(point) ? ` (${marks.get(point)})` : ""),
       click: () => select(point.value), keydown,
       mouseenter: show, focus: show, mouseleave: hide, blur: hide,
     },
     svg("rect", { x: left, y: TOP, width: right - left, height: HEIGHT - TOP - BOTTOM }),
-    svg("circle", { cx: x(point.value), cy: y(point.time_us), r: marks.has(point) ? 5.5 : 2.5 }));
+    svg("circle", { cx: x(point.value), cy: y(point.time_us), r: 2.5 }));
   }
 
   function draw(width) {
@@ -77,12 +79,14 @@ export function curveView(curve, role, about, select) {
       const [top, onRight] = [11 + 14 * row, at > width / 2];
       return svg("g", { class: `mark ${mark}` },
         svg("line", { x1: at, x2: at, y1: top - 9, y2: y(point.time_us) }),
+        svg("circle", { cx: at, cy: y(point.time_us), r: 5.5 }),
         svg("text", { x: at + (onRight ? -5 : 5), y: top, "text-anchor": onRight ? "end" : "start" },
-          `${mark}: ${count(point.value)}`));
+          `${mark}: ${point.value}`));
     });
     return [
-      svg("g", { "aria-hidden": "true" }, axes, svg("polyline", { class: "curve", points: line }), labels),
+      svg("g", { "aria-hidden": "true" }, axes, svg("polyline", { class: "curve", points: line })),
       svg("g", {}, points.map((point) => button(point, x, y))),
+      svg("g", { "aria-hidden": "true" }, labels),
     ];
   }
 

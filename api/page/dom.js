@@ -27,6 +27,9 @@ export const swatch = (kind) => html("span", { class: `swatch ${kind}`, "aria-hi
 export const folding = (summary, ...content) =>
   html("details", {}, html("summary", {}, summary), content);
 
+/** A long name that may wrap after a dot or an underscore. */
+export const breakable = (name) => name.split(/(?<=[._])/).map((part) => [part, html("wbr")]);
+
 export const legend = (entries) =>
   html("p", { class: "legend" }, entries.map(([kind, text]) => html("span", {}, swatch(kind), text)));
 

@@ -1,7 +1,7 @@
 // The request's form. A state is a URLSearchParams whose names are the keys that errors name.
 
-import { fill, hint, html } from "./dom.js";
-import { bytes, count, typed } from "./format.js";
+import { breakable, fill, hint, html } from "./dom.js";
+import { bytes, typed } from "./format.js";
 
 const GROUPS = ["attrs", "pin"];
 const LIMITS = { max_cores: "The most blocks to launch", max_ub_bytes: "The most UB to use" };
@@ -26,6 +26,14 @@ export function requestOf(state) {
 }
 
 export const titleOf = ({ dtype, shape, soc }) => `${dtype} [${typed(shape)}] on ${soc}`;
+
+/** On a narrow window it starts folded unless it holds a value, which keeps the answer near. */
+function part(title, ...fields) {
+  const body = html("div", { class: "fields" }, fields);
+  const filled = [...body.querySelectorAll("[name]")].some((control) => control.value);
+  const open = filled || !matchMedia("(max-width: 48rem)").matches;
+  return html("details", { open }, html("summary", {}, title), body);
+}
 
 export class RequestForm {
   #fields = new Map();
@@ -97,9 +105,11 @@ export class RequestForm {
       withUnknown(kernel.attrs, "attrs", { options: [] }).map(([name, attr]) => this.#attr(name, attr)),
       html("button", { type: "submit", class: "primary" }, "Solve"),
       this.general,
-      html("fieldset", {}, html("legend", {}, "Choices"), hint("Pin one to a value, or to a list such as 8, 16."),
-        withUnknown(kernel.choices, "pin", "").map(([name, about]) => this.#pin(name, about))),
-      html("fieldset", {}, html("legend", {}, "Limits and search"),
+      part("Choices", hint("Pin one to a value, or to a list such as 8, 16."),
+        withUnknown(kernel.choices, "pin", "").map(([name, about]) => this.#pin(name, about)),
+        html("label", { class: "every hint", change: (event) => event.stopPropagation() },
+          html("input", { type: "checkbox" }), "Show the choices that this tiling does not make")),
+      part("Limits and search",
         Object.entries(LIMITS).map(([key, about]) => this.#field(key, key, this.#input(key, "the chip's"), about)),
         this.#field("engine", "Engine", this.#select("engine", ["grid", "cpsat"], "auto")),
         this.#field("check", "Check", this.#select("check", ["bounds", "full"], "auto")),
@@ -107,14 +117,16 @@ export class RequestForm {
     if (focused) this.element.elements.namedItem(focused)?.focus();
   }
 
-  /** Shows what the solver chose beside each pin. */
+  /** Shows what the solver chose beside each pin; after a refusal that is nothing. */
   showChoices(choices) {
     this.chosen = new Map(Object.entries(choices));
     for (const [name, { input, button }] of this.#pins) {
-      input.placeholder = this.chosen.has(name) ? count(this.chosen.get(name)) : "–";
+      // With no thousands separator: typed back in, 5,376 would be a list of two.
+      input.placeholder = this.chosen.get(name) ?? "–";
       button.textContent = input.value ? "Unpin" : "Pin";
       button.setAttribute("aria-label", `${button.textContent} ${name}`);
       button.disabled = !input.value && !this.chosen.has(name);
+      if (this.chosen.size) input.closest(".field").classList.toggle("unused", button.disabled);
     }
   }
 
@@ -128,6 +140,9 @@ export class RequestForm {
     }
     this.general.hidden = !problem || blamed.length > 0;
     this.general.textContent = this.general.hidden ? "" : problem.detail;
+    const first = this.element.querySelector(".error:not([hidden])");
+    first?.closest("details")?.setAttribute("open", "");
+    first?.scrollIntoView({ block: "nearest" });
   }
 
   #blamed({ key, rules, detail }) {
@@ -148,7 +163,7 @@ export class RequestForm {
     control.id = id;
     control.setAttribute("aria-describedby", `${id}-error${about ? ` ${id}-about` : ""}`);
     this.#fields.set(key, { control, error });
-    return html("div", { class: "field" }, html("label", { for: id }, label),
+    return html("div", { class: "field" }, html("label", { for: id }, breakable(label)),
       html("div", { class: "control" }, control, button), error,
       about ? html("p", { class: "hint", id: `${id}-about` }, about) : null);
   }

@@ -1,17 +1,17 @@
 // The answer in figures: its time, launch values, check, the price of its pins, and its struct.
 
-import { fill, folding, hint, html, table } from "./dom.js";
+import { breakable, fill, folding, hint, html, table } from "./dom.js";
 import { bytes, compared, count, percent, plural, time } from "./format.js";
 
 const STATUS = {
-  optimal: "proved optimal",
-  best_of_grid: "best of the grid",
-  best_within_limit: "best within the work limit",
-  given: "as given",
+  optimal: "Proved optimal",
+  best_of_grid: "Best of the grid",
+  best_within_limit: "Best within the work limit",
+  given: "As given",
 };
 const LEVELS = {
-  full: "Every element was computed and compared.",
-  bounds: "Capacity, alignment, addresses and coverage hold.",
+  full: "Full: every element was computed and compared.",
+  bounds: "Bounds: capacity, alignment, addresses and coverage hold.",
 };
 
 const card = (title, kind, figure, ...details) => html("div", { class: `card ${kind}` },
@@ -19,7 +19,7 @@ const card = (title, kind, figure, ...details) => html("div", { class: `card ${k
 
 function checkCard(check) {
   if (!check) return card("Check", "warning", "Not run", "The tiling was not replayed.");
-  return card("Check", "good", `Passed (${check.level})`, LEVELS[check.level]);
+  return card("Check", "good", "Passed", LEVELS[check.level]);
 }
 
 function pipesCard({ pipes_us: pipes, time_us: total }) {
@@ -36,13 +36,14 @@ export function summaryView({ answer, unpinned_us: unpinned }) {
   const notes = [...answer.notes, ...findings];
   return [
     html("dl", { class: "cards" },
-      card("Predicted time", "", time(cost.time_us), `Bound by ${cost.bound_by}; ${STATUS[answer.search.status]}`,
-        `Roofline ${time(cost.floor_us, 3)} (${percent(cost.floor_us / cost.time_us)})`),
+      card("Predicted time", "", time(cost.time_us), `Bound by ${cost.bound_by}`,
+        `Roofline ${time(cost.floor_us, 3)} (${percent(cost.floor_us / cost.time_us)})`,
+        STATUS[answer.search.status]),
       tuned && card(`Tuned time, ${tuned.basis}`, "", time(tuned.time_us), `Label ${tuned.label}`),
       unpinned != null && card("Cost of the pins", cost.time_us > unpinned ? "warning" : "good",
         compared(cost.time_us, unpinned), `${time(unpinned)} predicted without them`),
       card("Launch", "", `block_dim ${answer.block_dim}`,
-        `Tiling key ${answer.tiling_key}, schedule mode ${answer.schedule_mode}`,
+        `Tiling key ${answer.tiling_key}`, `Schedule mode ${answer.schedule_mode}`,
         `Workspace ${bytes(answer.workspace_bytes)}`),
       checkCard(check),
       pipesCard(cost)),
@@ -60,7 +61,7 @@ export function structView({ answer, pictures: { struct, header } }) {
   const zeros = struct.members.length - set.length;
   const listing = html("div", { class: "members" });
   const list = (members) => fill(listing, table("Members", [">Offset", "Type", "Member", "Value"],
-    members.map((member) => [String(member.offset), member.type, member.path, member.values.join(", ")])));
+    members.map((member) => [String(member.offset), member.type, breakable(member.path), member.values.join(", ")])));
   const mostlyUnused = zeros > 20;
   list(mostlyUnused ? set : struct.members);
   const change = (event) => list(event.target.checked ? struct.members : set);
@@ -70,8 +71,8 @@ export function structView({ answer, pictures: { struct, header } }) {
     html("div", { class: "controls" }, hint(html("code", {}, struct.name), `, ${count(struct.size)} B`),
       mostlyUnused && html("label", {}, html("input", { type: "checkbox", change }),
         `Show the ${plural(zeros, "member")} that are 0`)),
-    listing,
-    source("Bytes in hex", hexDump(answer.data)),
-    source("C header", header),
+    html("div", { class: "beside" }, listing,
+      html("div", {}, Object.assign(source("Bytes in hex", hexDump(answer.data)), { open: true }),
+        source("C header", header))),
   ];
 }

@@ -71,6 +71,7 @@ export function timelineView(run) {
     position.setAttribute("aria-valuetext", `from ${time(from)}`);
     fill(caption, `Simulated: ${time(run.simulated_us)}, with ${time(run.launch_us)} of start-up before the picture.`,
       steps > 0 && ` Showing ${percent(length / total)} of the run.`,
+      groups.length < run.cores.length && ` ${groups.length} of ${run.cores.length} groups of cores are offered.`,
       !run.complete && " The last instructions are left out.");
     fill(listing, table("Instructions in view", ["Pipe", "Instruction", ">Start", ">Duration"],
       visible.slice(0, SPANS_IN_TABLE).map((s) => [s.pipe, s.op, time(s.start_us, 6), time(s.duration_us)])));
