@@ -5,9 +5,11 @@ from importlib.metadata import version
 from fastapi import FastAPI, HTTPException
 from fastapi_offline import FastAPIOffline
 
+from tiler.calibration.profile import read_profile
+from tiler.errors import InvalidRequest
 from tiler.user_kernels import load_kernel_file
 
-from . import about, tilings
+from . import about, page, tilings
 from .gate import Gate
 from .handlers import install_handlers
 from .lanes import Lane
@@ -19,13 +21,17 @@ from .settings import Settings
 def create_app(settings: Settings | None = None) -> FastAPI:
     """The app, by default with the environment's settings. Raises if it cannot work with them."""
     settings = settings or Settings()
-    for path in settings.kernel_files:
-        load_kernel_file(path)
+    _open_sources(settings)
     app = FastAPIOffline(
         title="tiler",
         summary="Tilings for Ascend C kernels",
         version=version("ascend-tiler"),
         redoc_url=None,
+        telemetry={
+            "tracing": False,
+            "metrics": False,
+            "logs": False,
+        },  # or each request looks for it
         swagger_ui_parameters={"validatorUrl": None},  # its badge would come from another host
     )
     metrics = app.state.metrics = Metrics()
@@ -36,8 +42,10 @@ def create_app(settings: Settings | None = None) -> FastAPI:
     )
     app.add_middleware(Gate, settings=settings, metrics=metrics)
     install_handlers(app)
+    app.router.routes.insert(0, tilings.shortcut)
     app.include_router(tilings.router)
     app.include_router(about.router)
+    app.include_router(page.router)
     _add_studies(app, settings)
     complete_openapi(app)
     return app
@@ -51,7 +59,31 @@ def why_studies_are_off(settings: Settings) -> str | None:
     return None
 
 
+def _open_sources(settings: Settings) -> None:
+    for path in settings.kernel_files:
+        load_kernel_file(path)
+    if settings.profile is not None:
+        read_profile(settings.profile)
+    if settings.store is not None:
+        from tiler.tuning.database import database, parse_label
+
+        if settings.label is not None:
+            parse_label(settings.label)
+        if settings.token is None:  # else the studies open the store, and make a missing one
+            with database(settings.store).transaction():
+                pass
+    elif settings.label is not None:
+        raise InvalidRequest("label", "names results in a store, so it needs one")
+
+
 def _add_studies(app: FastAPI, settings: Settings) -> None:
+    if settings.store is not None and settings.token is not None:
+        from .studies import studies_router
+
+        token = settings.token.get_secret_value()
+        app.include_router(studies_router(settings.store, token, settings.profile))
+        return
+
     async def off() -> None:
         raise HTTPException(404, why_studies_are_off(settings))
 

@@ -1,12 +1,12 @@
 """What every request passes through: admission, the body's limits, metrics and the log."""
 
 import asyncio
-import json
 import sys
 from datetime import UTC, datetime
 from http import HTTPMethod
 from time import perf_counter
 
+from pydantic_core import to_json
 from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
@@ -86,11 +86,11 @@ class Gate:
         self._metrics.record(method, getattr(scope.get("route"), "path", "other"), status, seconds)
         if self._settings.access_log:
             line = {
-                "time": datetime.now(UTC).isoformat(timespec="milliseconds"),
+                "time": datetime.now(UTC),
                 "client": (scope.get("client") or [None])[0],
                 "method": method,
                 "path": scope["path"][:200],
                 "status": status,
                 "ms": round(seconds * 1000, 2),
             }
-            sys.stderr.write(json.dumps(line) + "\n")
+            sys.stderr.write(to_json(line, ensure_ascii=True).decode() + "\n")

@@ -1,6 +1,7 @@
 """Runs the service under Uvicorn."""
 
 import asyncio
+import gc
 import os
 import signal
 import sys
@@ -43,6 +44,7 @@ def serve(**given: Any) -> None:
             port=settings.port,
             workers=settings.workers,
             ws="none",
+            server_header=False,
             access_log=False,
             timeout_graceful_shutdown=settings.stop_seconds,
         )
@@ -62,6 +64,7 @@ async def _with_processes_started(app: FastAPI) -> AsyncIterator[None]:
         *(lane.call(jobs.warm_up) for lane in lanes for _ in range(lane.processes))
     )
     app.openapi()
+    gc.freeze()  # or each full collection walks everything that was imported
     yield
 
 

@@ -4,11 +4,14 @@ They read their own query and body: the library validates, and FastAPI's paramet
 would cost a good part of a solve.
 """
 
+import asyncio
 from collections.abc import Callable, Mapping
+from functools import lru_cache
 from typing import Any, get_args
 from urllib.parse import parse_qsl
 
 from fastapi import APIRouter, Request, Response
+from starlette.routing import Route
 
 from tiler.checking import Level
 from tiler.errors import InvalidRequest, unknown
@@ -49,9 +52,18 @@ _JSON_LINES = ("application/x-ndjson", "application/jsonl")
 )
 async def solve(request: Request) -> Response:
     """The best tiling. `Accept: application/octet-stream` gives the raw struct."""
+    request.scope["route"] = shortcut  # for the metrics; FastAPI records only its own routes
     solving, raw = _solving(request), _prefers_raw(request.headers.get("accept", ""))
-    reply = jobs.solve_at_once(await request.body(), solving, raw)
+    body = await request.body()
+    # Yielding before and after lines up the solves of concurrent requests, on warm CPU caches.
+    await asyncio.sleep(0)
+    reply = jobs.solve_at_once(body, solving, raw)
+    await asyncio.sleep(0)
     return _response(reply or await _run(request, jobs.solve_one, solving, raw))
+
+
+# The route above gives the OpenAPI entry. This one takes the traffic, past FastAPI's machinery.
+shortcut = Route("/v1/tilings", solve, methods=["POST"])
 
 
 @router.post(
@@ -72,14 +84,14 @@ async def solve_batch(request: Request) -> Response:
 )
 async def check(request: Request) -> Response:
     """Judges anyone's answer by replay. A wrong tiling gives 200, with `ok` false."""
-    levels = set(_query(request, _CHECK_QUERY).values()) or {"auto"}
+    levels = set(_query(request.scope["query_string"], _CHECK_QUERY).values()) or {"auto"}
     if len(levels) > 1:
         raise InvalidRequest("level", "differs from `check`, which is another name for it")
     return _response(await _run(request, jobs.check_one, *levels))
 
 
-def _query(request: Request, known: Mapping[str, Parameter]) -> dict[str, Any]:
-    query = dict(parse_qsl(request.scope["query_string"].decode("latin-1"), True))
+def _query(text: bytes, known: Mapping[str, Parameter]) -> dict[str, Any]:
+    query = dict(parse_qsl(text.decode("latin-1"), keep_blank_values=True))
     for name, value in query.items():
         if name not in known:
             raise unknown("query", name, known)
@@ -88,8 +100,13 @@ def _query(request: Request, known: Mapping[str, Parameter]) -> dict[str, Any]:
     return query
 
 
+@lru_cache(maxsize=64)
+def _solve_query(text: bytes) -> Mapping[str, Any]:
+    return _query(text, _SOLVE_QUERY)
+
+
 def _solving(request: Request) -> jobs.Solving:
-    query, settings = _query(request, _SOLVE_QUERY), request.app.state.settings
+    query, settings = _solve_query(request.scope["query_string"]), request.app.state.settings
     return jobs.Solving(
         query.get("engine", "auto"),
         query.get("check", "auto"),
@@ -99,6 +116,7 @@ def _solving(request: Request) -> jobs.Solving:
     )
 
 
+@lru_cache(maxsize=64)
 def _prefers_raw(accept: str) -> bool:
     """Whether `accept` names the raw struct, and ranks JSON below it."""
     weights = {}

@@ -1,0 +1,164 @@
+"""A real server under generated requests, under load, with several workers, and while stopping."""
+
+import asyncio
+import random
+import re
+import subprocess
+import sys
+import time
+from collections import Counter, defaultdict
+from concurrent.futures import ThreadPoolExecutor
+from statistics import median, quantiles
+
+import httpx
+import psutil
+import pytest
+
+from benchmarks.serving import running
+from tiler.catalog import describe_kernels
+
+ADD = {"kernel": "add_example_v2", "soc": "Ascend910B2", "shape": [100003], "dtype": "float32"}
+EXAMPLES = [example for kernel in describe_kernels() for example in kernel["examples"]]
+CONFORMANCE = (
+    "not_a_server_error,status_code_conformance,content_type_conformance,"
+    "response_headers_conformance,response_schema_conformance"
+)
+
+
+def send(server, method, path, **how):
+    """On a connection of its own, which any worker may take."""
+    return httpx.request(method, server.url + path, trust_env=False, timeout=120, **how)
+
+
+def test_schemathesis_finds_no_5xx_and_no_reply_outside_the_schema(tmp_path):
+    with running(store=tmp_path / "tuning.db", token="sesame") as server:
+        command = [sys.executable, "-m", "schemathesis.cli", "run", server.url + "/openapi.json"]
+        command += ["--checks", CONFORMANCE, "--max-examples", "50", "--seed", "1"]
+        command += ["--header", "Authorization: Bearer sesame"]
+        run = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+        print(run.stdout)
+        assert run.returncode == 0, run.stderr
+        assert server.log.read_text().count('"status":200') > 50
+
+
+def light(rng):
+    keys = rng.choice([ADD | {"shape": [rng.randrange(1, 1 << rng.randrange(8, 30))]}, *EXAMPLES])
+    return "/v1/tilings" + rng.choice(["", "?check=none"]), {"json": keys}
+
+
+def heavy(rng):
+    keys = ADD | {"shape": [rng.randrange(3_000_000, 5_000_000)]}
+    batch = [ADD | {"shape": [rng.randrange(1, 1 << 30)]} for _ in range(300)]
+    return rng.choice(
+        [
+            ("/v1/tilings?check=full", {"json": keys}),
+            ("/v1/tilings?engine=cpsat", {"json": keys}),
+            ("/v1/tilings/batch", {"json": batch}),
+        ]
+    )
+
+
+def bad(rng):
+    return rng.choice(
+        [
+            ("/v1/tilings", {"content": rng.randbytes(200)}),
+            ("/v1/tilings", {"json": ADD | {"kernel": rng.randbytes(8).hex()}}),
+            ("/v1/tilings", {"json": ADD | {"kernel": "add_example"}}),
+            ("/v1/tilings", {"content": b" " * (2 << 20)}),
+            ("/v1/tilings?check=full", {"json": ADD | {"shape": [1 << 28]}}),
+            ("/v1/tilings/batch", {"json": [{}] * 2000}),
+            ("/v1/checks", {"json": {"request": ADD}}),
+            (f"/{rng.random()}", {}),
+        ]
+    )
+
+
+def health(rng):
+    return "/healthz", None
+
+
+async def mixed_load(server, connections, seconds):
+    statuses, times, memory = defaultdict(Counter), defaultdict(list), []
+    end = time.monotonic() + seconds
+
+    async def connection(seed, kind):
+        rng = random.Random(seed)
+        how_to_connect = {"trust_env": False, "verify": False, "timeout": 120}
+        async with httpx.AsyncClient(base_url=server.url, **how_to_connect) as client:
+            while (started := time.monotonic()) < end:
+                path, how = kind(rng)
+                response = await (client.get(path) if how is None else client.post(path, **how))
+                statuses[kind][response.status_code] += 1
+                times[kind].append(time.monotonic() - started)
+                if response.status_code == 503:
+                    await asyncio.sleep(int(response.headers["Retry-After"]))
+
+    async def watch():
+        while time.monotonic() < end:
+            memory.append(server.memory_bytes())
+            await asyncio.sleep(0.25)
+
+    await asyncio.gather(watch(), *map(connection, range(len(connections)), connections))
+    return statuses, times, memory
+
+
+def test_a_minute_of_mixed_load_from_64_connections():
+    connections = [light] * 27 + [heavy] * 24 + [bad] * 12 + [health]
+    with running() as server:
+        statuses, times, memory = asyncio.run(mixed_load(server, connections, 60))
+        assert "Traceback" not in server.log.read_text()
+    for kind, seconds in times.items():
+        typical, worst = median(seconds) * 1000, quantiles(seconds, n=100)[-1] * 1000
+        print(f"{kind.__name__}: {dict(statuses[kind])}, {typical:.0f} ms, p99 {worst:.0f} ms")
+    third = len(memory) // 3
+    peaks = [max(memory[start : start + third]) for start in (0, third, 2 * third)]
+    print("peak MiB of all processes in each third:", [peak >> 20 for peak in peaks])
+    assert set(statuses[light]) == set(statuses[health]) == {200}
+    assert set(statuses[heavy]) == {200, 503}
+    assert set(statuses[bad]) == {404, 413, 422}
+    assert peaks[2] < 1.2 * peaks[1]  # the first third loads OR-Tools and fills the caches
+
+
+def test_metrics_are_summed_over_workers_which_all_stop():
+    with running(workers=2, heavy_processes=1) as server, ThreadPoolExecutor(8) as threads:
+        list(threads.map(lambda _: send(server, "POST", "/v1/tilings", json=ADD), range(60)))
+        for _ in range(10):
+            text = send(server, "GET", "/metrics").text
+            counts = re.findall(r'tiler_requests_total\{.*"/v1/tilings".*\} (\S+)', text)
+            assert counts == ["60.0"]
+        _, *children = server.processes()
+        server.process.terminate()
+        assert server.process.wait(30) == 0
+        assert psutil.wait_procs(children, 10)[1] == []
+
+
+SLOW_KERNEL = """
+import pathlib, time
+from dataclasses import replace
+from tiler.kernels.add_example_v2 import KERNEL as ADD
+
+def replay(*arguments):
+    pathlib.Path("started").touch()
+    time.sleep({seconds})
+    ADD.replay(*arguments)
+
+KERNEL = replace(ADD, name="slow", replay=replay)
+"""
+
+
+@pytest.mark.parametrize(("seconds", "status"), [(1, 200), (600, 503)])
+def test_sigterm_to_every_process_lets_open_requests_end(tmp_path, seconds, status):
+    (tmp_path / "slow.py").write_text(SLOW_KERNEL.format(seconds=seconds))
+    settings = {"kernel_files": "slow.py", "stop_seconds": 4}
+    with running(cwd=tmp_path, **settings) as server, ThreadPoolExecutor(1) as thread:
+        keys = ADD | {"kernel": "slow"}
+        reply = thread.submit(send, server, "POST", "/v1/tilings?check=bounds", json=keys)
+        while not (tmp_path / "started").exists() and not reply.done():
+            time.sleep(0.01)
+        _, *children = processes = server.processes()
+        for process in processes:
+            process.terminate()
+        assert reply.result().status_code == status
+        assert server.process.wait(30) == 0
+        assert psutil.wait_procs(children, 10)[1] == []
+        assert "Traceback" not in server.log.read_text()

@@ -1,0 +1,125 @@
+"""What is heavy, and what happens when there is too much of it."""
+
+import asyncio
+import itertools
+import json
+import os
+import time
+
+import httpx
+import pytest
+from fastapi import Request
+from tiler_api import jobs
+from tiler_api.app import create_app
+from tiler_api.lanes import run_heavy
+from tiler_api.settings import Settings
+
+from tests.test_api import ADD, NO_TILING, problem
+
+LIMITS = jobs.Limits(batch=10, check_bytes=64 << 20, seconds=60)
+JOBS = {"sleep": (time.sleep, 600), "die": (os._exit, 1), "crash": (int, "secret"), "ok": (abs, -1)}
+
+
+def solving(engine="auto", check="none"):
+    return jobs.Solving(engine, check, None, None, None)
+
+
+def with_client(scenario, **settings):
+    app = create_app(Settings(heavy_processes=1, **settings))
+
+    @app.post("/job/{name}")
+    async def job(request: Request, name: str):
+        return await run_heavy(request, *JOBS[name])
+
+    async def run():
+        transport = httpx.ASGITransport(app, raise_app_exceptions=False)
+        async with httpx.AsyncClient(transport=transport, base_url="http://test") as client:
+            await scenario(client)
+
+    asyncio.run(run())
+
+
+async def started(request):
+    task = asyncio.create_task(request)
+    await asyncio.sleep(0.05)
+    return task
+
+
+@pytest.mark.parametrize(
+    ("change", "how"),
+    [
+        ({}, solving(engine="cpsat")),
+        ({"shape": [4_000_000]}, solving(check="full")),
+        ({"pin": {"cores": list(range(1, 41))}}, solving()),
+        ({"pin": {"cores": 2, "per_core": 8}}, solving()),  # only CP-SAT can say why not
+    ],
+)
+def test_slow_work_is_never_done_as_light(change, how):
+    body = json.dumps(ADD | change).encode()
+    assert jobs.solve_at_once(body, how, False) is None
+    with pytest.raises(jobs.Heavy):
+        jobs.solve_one(True, LIMITS, body, how, False)
+
+
+def test_a_batch_out_of_time_keeps_what_it_has(monkeypatch):
+    monkeypatch.setattr(jobs, "monotonic", itertools.count(step=12).__next__)
+    body = json.dumps([ADD] * 4).encode()
+    results = json.loads(jobs.solve_batch(False, LIMITS, body, solving(), False).content)
+    limits = [result.get("error", {}).get("limit") for result in results]
+    assert limits == [None, None, "max_seconds", "max_seconds"]
+    with pytest.raises(jobs.Heavy):
+        jobs.solve_batch(True, LIMITS, body, solving(), False)
+
+
+def test_a_full_heavy_lane_refuses_heavy_work_only():
+    async def scenario(client):
+        held = [await started(client.post("/job/sleep")) for _ in range(2)]
+        refused = await client.post("/v1/tilings?engine=cpsat", json=ADD)
+        problem(refused, 503)
+        assert int(refused.headers["Retry-After"]) > 0
+        assert (await client.get("/healthz")).status_code == 200
+        assert (await client.post("/v1/tilings", json=ADD)).json()["check"]["ok"]
+        assert len((await client.post("/v1/tilings/batch?check=none", json=[ADD])).json()) == 1
+        problem(await client.post("/v1/tilings", json=NO_TILING))
+        problem(await client.post("/v1/tilings?check=full", json=ADD | {"shape": [1 << 28]}))
+        problem(await client.post("/v1/tilings?engine=cpsat", json=ADD | {"shape": [1 << 40, 2]}))
+        for task in held:  # as Uvicorn does when its time to stop runs out
+            assert not task.done()
+            task.cancel()
+        for response in await asyncio.gather(*held):
+            assert "stopping" in problem(response, 503)["detail"]
+
+    with_client(scenario, heavy_queue=1, wait_seconds=60)
+
+
+def test_neither_work_nor_a_wait_outlasts_its_limit():
+    async def scenario(client):
+        running = await started(client.post("/job/sleep"))
+        problem(await client.post("/job/ok"), 503)
+        assert problem(await running)["limit"] == "max_seconds"
+
+    with_client(scenario, max_seconds=1, wait_seconds=0.1)
+
+
+def test_a_job_that_dies_or_crashes_costs_only_itself():
+    async def scenario(client):
+        problem(await client.post("/job/die"), 503)
+        assert "secret" not in problem(await client.post("/job/crash"), 500)["detail"]
+        assert (await client.post("/job/ok")).json() == 1
+
+    with_client(scenario, heavy_queue=0)
+
+
+def test_a_stalled_body_gives_up_its_place():
+    async def stalled():
+        yield b"{"
+        await asyncio.sleep(600)
+
+    async def scenario(client):
+        waiting = await started(client.post("/v1/tilings", content=stalled()))
+        problem(await client.get("/v1/socs"), 503)
+        assert (await client.get("/healthz")).status_code == 200
+        problem(await waiting, 408)
+        assert (await client.get("/v1/socs")).status_code == 200
+
+    with_client(scenario, max_requests=1, wait_seconds=1)

@@ -1,0 +1,116 @@
+"""`tiler serve` and its settings."""
+
+import json
+import os
+
+import httpx
+import psutil
+import pytest
+from fastapi.testclient import TestClient
+from tiler_api.app import create_app
+from tiler_api.settings import Settings
+
+import tiler
+from benchmarks.serving import TILER_SERVE, running
+from tests.test_api import ADD, problem
+from tiler.tuning.store import Store
+
+KERNEL_FILE = """
+from dataclasses import replace
+from tiler.kernels import add_example_v2
+
+KERNEL = replace(add_example_v2.KERNEL, name="my_add")
+"""
+
+
+def test_it_serves_a_users_kernel_on_loopback_logs_and_stops_cleanly(tmp_path):
+    (tmp_path / "my_add.py").write_text(KERNEL_FILE)
+    command = [*TILER_SERVE, "--kernel-file", "my_add.py"]
+    with running(command, tmp_path, max_batch=1, heavy_processes=1) as server:
+        assert server.url.startswith("http://127.0.0.1:")
+        with httpx.Client(base_url=server.url, trust_env=False, timeout=60) as client:
+            for check in ("none", "auto"):
+                answer = client.post(f"/v1/tilings?check={check}", json=ADD | {"kernel": "my_add"})
+                assert answer.json()["data"] == tiler.solve(**ADD).data.hex()
+            assert problem(client.post("/v1/tilings/batch", json=[1, 2]))["limit"] == "max_batch"
+            client.get("/two%0Alines?token=secret")
+        _, *children = server.processes()
+        server.process.terminate()
+        assert server.process.wait(30) == 0
+        assert psutil.wait_procs(children, 10)[1] == []
+        log = server.log.read_text()
+    logged = [json.loads(line) for line in log.splitlines() if not line.startswith("INFO")]
+    assert [line["status"] for line in logged] == [200, 200, 422, 404]
+    assert logged[-1]["path"] == "/two\nlines"
+    assert "secret" not in log
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["--profile", "missing.json"], "profile: cannot read"),
+        (["--profile", "junk"], "profile: its JSON"),
+        (["--store", "missing.db"], "does not exist"),
+        (["--store", "junk"], "cannot be used"),
+        (["--label", "build"], "label: "),
+        (["--kernel-file", "junk"], "kernel_file: "),
+        (["--workers", 0], "workers: "),
+        (["--port", 70000], "port: "),
+        (["--host", ""], "host: "),
+    ],
+)
+def test_what_is_broken_fails_at_the_start(cli, tmp_path, monkeypatch, arguments, cause):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("uvicorn.run", lambda *_, **__: pytest.fail("it started"))
+    (tmp_path / "junk").write_text("neither JSON, SQLite nor Python " * 9)
+    result = cli("serve", *arguments)
+    assert (result.code, cause in result.err) == (2, True), result.err
+    assert [path.name for path in tmp_path.iterdir()] == ["junk"]
+
+
+def test_a_bad_variable_is_named(cli, monkeypatch):
+    monkeypatch.setenv("TILER_MAX_BATCH", "many")
+    assert "TILER_MAX_BATCH" in cli("serve").err
+
+
+def test_settings_reach_a_worker_unchanged_and_print_no_secret(monkeypatch):
+    settings = Settings(
+        store="postgresql://me:hunter2@localhost/db",
+        token="hunter3",
+        kernel_files=["a b.py", "c.py"],
+        access_log=False,
+        max_seconds=0.5,
+    )
+    monkeypatch.setattr(os, "environ", settings.as_environment())
+    assert Settings() == settings
+    assert "hunter" not in repr(settings)
+
+
+def test_studies_need_a_store_and_a_token(tmp_path, monkeypatch):
+    store = str(tmp_path / "tuning.db")
+    Store(store, create=True)
+    monkeypatch.setenv("TILER_TOKEN", "")
+    client = TestClient(create_app(Settings(store=store)))
+    assert "TILER_TOKEN" in problem(client.get("/v1/studies"), 404)["detail"]
+    monkeypatch.setenv("TILER_TOKEN", "sesame")
+    client = TestClient(create_app(Settings(store=store)))
+    problem(client.get("/v1/studies"), 401)
+    assert client.get("/v1/studies", headers={"Authorization": "Bearer sesame"}).status_code == 200
+
+
+def test_a_new_winner_is_served_at_once_and_a_lost_store_is_the_servers_fault(tmp_path):
+    store = tmp_path / "tuning.db"
+    Store(store, create=True)
+    with TestClient(create_app(Settings(store=str(store)))) as client:
+
+        def post(query=""):
+            return client.post("/v1/tilings?check=none" + query, json=ADD)
+
+        assert "tuned" not in post().json()
+        for label, time_us in (("old", 9.0), ("new", 7.0)):
+            tiler.tune(**ADD, trials=1, runner=lambda _, t=time_us: t, store=store, label=label)
+        assert problem(post())["key"] == "label"
+        tuned = post("&label=new").json()["tuned"]
+        assert tuned == {"time_us": 7.0, "basis": "measured", "label": "new"}
+        store.unlink()
+        problem(post(), 503)
