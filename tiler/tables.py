@@ -109,7 +109,7 @@ def _find_header(
 ) -> tuple[str, list[str]]:
     for number, line in islice(lines, MAX_TITLE_LINES):
         for separator in sorted(",;\t", key=line.count, reverse=True):
-            cells = next(_reader([line[: csv.field_size_limit()]], separator), [])
+            cells: list[str] = next(_reader([line[: csv.field_size_limit()]], separator), [])
             while cells and not cells[-1].strip():
                 cells.pop()
             names = [column_name(cell[:200]) for cell in cells]
@@ -139,7 +139,7 @@ def _split_lines(
             ahead.extend(islice(lines, MAX_CELL_LINES - len(ahead)))
         reader = _reader([line, *(text for _, text in ahead if is_open)], separator, is_open)
         try:
-            cells = next(reader, [])
+            cells: list[str] = next(reader, [])
         except csv.Error as error:
             problem = "has a quote that is not closed" if is_open else f"is not CSV: {error}"
             yield number, InvalidRequest("row", problem)

@@ -1,0 +1,161 @@
+import shutil
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Annotated, Any
+
+from typer import Argument, Exit, Option
+
+from tiler.cli import options
+from tiler.dtypes import parse_dtype
+from tiler.errors import InvalidRequest, TilerError
+from tiler.registry import find_kernel, find_soc
+from tiler.sweep.files import file_source
+from tiler.sweep.formats import FormatName
+from tiler.sweep.items import Defaults
+from tiler.sweep.output import Existing
+from tiler.sweep.ranges import range_source
+from tiler.sweep.run import Target, sweep
+from tiler.sweep.work import Job, Shipped
+from tiler.values import list_from_text, parse_integer
+
+Texts = list[str] | None
+_RANGES = "Dimensions such as 1/8/32,256..4096:256 or 2^10..2^20."
+
+
+def command(
+    file: Annotated[
+        Path | None, Argument(help="Requests or answers as JSON Lines or CSV, a profile, or -.")
+    ] = None,
+    out: Annotated[Path | None, Option(help="FILE.jsonl or FILE.csv; else stdout.")] = None,
+    kernels: Annotated[Texts, Option("--kernel", metavar="NAMES", help="One or several.")] = None,
+    socs: Annotated[Texts, Option("--soc", metavar="NAMES", help="One or several.")] = None,
+    shapes: Annotated[Texts, Option("--shape", metavar="RANGES", help=_RANGES)] = None,
+    dtypes: Annotated[Texts, Option("--dtype", metavar="NAMES", help="One or several.")] = None,
+    dims: Annotated[
+        Texts, Option("--dim", metavar="NAME=RANGE", help="A size that shapes and attrs share.")
+    ] = None,
+    mapping: Annotated[
+        Texts, Option("--map", metavar="OPERATOR=KERNEL", help="For a profile's operator.")
+    ] = None,
+    attrs: options.Attrs = None,
+    pins: options.Pins = None,
+    max_cores: options.MaxCores = None,
+    max_ub_bytes: options.MaxUbBytes = None,
+    engine: options.EngineName = "auto",
+    check: options.Check = "auto",
+    format_name: Annotated[
+        FormatName | None, Option("--format", help="By default, as --out is named.")
+    ] = None,
+    report: Annotated[Path | None, Option(help="Writes one HTML page of charts.")] = None,
+    resume: Annotated[bool, Option("--resume", help="Continues an existing --out.")] = False,
+    overwrite: Annotated[bool, Option("--overwrite", help="Replaces existing files.")] = False,
+    jobs: Annotated[
+        int | None, Option(min=1, max=1024, help="Processes; by default all cores, if it pays.")
+    ] = None,
+    cluster: Annotated[str | None, Option(metavar="ADDRESS", help="A Dask scheduler.")] = None,
+    store: options.Store = None,
+    label: options.Label = None,
+    profile: options.Profile = None,
+    kernel_files: options.KernelFiles = None,
+) -> None:
+    """Tile many requests: ranges of shapes, a file of them, or a profile of a real workload."""
+    out = None if out == Path("-") else out
+    _refuse(
+        file=(file and shapes, "give FILE or --shape, not both; a kernel is named by --kernel"),
+        shape=(not file and not shapes and sys.stdin.isatty(), "give FILE or --shape"),
+        dim=(dims and not shapes, "goes with --shape"),
+        map=(mapping and shapes, "is for a profile's operators, not for --shape"),
+        resume=(resume and (overwrite or not out), "needs --out, and excludes --overwrite"),
+        jobs=(jobs and cluster, "counts local processes, so it excludes --cluster"),
+        label=(label is not None and store is None, "names results in a store, so it needs one"),
+    )
+    inputs = [file, profile, store and Path(store), *(kernel_files or ())]
+    _refuse(
+        out=(_is_among(out, inputs), f"{out} is an input of this sweep"),
+        report=(_is_among(report, [*inputs, out]), f"{report} is another file of this sweep"),
+    )
+    limits = {"max_cores": max_cores, "max_ub_bytes": max_ub_bytes}
+    defaults = Defaults(
+        _names(kernels, find_kernel),
+        _names(socs, find_soc),
+        _names(dtypes, parse_dtype),
+        dict(options.assignments("attrs", attrs)),
+        {name: list_from_text(text) for name, text in options.assignments("pin", pins)},
+        {key: parse_integer(most, key, 1) for key, most in limits.items() if most is not None},
+    )
+    job = Job(
+        format_name or ("csv" if out and out.suffix.lower() == ".csv" else "jsonl"),
+        engine,
+        check,
+        None if store is None else _opened_store(store),
+        label,
+        None if profile is None else _valid_profile(profile),
+        tuple(map(Shipped.of, kernel_files or ())),
+    )
+    existing: Existing = "resume" if resume else "overwrite" if overwrite else "refuse"
+    with ExitStack() as stack:
+        if shapes:
+            source = range_source(shapes, dict(options.assignments("dim", dims)), defaults)
+        else:
+            operators = {op: name.strip() for op, name in options.assignments("map", mapping)}
+            source = file_source(stack.enter_context(_rereadable(file)), defaults, operators)
+        try:
+            raise Exit(0 if sweep(source, job, Target(out, report, existing), jobs, cluster) else 1)
+        except (KeyboardInterrupt, TilerError) as stop:
+            if out is not None and not isinstance(stop, InvalidRequest):
+                print(f"stopped; the same command with --resume continues {out}", file=sys.stderr)
+            raise
+
+
+def _refuse(**faults: tuple[object, str]) -> None:
+    for key, (applies, problem) in faults.items():
+        if applies:
+            raise InvalidRequest(key, problem)
+
+
+def _is_among(path: Path | None, others: list[Any]) -> bool:
+    return path is not None and any(
+        path.samefile(other)
+        if path.is_file() and other.is_file()
+        else path.resolve() == other.resolve()
+        for other in filter(None, others)
+    )
+
+
+def _names(texts: Texts, find: Callable[[str], Any]) -> list[str]:
+    parts = [part for text in texts or () for part in text.replace("/", ",").split(",")]
+    return list(dict.fromkeys(find(part).name for part in parts))
+
+
+def _opened_store(store: str) -> str:
+    """Its name for workers in any folder. A bad store fails here, rather than in every row."""
+    from tiler.tuning.database import database
+    from tiler.tuning.location import locate
+
+    with database(store).transaction():
+        return str(locate(store).file or store)
+
+
+def _valid_profile(path: Path) -> Shipped:
+    from tiler.calibration.profile import read_profile
+
+    read_profile(path)
+    return Shipped.of(path)
+
+
+@contextmanager
+def _rereadable(file: Path | None) -> Iterator[Path]:
+    """A pipe is saved first, since its format and its length are read before its rows."""
+    if file is not None and file != Path("-") and file.is_file():
+        yield file
+        return
+    with ExitStack() as stack:
+        is_stdin = file is None or file == Path("-")
+        pipe = sys.stdin.buffer if is_stdin else stack.enter_context(Path(file or "").open("rb"))
+        saved = Path(stack.enter_context(TemporaryDirectory(prefix="tiler-"))) / "input"
+        with saved.open("wb") as stream:
+            shutil.copyfileobj(pipe, stream)
+        yield saved

@@ -1,0 +1,178 @@
+"""Requests from a file: JSON Lines, our CSV columns, or a profile."""
+
+import math
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
+from itertools import chain, islice, product
+from pathlib import Path
+from typing import Any, TypeAlias
+
+from tiler.errors import InvalidRequest, shown
+from tiler.jsonl import content_lines, read_records
+from tiler.kernel import Launch
+from tiler.registry import find_kernel
+from tiler.request import KEYS
+from tiler.sweep.formats import COLUMNS
+from tiler.sweep.items import Defaults, Item, Source
+from tiler.sweep.profiles import PROFILE_HEADERS, profile_source
+from tiler.tables import Row, column_name, read_table, request_from_row
+from tiler.values import integer_from_text
+
+Rows: TypeAlias = Iterable[tuple[int, Row | InvalidRequest]]
+
+_ANSWER_KEYS = (*Launch._fields, "schedule_mode")
+_MAX_DEPTH = 8  # of a record's lists and objects; far deeper ones would overflow a worker's stack
+
+
+def file_source(path: Path, defaults: Defaults, mapping: Mapping[str, str]) -> Source:
+    """The contents tell the format, whatever the file is called."""
+    source = Source(iter(()), _count_lines(path))
+    items: Iterator[Item]
+    if _is_json(path):
+        items = (_from_record(*entry) for entry in _read(path, read_records))
+    else:
+        rows = _read(path, lambda stream: read_table(stream, ("shape",), *PROFILE_HEADERS))
+        first = list(islice(rows, 100))
+        columns = {name for _, row in first if isinstance(row, Row) for name in row}
+        if "shape" not in columns and columns & {"op_type", "type"}:
+            return profile_source(chain(first, rows), defaults, mapping)
+        items = _from_rows(chain(first, rows), defaults, source.notes)
+    if mapping:
+        raise InvalidRequest("map", "is for a profile's operators, but this file holds requests")
+    source.items = _filled(items, defaults, source.notes)
+    return source
+
+
+def _read(path: Path, reader: Callable[[Any], Iterator[Any]]) -> Iterator[Any]:
+    with path.open("rb") as stream:
+        yield from reader(stream)
+
+
+def _count_lines(path: Path) -> int:
+    blocks = _read(path, lambda stream: iter(lambda: stream.read(1 << 20), b""))
+    return sum(max(block.count(b"\n"), block.count(b"\r")) for block in blocks)
+
+
+def _is_json(path: Path) -> bool:
+    """By the first lines, of which some may be broken."""
+    for _, line in islice(_read(path, content_lines), 20):
+        if re.match(r"\s*(\[\s*)?(\{|\[?\]?$)", line[:1000]):
+            return True
+        if re.search(r"(^|[,;\t])[\s\"]*(input )?shapes?[\s\"]*($|[,;\t])", line[:1000], re.I):
+            return False
+    return False
+
+
+def _from_record(line: int, record: Any) -> Item:
+    if isinstance(record, InvalidRequest):
+        return Item(line, None, str(record))
+    if not isinstance(record, dict):
+        return Item(line, None, f"request: must be a JSON object, not {shown(record)}")
+    weight, given = record.pop("weight", None), None
+    if "request" not in record:
+        request = record
+    else:
+        request = record["request"]
+        if any(key in record for key in ("data", "block_dim", "error")):
+            given = {
+                key: record[key]
+                for key in ("request", "error", "choices", *_ANSWER_KEYS)
+                if key in record
+            }
+    if not _is_shallow(given or request, _MAX_DEPTH):
+        return Item(line, None, f"request: is nested over {_MAX_DEPTH} deep")
+    if weight is not None and not _is_weight(weight):
+        return Item(line, request, f"weight: must be from 0 to 10^15, not {shown(weight)}")
+    return Item(line, request, None, weight, given)
+
+
+def _is_shallow(value: Any, depth: int) -> bool:
+    if type(value) is not dict and type(value) is not list:
+        return True
+    for inner in value.values() if type(value) is dict else value:
+        if type(inner) in (dict, list) and not (depth and _is_shallow(inner, depth - 1)):
+            return False
+    return True
+
+
+def _is_weight(value: object) -> bool:
+    return isinstance(value, int | float) and not isinstance(value, bool) and 0 <= value <= 1e15
+
+
+def _from_rows(rows: Rows, defaults: Defaults, notes: set[str]) -> Iterator[Item]:
+    seen = {*KEYS, *COLUMNS}
+    for line, row in rows:
+        if isinstance(row, InvalidRequest):
+            yield Item(line, None, str(row))
+            continue
+        for kernel in [row["kernel"]] if "kernel" in row else defaults.kernels or [""]:
+            cells = {**row, "kernel": kernel} if kernel else row
+            try:
+                request = request_from_row(cells)
+                record = {"request": request, "weight": _weight(row), **_answer(row)}
+            except InvalidRequest as error:
+                yield Item(line, {key: cells[key] for key in KEYS if key in cells}, str(error))
+                continue
+            # An unread column may be a misspelt attr, which would leave a default in its place.
+            for column in row.keys() - seen if kernel else ():
+                seen.add(column)
+                attrs = map(column_name, request["attrs"])
+                if column not in attrs and not column.startswith(("attr_", "attrs_", "pin_")):
+                    notes.add(f"column {column!r} means nothing to {request['kernel']}")
+            yield _from_record(line, record)
+
+
+def _weight(row: Row) -> float | None:
+    if "weight" not in row:
+        return None
+    if row.separator == ";" and re.fullmatch(r"[1-9]\d{0,2}\.\d{3}", row["weight"]):
+        raise InvalidRequest("weight", f"the point in {row['weight']} is ambiguous; leave it out")
+    weight = row.number("weight")
+    return int(weight) if math.floor(weight) == weight else weight
+
+
+def _answer(row: Row) -> dict[str, Any]:
+    if "data" not in row:
+        return {}
+    numbers = {key: integer_from_text(row[key]) for key in _ANSWER_KEYS if key in row}
+    return {**numbers, "data": row["data"].removeprefix("0x")}
+
+
+def _filled(items: Iterable[Item], defaults: Defaults, notes: set[str]) -> Iterator[Item]:
+    """Each item with what it leaves out, once for each kernel, chip and dtype of the options."""
+    lists = {"kernel": defaults.kernels, "soc": defaults.socs, "dtype": defaults.dtypes}
+    lists = {key: values for key, values in lists.items() if values}
+    constrains = defaults.attrs or defaults.pins or defaults.limits
+    for item in items:
+        if item.error or not isinstance(item.request, dict) or not (lists or constrains):
+            yield item
+            continue
+        own = {key: value for key, value in item.request.items() if value is not None}
+        for key in lists.keys() & own.keys():
+            if own[key] not in lists[key]:
+                notes.add(f"rows that name their own {key} keep it, in spite of --{key}")
+        missing = [key for key in lists if key not in own]
+        for values in product(*(lists[key] for key in missing)):
+            request = dict(zip(missing, values, strict=True)) | own
+            if constrains:
+                with suppress(InvalidRequest):  # an unknown kernel, which the solver will name
+                    request = _constrained(request, defaults, notes)
+            yield item._replace(request=request)
+
+
+def _constrained(request: dict[str, Any], defaults: Defaults, notes: set[str]) -> dict[str, Any]:
+    kernel = find_kernel(request.get("kernel"))
+    return _merged(
+        request, {"attrs": defaults.attrs_of(kernel), **defaults.constraints(kernel)}, notes
+    )
+
+
+def _merged(own: dict[str, Any], options: dict[str, Any], notes: set[str]) -> dict[str, Any]:
+    merged = dict(own)
+    for key, value in options.items():
+        if isinstance(value, dict) and isinstance(own.get(key), dict):
+            merged[key] = _merged(own[key], value, notes)
+        elif merged.setdefault(key, value) != value:
+            notes.add(f"rows that name their own {key} keep it, in spite of the command line")
+    return merged

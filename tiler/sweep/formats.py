@@ -1,0 +1,151 @@
+"""A row of the output as a line of JSON or of CSV, and what a summary needs of it."""
+
+import csv
+import json
+from types import SimpleNamespace
+from typing import Any, Literal, NamedTuple, Protocol, TypeAlias
+
+from tiler.request import KEYS
+from tiler.tables import as_text
+
+FormatName: TypeAlias = Literal["jsonl", "csv"]
+Record: TypeAlias = dict[str, Any]
+
+
+class Outcome(NamedTuple):
+    """A row without its tiling. A failed row has an `error`, and no predicted time."""
+
+    request: Any
+    weight: float | None
+    line: int | None
+    error: str | None
+    block_dim: int
+    predicted_us: float
+    floor_us: float
+    bound_by: str
+    profiled_us: float | None
+    given: dict[str, Any] | None
+
+    @classmethod
+    def of(cls, record: Record) -> "Outcome":
+        get, cost = record.get, record.get("cost") or {}
+        return cls(
+            record["request"],
+            get("weight"),
+            get("line"),
+            get("error"),
+            get("block_dim", 0),
+            cost.get("time_us", 0.0),
+            cost.get("floor_us", 0.0),
+            cost.get("bound_by", ""),
+            get("profiled_us"),
+            get("given"),
+        )
+
+    @property
+    def calls(self) -> float:
+        return 1 if self.weight is None else self.weight
+
+
+class Format(Protocol):
+    """Every record is one line, so that only the last line of a file can be torn."""
+
+    header: str
+
+    def encode(self, record: Record) -> str: ...
+
+    def start(self, head: Record) -> str:
+        """How the line of any record with this `request` and `weight` begins."""
+
+    def decode(self, line: str) -> Outcome: ...
+
+
+class JsonLines:
+    header = ""
+
+    def encode(self, record: Record) -> str:
+        return json.dumps(record) + "\n"
+
+    def start(self, head: Record) -> str:
+        return json.dumps(head)[:-1] + ","
+
+    def decode(self, line: str) -> Outcome:
+        return Outcome.of(json.loads(line))
+
+
+# Each column's place in a record. A time's name says what kind it is.
+_PLACES: dict[str, tuple[str, ...]] = {
+    **{key: ("request", key) for key in KEYS},
+    **{key: (key,) for key in ("weight", "block_dim", "tiling_key", "workspace_bytes")},
+    "schedule_mode": ("schedule_mode",),
+    "choices": ("choices",),
+    "predicted_us": ("cost", "time_us"),
+    "floor_us": ("cost", "floor_us"),
+    "bound_by": ("cost", "bound_by"),
+    "search": ("search", "status"),
+    "check": ("check", "level"),
+    "tuned_us": ("tuned", "time_us"),
+    "tuned_basis": ("tuned", "basis"),
+    "profiled_us": ("profiled_us",),
+    "given_verdict": ("given", "verdict"),
+    "given_predicted_us": ("given", "time_us"),
+    "given_reason": ("given", "reason"),
+    "speedup": ("given", "speedup"),
+    **{key: (key,) for key in ("line", "error", "notes", "data")},
+}
+COLUMNS = tuple(_PLACES)
+_WORDS = {"kernel", "soc", "dtype", "bound_by", "error", "given_verdict", "given_reason"}
+_NOT_IN_OUTCOME = {"search", "check", "tuned_basis", "notes", "data"}
+
+
+class Csv:
+    header = ",".join(COLUMNS) + "\n"
+
+    def encode(self, record: Record) -> str:
+        if "data" in record:
+            notes = [
+                *record["notes"],
+                *(n["detail"] for n in record.get("check", {}).get("notes", ())),
+            ]
+            # Without its prefix, a spreadsheet would round hex that has no letters as a number.
+            record = {**record, "data": "0x" + record["data"], "notes": "; ".join(notes)}
+        return _csv_line(record, COLUMNS)
+
+    def start(self, head: Record) -> str:
+        return _csv_line(head, (*KEYS, "weight"))[:-1] + ","
+
+    def decode(self, line: str) -> Outcome:
+        cells = dict(zip(COLUMNS, next(csv.reader([line])), strict=True))
+        record: Record = {"request": {}}
+        for column, (*parents, key) in _PLACES.items():
+            if (
+                cells[column]
+                and column not in _NOT_IN_OUTCOME
+                and not (cells["error"] and column in KEYS)
+            ):
+                holder = record.setdefault(parents[0], {}) if parents else record
+                holder[key] = cells[column] if column in _WORDS else json.loads(cells[column])
+        return Outcome.of(record)
+
+
+_MAX_CELL = 32_000  # a spreadsheet holds no more
+_write_row = csv.writer(SimpleNamespace(write=str), lineterminator="\n").writerow
+
+
+def _csv_line(record: Record, columns: tuple[str, ...]) -> str:
+    cells = []
+    for column in columns:
+        value: Any = record
+        for key in _PLACES[column]:
+            value = value.get(key) if type(value) is dict else None
+        if value is None or type(value) in (int, float):
+            cells.append(value)
+        elif type(value) is str:
+            cells.append(as_text(value if column == "data" else value[:_MAX_CELL]))
+        else:
+            cells.append(as_text(json.dumps(value)[:_MAX_CELL]) if value != {} else None)
+    line: str = _write_row(cells)
+    return line
+
+
+FORMATS: dict[FormatName, Format] = {"jsonl": JsonLines(), "csv": Csv()}

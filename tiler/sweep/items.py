@@ -1,0 +1,77 @@
+"""What every source gives, and what the command line adds to each request."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from tiler.errors import unknown
+from tiler.kernel import Kernel
+from tiler.registry import find_kernel, kernel_names
+
+
+class Item(NamedTuple):
+    """One row of the output to come. `line` is its place in the source."""
+
+    line: int
+    request: Any
+    error: str | None = None
+    weight: float | None = None
+    given: dict[str, Any] | None = None  # someone's answer to the request, or their refusal
+    profiled_us: float | None = None  # the mean duration in a profile
+
+
+@dataclass
+class Source:
+    """`notes` and `skipped` are complete once `items` has run out."""
+
+    items: Iterator[Item]
+    lines: int
+    notes: set[str] = field(default_factory=set)
+    skipped: Counter[tuple[str, str]] = field(default_factory=Counter)  # by operator and reason
+
+
+@dataclass(frozen=True)
+class Defaults:
+    """The options that fill in what a source leaves out. Attrs are still text."""
+
+    kernels: Sequence[str] = ()
+    socs: Sequence[str] = ()
+    dtypes: Sequence[str] = ()
+    attrs: Mapping[str, str] = field(default_factory=dict)
+    pins: Mapping[str, Any] = field(default_factory=dict)
+    limits: Mapping[str, int] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        if not self.attrs and not self.pins:
+            return
+        kernels = [find_kernel(name) for name in self.kernels or kernel_names()]
+        attrs = [name for kernel in kernels for name in kernel.attrs]
+        choices = [name for kernel in kernels for name in kernel.choices]
+        for key, given, known in (("attrs", self.attrs, attrs), ("pin", self.pins, choices)):
+            for name in given:
+                if name not in known and name.partition(".")[2] not in known:
+                    raise unknown(key, name, known)
+
+    def attr_texts(self, kernel: Kernel[Any], operator: str = "") -> dict[str, str]:
+        return _in_scope(self.attrs, kernel.attrs, kernel.name, operator)
+
+    def attrs_of(self, kernel: Kernel[Any], operator: str = "") -> dict[str, Any]:
+        texts = self.attr_texts(kernel, operator)
+        return {name: kernel.attrs[name].from_text(text) for name, text in texts.items()}
+
+    def constraints(self, kernel: Kernel[Any], operator: str = "") -> dict[str, Any]:
+        """The request's limits and pins."""
+        pins = _in_scope(self.pins, kernel.choices, kernel.name, operator)
+        return {**self.limits, **({"pin": pins} if pins else {})}
+
+
+def _in_scope(given: Mapping[str, Any], known: Mapping[str, Any], *scopes: str) -> dict[str, Any]:
+    """`axis` is for every kernel that has one; `cumsum.axis` is for that kernel or operator."""
+    values = {name: value for name, value in given.items() if name in known}
+    for scope in scopes:
+        for key, value in given.items():
+            prefix, _, name = key.partition(".")
+            if name in known and prefix.lower() == scope.lower():
+                values[name] = value
+    return values

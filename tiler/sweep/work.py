@@ -1,0 +1,129 @@
+"""Solves a chunk of items: the same code in this process, in a local one and on Dask."""
+
+import json
+import threading
+import time
+from collections.abc import Sequence
+from functools import lru_cache
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any, NamedTuple
+
+from tiler.errors import TilerError
+from tiler.request import parse_request
+from tiler.solver import CheckLevel, Engine, solve_request
+from tiler.sweep.compare import compare
+from tiler.sweep.formats import FORMATS, FormatName, Outcome, Record
+from tiler.sweep.items import Item
+from tiler.user_kernels import load_kernel_file
+
+# Threads of one Dask worker share its kernel registry, and gain nothing from running at once.
+_ONE_AT_A_TIME = threading.Lock()
+
+
+class Shipped(NamedTuple):
+    """A file that goes with the job, since a worker on another host may not have it."""
+
+    path: str
+    contents: bytes
+
+    @classmethod
+    def of(cls, path: Path) -> "Shipped":
+        return cls(str(path.resolve()), path.read_bytes())
+
+
+class Job(NamedTuple):
+    """All that a worker needs besides the items."""
+
+    format: FormatName = "jsonl"
+    engine: Engine = "auto"
+    check: CheckLevel = "auto"
+    store: str | None = None
+    label: str | None = None
+    profile: Shipped | None = None
+    kernel_files: tuple[Shipped, ...] = ()
+
+
+class Done(NamedTuple):
+    """A solved chunk, up to line `reached` of the source."""
+
+    text: str
+    outcomes: list[Outcome]
+    reached: int
+    seconds: float
+
+
+def solve_chunk(job: Job, items: Sequence[Item]) -> Done:
+    with _ONE_AT_A_TIME:
+        _load_kernels(job.kernel_files)
+        profile = None if job.profile is None else _local_copy(job.profile)
+        start, encode = time.perf_counter(), FORMATS[job.format].encode
+        records = [_record(job, item, profile) for item in items]
+        text, outcomes = "".join(map(encode, records)), list(map(Outcome.of, records))
+        return Done(text, outcomes, items[-1].line, time.perf_counter() - start)
+
+
+def head_of(item: Item) -> Record:
+    """The first keys of the item's record, known without solving it."""
+    try:
+        request = item.request if item.error else parse_request(item.request).to_dict()
+    except Exception:
+        request = item.request
+    # NaN and Infinity, which Python reads, are not JSON.
+    return _head(json.loads(json.dumps(request), parse_constant=str), item)
+
+
+def _head(request: Any, item: Item) -> Record:
+    return (
+        {"request": request} if item.weight is None else {"request": request, "weight": item.weight}
+    )
+
+
+def _record(job: Job, item: Item, profile: Path | None) -> Record:
+    tiling, error, given = None, item.error, None
+    try:
+        if error is None:
+            request = parse_request(item.request)
+            tiling = solve_request(request, job.engine, job.check, job.store, job.label, profile)
+    except TilerError as refusal:
+        error = str(refusal)
+    except Exception as fault:  # in a user's kernel, say; it still costs only this row
+        error = f"the kernel's code failed: {type(fault).__name__}: {fault}"
+    if item.given is not None:
+        given = compare(
+            item.given, item.request, tiling, "auto" if job.check == "none" else job.check
+        )
+    if tiling is None:
+        record = {**head_of(item), "error": error}
+    else:
+        record = tiling.to_dict()
+        if item.weight is not None:
+            record = _head(record["request"], item) | record
+    if item.profiled_us is not None:
+        record["profiled_us"] = item.profiled_us
+    if given is not None:
+        record["given"] = given
+    if tiling is None or given is not None:
+        record["line"] = item.line
+    return record
+
+
+@lru_cache(maxsize=1)  # a Dask worker outlives a sweep, and the next may bring other versions
+def _load_kernels(files: tuple[Shipped, ...]) -> None:
+    for file in files:
+        load_kernel_file(_local_copy(file))
+
+
+def _local_copy(file: Shipped) -> Path:
+    """The file itself where it is at hand, so that it can find its neighbours."""
+    path = Path(file.path)
+    if path.is_file() and path.read_bytes() == file.contents:
+        return path
+    return Path(_folder_with(file).name) / path.name
+
+
+@lru_cache(maxsize=64)
+def _folder_with(file: Shipped) -> TemporaryDirectory[str]:
+    folder = TemporaryDirectory(prefix="tiler-")
+    (Path(folder.name) / Path(file.path).name).write_bytes(file.contents)
+    return folder
