@@ -1,8 +1,11 @@
 """Choices whose worthwhile values come in sets, such as core counts with a bounded product."""
 
 from collections.abc import Callable
+from typing import Any
 
-from cost_models.ops import Int
+from numpy.typing import NDArray
+
+from cost_models.ops import Int, ceil_div
 from tiler.modelling.space import Space
 
 
@@ -32,3 +35,13 @@ class Together:
             return tries(step)
 
         return self._s.choose(name, lo, hi, tries=lead, count=self._count, stage=self._stage)
+
+
+def entry(table: NDArray[Any], k: Int) -> Int:
+    """The `k`-th of a table of tries."""
+    return table.item(k) if type(k) is int else table[k]
+
+
+def even_piece(total: Int, most: Int, grain: Int = 1) -> Int:
+    """The least multiple of `grain` that cuts `total` into as few pieces as `most` does."""
+    return ceil_div(total, ceil_div(total, most) * grain) * grain

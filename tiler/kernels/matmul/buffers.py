@@ -105,7 +105,7 @@ class Buffers:
         sums = self.sums(len(left), len(right))
         if first:
             sums[:] = self._bias.view(self._p.accumulator, len(right)) if self._p.bias else 0
-        wide = np.float64 if left.itemsize == 1 else np.float32
+        wide: Any = np.float64 if left.itemsize == 1 else np.float32
         sums += (left.astype(wide) @ right.astype(wide).T).astype(sums.dtype, copy=False)
 
 

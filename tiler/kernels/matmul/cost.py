@@ -13,8 +13,8 @@ ROW_ALIGNMENT = 128  # bytes; rows that start off it load into L1 at about half 
 
 def copy_cycles(soc: Soc, size: Int, rows: Int, aligned: Bool, copies: Int = 1) -> Int:
     """MTE2's time for `copies` into L1, of `size` bytes and so many rows between them."""
-    burst = rates.either(aligned, rates.burst(soc), rates.burst(soc, False))
-    return cube.l1_load(soc)(size, copies) + burst(rows - copies)
+    burst = rates.either(aligned, cube.l1_burst(soc), cube.l1_burst(soc, False))
+    return cube.l1_load(soc)(size, copies) + burst(rows)
 
 
 class Axis(NamedTuple):

@@ -1,0 +1,20 @@
+"""Rule C3, forwards and backwards: three double queues of a chunk, and eight masks' worth."""
+
+from cost_models.socs import REGISTER_BYTES, Soc
+from tiler.modelling import Int, round_down, round_up
+
+CHUNK_GRAIN = 32  # complex samples in a vector repeat
+_SAMPLE_BYTES = 48
+_MASKS = 8
+
+
+def ub_need(chunk: Int, mask: Int) -> Int:
+    return _SAMPLE_BYTES * round_up(chunk, CHUNK_GRAIN) + _MASKS * mask
+
+
+def largest_mask(soc: Soc, chunk: Int) -> Int:
+    return round_down((soc.ub_bytes - ub_need(chunk, 0)) // _MASKS, REGISTER_BYTES)
+
+
+def largest_chunk(soc: Soc, mask: Int) -> Int:
+    return round_down((soc.ub_bytes - _MASKS * mask) // _SAMPLE_BYTES, CHUNK_GRAIN)
