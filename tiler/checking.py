@@ -10,6 +10,7 @@ from cost_models.trace import Trace
 from tiler.answer import Finding, Tiling, Verdict
 from tiler.errors import InvalidRequest, shown, unknown
 from tiler.kernel import Launch
+from tiler.mistakes import mistake
 from tiler.replay import Fault, Machine
 from tiler.replay.machine import OverBudget
 from tiler.request import Request, as_mapping, parse_request
@@ -126,5 +127,9 @@ def _replay(
             machine.finish()
     except Fault as fault:
         faults = (machine.locate(fault),)
+    except (OverBudget, InvalidRequest):
+        raise
+    except Exception as error:
+        raise mistake(error, kernel.replay) from error
     level: Literal["full", "bounds"] = "full" if machine.computes else "bounds"
     return machine, Verdict(level, faults, tuple(machine.notes.values()))

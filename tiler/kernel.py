@@ -1,10 +1,13 @@
 """What tiler needs to know of a kernel."""
 
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
 
-from cost_models.socs import Soc
+from cost_models.socs import FAMILIES, Soc
+from tiler.dtypes import DTYPES
+from tiler.errors import ModelError
 from tiler.modelling import Plan, Space
 from tiler.structs import Fields, Struct
 from tiler.values import Attr
@@ -28,7 +31,7 @@ class Launch(NamedTuple):
 class Kernel(Generic[P]):
     name: str
     summary: str
-    families: Sequence[str]
+    families: Sequence[str] = FAMILIES
     dtypes: Sequence[str]
     attrs: Mapping[str, Attr] = field(default_factory=dict)
     # Every name that the model passes to `choose` or `branch`, with its meaning.
@@ -45,8 +48,17 @@ class Kernel(Generic[P]):
     replay: "Callable[[Machine, P, Fields], None] | None" = None
     # Whether block_dim counts cube cores rather than vector cores.
     on_cube_cores: bool = False
+    # Whether `shape` is the first input's, so that a generated host function can read it there.
+    shape_is_input: bool = True
     # Raise it when choices change their meaning, which outdates stored measurements.
     version: int = 1
+
+    def __post_init__(self) -> None:
+        if not re.fullmatch("[a-z][a-z0-9_]*", self.name):
+            raise ModelError(f"{self.name!r} is no kernel name: use a-z, 0-9 and _")
+        for given, valid in ((self.families, FAMILIES), (self.dtypes, DTYPES)):
+            if wrong := [name for name in given if name not in valid]:
+                raise ModelError(f"{wrong} are not among {', '.join(valid)}")
 
     def struct_for(self, problem: P, tiling_key: int) -> Struct | None:
         if isinstance(self.struct, Struct):

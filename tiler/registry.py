@@ -7,7 +7,7 @@ from typing import Any
 
 from cost_models.socs import FAMILIES, SOCS, Soc
 from tiler import kernels
-from tiler.errors import InvalidRequest, unknown
+from tiler.errors import InvalidRequest, ModelError, unknown
 from tiler.kernel import Kernel
 
 _KERNELS: dict[str, Kernel[Any]] = {}
@@ -18,8 +18,28 @@ def _built_in() -> list[str]:
     return [module.name for module in pkgutil.iter_modules(kernels.__path__) if module.ispkg]
 
 
+@cache
+def _installed() -> dict[str, Any]:
+    """Other packages' kernels. Scanning for them is slow, so a built-in kernel never does."""
+    from importlib.metadata import entry_points
+
+    return {point.name: point for point in entry_points(group="tiler.kernels")}
+
+
+def _load_installed(name: str) -> Kernel[Any]:
+    point = _installed()[name]
+    try:
+        loaded = point.load()
+    except Exception as error:
+        raise ModelError(f"the entry point {name} = {point.value} fails: {error!r}") from error
+    kernel = getattr(loaded, "KERNEL", loaded)
+    if not isinstance(kernel, Kernel) or kernel.name != name:
+        raise ModelError(f"the entry point {name} = {point.value} is no Kernel of that name")
+    return kernel
+
+
 def kernel_names() -> list[str]:
-    return sorted({*_built_in(), *_KERNELS})
+    return sorted({*_built_in(), *_installed(), *_KERNELS})
 
 
 def register(kernel: Kernel[Any]) -> None:
@@ -37,6 +57,8 @@ def find_kernel(name: object) -> Kernel[Any]:
         if spelling in _built_in():
             _KERNELS[spelling] = import_module(f"{kernels.__name__}.{spelling}").KERNEL
             return _KERNELS[spelling]
+        if spelling in _installed():
+            return _KERNELS.setdefault(spelling, _load_installed(spelling))
     raise unknown("kernel", name, kernel_names())
 
 

@@ -5,8 +5,9 @@ from typing import Any, NamedTuple, TypeAlias
 
 from cost_models.socs import Soc, host_view
 from tiler.dtypes import DType, parse_dtype
-from tiler.errors import InvalidRequest, shown, unknown
+from tiler.errors import Infeasible, InvalidRequest, shown, unknown
 from tiler.kernel import Kernel
+from tiler.mistakes import mistake
 from tiler.registry import find_kernel, find_soc
 from tiler.values import REQUIRED, Shape, parse_integer, parse_shape
 
@@ -31,7 +32,12 @@ class Request(NamedTuple):
     pin: Pins = ()
 
     def problem(self) -> Any:
-        return self.kernel.problem(self.shape, self.dtype, **dict(self.attrs))
+        try:
+            return self.kernel.problem(self.shape, self.dtype, **dict(self.attrs))
+        except (Infeasible, InvalidRequest):
+            raise
+        except Exception as error:
+            raise mistake(error, self.kernel.problem) from error
 
     def usable_soc(self) -> Soc:
         return host_view(self.soc, self.max_cores, self.max_ub_bytes)

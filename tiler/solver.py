@@ -9,6 +9,7 @@ from typing import Any, Literal, TypeAlias, get_args
 from tiler import checking
 from tiler.answer import Estimate, Search, Tiling
 from tiler.errors import Infeasible, InvalidRequest, ModelError, TilerError, unknown
+from tiler.mistakes import mistake
 from tiler.request import KEYS, Request, parse_request
 from tiler.search.exact import search_exactly
 from tiler.search.grid import best_of_grid, grid_candidates
@@ -168,19 +169,31 @@ def _build(
 ) -> Tiling:
     point = Point(choices, strict=True)
     plan = task.run(point)
-    # The search ran in 64 bits and this run did not, so any wraparound shows here.
-    if searched_cycles is not None and plan.cost.cycles != searched_cycles:
-        raise ModelError(f"the cost of {dict(choices)} overflowed 64 bits in the search")
-    struct = request.kernel.struct_for(task.problem, plan.tiling_key)
-    if struct is None:
-        raise ModelError(f"{request.kernel.name} has no struct for key {plan.tiling_key}")
+    try:
+        if type(plan.cost.cycles) is not int:
+            raise ModelError(f"a cost is a whole number of cycles, not {plan.cost.cycles!r}")
+        # The search ran in 64 bits and this run did not, so any wraparound shows here.
+        if searched_cycles is not None and plan.cost.cycles != searched_cycles:
+            raise ModelError(f"the cost of {dict(choices)} overflowed 64 bits in the search")
+        if not point.used.keys() <= request.kernel.choices.keys():
+            undeclared = sorted(point.used.keys() - request.kernel.choices.keys())
+            raise ModelError(f"the kernel's `choices` leave out {undeclared}")
+        struct = request.kernel.struct_for(task.problem, plan.tiling_key)
+        if struct is None:
+            raise ModelError(f"{request.kernel.name} has no struct for key {plan.tiling_key}")
+    except ModelError as error:
+        raise mistake(error, task.model) from None
+    try:
+        data = struct.pack(plan.fields())
+    except Exception as error:
+        raise mistake(error, plan.fields) from error
     return Tiling(
         request,
         plan.block_dim,
         plan.tiling_key,
         plan.workspace_bytes,
         plan.schedule_mode,
-        struct.pack(plan.fields()),
+        data,
         struct,
         tuple(point.used.items()),
         Estimate.of(plan.cost, task.soc),

@@ -59,6 +59,9 @@ class Struct:
     """
 
     def __init__(self, name: str, members: Mapping[str, "CType"], *, macro: bool = False) -> None:
+        for word in (name, *members):
+            if not (word.isascii() and word.isidentifier()):
+                raise ModelError(f"{word!r} is not a name in C")
         self.name = name
         self.members = dict(members)
         self.alignment: int = 8 if macro else max(m.alignment for m in members.values())

@@ -23,6 +23,7 @@ from tiler.modelling.splits import (
     EvenSplit,
     Split,
     split_cores,
+    split_evenly,
     split_tiles,
 )
 
@@ -46,6 +47,7 @@ __all__ = [
     "round_up",
     "settled",
     "split_cores",
+    "split_evenly",
     "split_tiles",
     "where",
 ]

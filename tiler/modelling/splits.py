@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from cost_models.ops import Int, ceil_div, maximum, minimum, round_down, round_up
+from cost_models.ops import Int, ceil_div, maximum, minimum, round_down, round_up, where
 from tiler.modelling.space import Space
 
 # Above any UB, so that a pin that is too large meets the capacity rule and its amounts.
@@ -57,18 +57,30 @@ def split_cores(s: Space, total: Int, max_cores: Int, grain: int = 1) -> Split:
     return Split(total, size, cores)
 
 
-def split_tiles(s: Space, total: Int, largest: int, grain: int = 1, block: int = 1) -> Split:
+def split_evenly(s: Space, total: Int, max_cores: int) -> EvenSplit:
+    """Deals out `total` tiles, with the choice `cores`: the fewest that need no extra round."""
+    cores = s.choose(
+        "cores",
+        1,
+        max_cores,
+        tries=lambda _: ceil_div(total, ceil_div(total, max_cores)),
+        rule="core_count",
+    )
+    return EvenSplit(total, cores)
+
+
+def split_tiles(s: Space, total: Int, largest: Int, grain: int = 1, block: int = 1) -> Split:
     """A tail-tile split, with the choice `tile`; the model still states the capacity rule.
 
     It tries the fewest tiles of at most `largest` and the next few counts, with a tail a little
     over half a tile, which ends a pipeline soonest. They are multiples of `grain`, or of `block`
     where UB is too small for that.
     """
-    grain = grain if grain <= largest else block
-    largest = max(round_down(largest, grain), grain)
+    step = where(grain <= largest, grain, block)
+    largest = maximum(round_down(largest, step), step)
 
     def tries(k: Int) -> Int:
         fifths = maximum(5 * (total // largest + k) - 2, 5)
-        return minimum(round_up(5 * total // fifths, grain), largest)
+        return minimum(round_up(5 * total // fifths, step), largest)
 
     return Split.of(total, s.choose("tile", 1, MAX_TILE, tries=tries, count=8))

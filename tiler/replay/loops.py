@@ -28,9 +28,13 @@ class Share(NamedTuple):
 
 
 def tail_core_shares(machine: Machine, fields: Fields) -> Iterator[Share]:
-    total, per_core, tile = fields["totalNum"], fields["blockFactor"], fields["ubFactor"]
-    require_range("blockFactor", per_core, 1, 1 << 63)
-    require_range("ubFactor", tile, 1, 1 << 63)
+    return shares(machine, fields["totalNum"], fields["blockFactor"], fields["ubFactor"])
+
+
+def shares(machine: Machine, total: int, per_core: int, tile: int) -> Iterator[Share]:
+    """Each core takes `per_core` of `total`, or what is left, in tiles with a shorter last one."""
+    require_range("a core's length", per_core, 1, 1 << 64)
+    require_range("a tile's length", tile, 1, 1 << 64)
     full_cores = total // per_core
     for core in machine.cores(full_cores, full_cores + 1):
         start = core.index * per_core

@@ -10,6 +10,11 @@ import numpy as np
 from cost_models.ops import Int, lookup
 from tiler.errors import ModelError
 
+BRANCHED_ON_A_CHOICE = (
+    "a Python `if`, `and`, `or`, `min` or `max` was applied to a choice; "
+    "use where, &, |, minimum or maximum, or make the choice a branch"
+)
+
 # What each operation means. Division rounds down, as in Python, and takes a positive divisor.
 MEANING: dict[str, Callable[..., int]] = {
     "add": operator.add,
@@ -118,10 +123,7 @@ class Expr:
         return apply("lookup", self, *(base << shift for shift in range(min(self.hi, 62) + 1)))
 
     def __bool__(self) -> bool:
-        raise ModelError(
-            "a Python `if`, `and`, `or`, `min` or `max` was applied to a choice; "
-            "use where, &, |, minimum or maximum, or make the choice a branch"
-        )
+        raise ModelError(BRANCHED_ON_A_CHOICE)
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Int) -> Int:
         if ufunc is np.gcd:

@@ -3,7 +3,10 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
+from cost_models.launch import Cost
 from cost_models.socs import Soc
+from tiler.errors import Infeasible, InvalidRequest, ModelError
+from tiler.mistakes import mistake
 from tiler.modelling import Plan, Space
 
 
@@ -14,7 +17,15 @@ class Task(NamedTuple):
     pins: Mapping[str, Sequence[int]]
 
     def run(self, space: Space) -> Plan:
-        return self.model(space, self.problem, self.soc)
+        try:
+            plan = self.model(space, self.problem, self.soc)
+            if type(plan) is not Plan or type(plan.cost) is not Cost or not callable(plan.fields):
+                raise ModelError("a model returns Plan(block_dim, a Cost, lambda: the fields)")
+        except (DeadEnd, Infeasible, InvalidRequest):
+            raise
+        except Exception as error:
+            raise mistake(error, self.model) from error
+        return plan
 
 
 class Candidate(NamedTuple):

@@ -28,6 +28,7 @@ from tiler.modelling import (
     minimum,
     round_down,
     round_up,
+    split_evenly,
 )
 from tiler.shapes import View, merged_view, row_major
 from tiler.structs import Fields
@@ -36,7 +37,6 @@ from tiler.values import Shape
 BUFFERS = 5  # each holds a tile as float32
 COPY_RANK = 5  # dimensions of one NDDMA copy
 LINE = LINE_BYTES // 4
-ROUNDS_TRIED = 3
 
 
 class Tiles(NamedTuple):
@@ -58,17 +58,16 @@ def model(s: Space, problem: Dequantize, soc: Soc) -> Plan:
     axis = s.choose("axis", 0, len(sizes) - 1)
     extent, inner = lookup(axis, sizes), lookup(axis, row_major(sizes))
     outer = lookup(axis, [prod(sizes[:d]) for d in range(len(sizes))])
-    cores = s.cores(soc.vector_cores, useful=problem.elements)
     longest = maximum(_largest_tile(soc, problem) // inner, 1)
+    fewest = ceil_div(extent, longest)
 
     def tiles_worth_trying(k: Int) -> Int:
-        # The evenest pieces for the fewest rounds and a few more; odd k starts stores on a line.
-        rounds = ceil_div(outer * ceil_div(extent, longest), cores) + k // 2
+        # Even pieces, in enough counts that one fills every core; odd k starts stores on lines.
         grain = maximum(k % 2 * (LINE // gcd(inner, LINE)), 1)
-        even = ceil_div(extent, rounds * cores // outer * grain)
-        return minimum(even, longest // grain) * grain
+        return minimum(ceil_div(extent, (fewest + k // 2) * grain), longest // grain) * grain
 
-    piece = s.choose("tile", 1, MAX_TILE, tries=tiles_worth_trying, count=2 * ROUNDS_TRIED)
+    count = 2 * minimum(soc.vector_cores, problem.elements)
+    piece = s.choose("tile", 1, MAX_TILE, tries=tiles_worth_trying, count=count)
     s.require("within_axis", piece <= extent, "a tile cannot be longer than the dimension it cuts")
     along, elements = Split.of(extent, piece), piece * inner
     buffer = round_up(4 * elements, BLOCK_BYTES)
@@ -85,9 +84,10 @@ def model(s: Space, problem: Dequantize, soc: Soc) -> Plan:
             implies(copies > 1, per_copy * problem.dtype.itemsize % BLOCK_BYTES == 0),
             "a tile of several copies would put them at unaligned UB addresses",
         )
-    tiles = Tiles(axis, along, inner, elements, EvenSplit(outer * along.pieces, cores))
+    over_cores = split_evenly(s, outer * along.pieces, soc.vector_cores)
+    tiles = Tiles(axis, along, inner, elements, over_cores)
     return Plan(
-        cores,
+        over_cores.cores,
         _cost(soc, problem, view, tiles, copies),
         lambda: _fields(problem, view, 8 if key >= LONG_STRUCT else 4, tiles, buffer),
         key,

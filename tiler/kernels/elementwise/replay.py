@@ -76,7 +76,7 @@ def _mix(dtypes: Sequence[DType], *inputs: NDArray[Any]) -> list[NDArray[Any]]:
 def apply(tiling: Tiling, formula: Formula, *inputs: ArrayLike) -> NDArray[Any] | tuple[Any, ...]:
     """Runs your NumPy `formula` tile by tile, as the kernel would. Outputs come shaped."""
     request = tiling.parsed
-    if request.kernel.replay is not replay:
+    if request.kernel.name != "elementwise":
         raise InvalidRequest(
             "kernel", f"apply takes an elementwise tiling, not {request.kernel.name}"
         )

@@ -1,0 +1,124 @@
+"""A header that looks up answers that were solved or tuned before, for any kernel."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple
+
+from tiler.checking import Submission, parse_answer, trace_of
+from tiler.emit.frame import header
+from tiler.emit.pattern import Pattern, shapes_of
+from tiler.errors import InvalidRequest, TilerError
+from tiler.request import Request, as_mapping
+from tiler.scoring import plan_of
+from tiler.structs import Struct
+
+
+class _Row(NamedTuple):
+    submission: Submission
+    schedule_mode: int
+    ub_bytes: int
+    measured: bool
+    struct: Struct | None
+
+
+_LOOK_UP = """\
+    }};
+    size_t low = 0, high = sizeof rows / sizeof rows[0];
+    while (low < high) {{
+        const size_t middle = (low + high) / 2;
+        const Row& row = rows[middle];
+        size_t same = 0;
+        while (same != {dims} && row.dims[same] == dims[same]) ++same;
+        if (same == {dims}) {{
+            *launch = row.launch;
+            *ub_bytes = row.ub_bytes;
+            std::memcpy(data, row.data, sizeof *data);
+            return true;
+        }}
+        if (row.dims[same] < dims[same]) low = middle + 1;
+        else high = middle;
+    }}
+    return false;"""
+
+
+def emit_table(
+    answers: Iterable[Any],
+    name: str,
+    request: Mapping[str, Any] | None = None,
+    *,
+    op_host: bool = False,
+) -> str:
+    """Each answer is checked; refusals are left out.
+
+    `request`, with names for its dynamic dimensions, picks the answers that match it. Without
+    it, all must differ in their sizes only, and `dims` holds every dimension of every shape.
+    """
+    pattern = None if request is None else Pattern.parse(request)
+    rows: dict[tuple[int, ...], _Row] = {}
+    for number, answer in enumerate(answers, 1):
+        try:
+            if isinstance(answer, TilerError):
+                raise answer
+            if isinstance(answer, Mapping) and "data" not in answer and answer.keys() & _REFUSALS:
+                continue
+            submission = parse_answer(answer)
+            pattern = pattern or _every_dimension(submission.request)
+            sizes = pattern.match(submission.request)
+            if sizes is None and request is None:
+                raise InvalidRequest("request", _MIXED)
+            if sizes is not None:
+                row = _row(answer, submission)
+                if sizes not in rows or row.measured > rows[sizes].measured:
+                    rows[sizes] = row
+        except TilerError as error:
+            raise InvalidRequest("table", f"answer {number}: {error}") from None
+    structs = {row.struct for row in rows.values()}
+    if len(structs) > 1:
+        raise InvalidRequest(
+            "table", "its answers have different structs; sweep with one key pinned"
+        )
+    if pattern is None or not structs or (struct := structs.pop()) is None:
+        raise InvalidRequest("table", "holds no answer" + (" that matches" if request else ""))
+    dims = len(pattern.names)
+    body = [
+        f"    struct Row {{ int64_t dims[{max(dims, 1)}]; TilerLaunch launch; uint64_t ub_bytes;",
+        "                 const char* data; };",
+        "    static const Row rows[] = {",
+        *(_row_text(sizes, rows[sizes]) for sizes in sorted(rows)),
+        _LOOK_UP.format(dims=dims),
+    ]
+    return header(name, pattern, struct, body, op_host=op_host)
+
+
+_REFUSALS = {"error", "skipped"}
+_MIXED = (
+    "differs from the first in more than its sizes; pick some with KERNEL, --soc, --dtype, "
+    "--attr and a --shape such as B,4096"
+)
+
+
+def _every_dimension(request: Request) -> Pattern:
+    shapes = shapes_of(request).items()
+    return Pattern(request, {key: tuple(f"{key}[{i}]" for i in range(len(s))) for key, s in shapes})
+
+
+def _row(answer: Any, submission: Submission) -> _Row:
+    request, launch, mode = submission
+    if mode is None or request.kernel.replay is None:
+        mode = plan_of(answer).schedule_mode
+    ub_bytes = request.usable_soc().ub_bytes
+    if request.kernel.replay is not None:
+        buffers = [b for core in trace_of(answer).cores for b in core.buffers if b.memory == "UB"]
+        ub_bytes = max((b.offset + b.size * b.depth for b in buffers), default=0)
+    keys = answer if isinstance(answer, Mapping) else answer.to_dict()
+    measured = as_mapping(keys.get("tuned") or {}, "tuned").get("basis") == "measured"
+    struct = request.kernel.struct_for(request.problem(), launch.tiling_key)
+    return _Row(submission, mode, ub_bytes, measured, struct)
+
+
+def _row_text(sizes: tuple[int, ...], row: _Row) -> str:
+    block_dim, key, workspace, data = row.submission.launch
+    escaped = "".join(f"\\{byte:o}" for byte in data)
+    return (
+        f"        {{{{{', '.join(map(str, sizes))}}}, "
+        f'{{{block_dim}, {row.schedule_mode}, {key}, {workspace}}}, {row.ub_bytes}, "{escaped}"}},'
+    )

@@ -1,0 +1,83 @@
+"""Instructions on rows that lie end to end in global memory, and padded to 32 B in UB."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+from numpy.typing import NDArray
+
+from cost_models import rates
+from cost_models.ops import round_up
+from cost_models.socs import BLOCK_BYTES, LINE_BYTES
+from cost_models.trace import Instruction
+from tiler.dtypes import DType
+from tiler.replay.core import Buffer, Core
+from tiler.replay.faults import require_range
+from tiler.replay.tensors import Tensor
+
+MAX_COPY_ROWS = 4095  # of one DataCopyPad
+
+
+class Rows(NamedTuple):
+    """A tile of so many `rows` from row `first`."""
+
+    core: Core
+    first: int
+    rows: int
+    columns: int
+
+    def view(self, op: str, buffer: Buffer, dtype: DType) -> NDArray[Any]:
+        """Checks that the rows fit `buffer`; in a full run, gives their values."""
+        pitch = round_up(self.columns, BLOCK_BYTES // dtype.itemsize)
+        buffer.require_room(op, self.rows * pitch, dtype)
+        return buffer.view(dtype, self.rows * pitch).reshape(-1, pitch)[:, : self.columns]
+
+    def load(self, to: Buffer, tensor: Tensor) -> None:
+        start, elements, values = self._copy(to, tensor, writes=False)
+        if self.core.computes:
+            values[:] = tensor.memory[start : start + elements].reshape(values.shape)
+        soc, size = self.core.soc, tensor.itemsize
+        cycles = rates.load(soc, size, self._aligned(size))(elements) + rates.burst(soc)(self.rows)
+        latency, writes = rates.load_latency(soc), (to.name,)
+        self.core.record(
+            Instruction(
+                "mte2", "DataCopyPad", cycles, latency, (), writes, elements, elements * size
+            )
+        )
+
+    def store(self, tensor: Tensor, source: Buffer) -> None:
+        start, elements, values = self._copy(source, tensor, writes=True)
+        if self.core.computes:
+            tensor.write(start, values.ravel(), self.core.index)
+        soc, size = self.core.soc, tensor.itemsize
+        cycles = rates.store(soc, size, self._aligned(size))(elements) + rates.burst(soc)(self.rows)
+        copy = Instruction("mte3", "DataCopyPad", cycles, rates.store_latency(soc), (source.name,))
+        self.core.record(copy._replace(elements=elements, written_bytes=elements * size))
+
+    def compute(
+        self,
+        function: Callable[[NDArray[Any]], Any],
+        to: Buffer,
+        source: Buffer,
+        dtype: DType,
+        calls: Sequence[float],
+    ) -> None:
+        """`to = function(source)`, on a 2-D array. `calls` are as in `row_cost`."""
+        result, values = (self.view("a vector call", buffer, dtype) for buffer in (to, source))
+        if self.core.computes:
+            result[:] = function(values)
+        elements = self.rows * self.columns
+        cycles = sum(rates.vector(self.core.soc, 4, w)(elements, self.rows) for w in calls)
+        self.core.record(
+            Instruction("vector", "rows", cycles, 0, (source.name,), (to.name,), elements),
+            effort=len(calls) * (5 + elements / 200),
+        )
+
+    def _aligned(self, itemsize: int) -> bool:
+        return self.columns * itemsize % LINE_BYTES == 0
+
+    def _copy(self, buffer: Buffer, tensor: Tensor, *, writes: bool) -> tuple[int, int, Any]:
+        require_range("the rows of a DataCopyPad", self.rows, 1, MAX_COPY_ROWS)
+        require_range("the length of a row", self.columns, 1, 1 << 21)
+        values, elements = self.view("DataCopyPad", buffer, tensor.dtype), self.rows * self.columns
+        start = self.core.touch(tensor, self.first * self.columns, elements, writes=writes)
+        return start, elements, values

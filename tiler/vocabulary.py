@@ -1,0 +1,73 @@
+"""Everything that a file describing a kernel needs: `from tiler import vocabulary as tv`."""
+
+from cost_models import rates
+from cost_models.launch import Cost, launch_cost, memory
+from cost_models.pipeline import Stages, in_turn, queued
+from cost_models.socs import BLOCK_BYTES, LINE_BYTES, REGISTER_BYTES, SYSTEM_WORKSPACE_BYTES, Soc
+from tiler.dtypes import DTYPES, DType
+from tiler.errors import InvalidRequest
+from tiler.kernel import Kernel, Launch
+from tiler.modelling import *  # noqa: F403
+from tiler.modelling import __all__ as _modelling
+from tiler.modelling.rows import row_cost
+from tiler.replay import Buffer, Core, Machine, Tensor, require
+from tiler.replay.loops import Share, big_small_shares, shares
+from tiler.replay.rows import MAX_COPY_ROWS, Rows
+from tiler.structs import Fields, Struct, f32, i8, i16, i32, i64, u8, u16, u32, u64
+from tiler.values import (
+    Shape,
+    boolean_attr,
+    count_elements,
+    integer_attr,
+    option_attr,
+    shape_attr,
+)
+
+__all__ = [
+    "BLOCK_BYTES",
+    "DTYPES",
+    "LINE_BYTES",
+    "MAX_COPY_ROWS",
+    "REGISTER_BYTES",
+    "SYSTEM_WORKSPACE_BYTES",
+    "Buffer",
+    "Core",
+    "Cost",
+    "DType",
+    "Fields",
+    "InvalidRequest",
+    "Kernel",
+    "Launch",
+    "Machine",
+    "Rows",
+    "Shape",
+    "Share",
+    "Soc",
+    "Stages",
+    "Struct",
+    "Tensor",
+    "big_small_shares",
+    "boolean_attr",
+    "count_elements",
+    "f32",
+    "i8",
+    "i16",
+    "i32",
+    "i64",
+    "in_turn",
+    "integer_attr",
+    "launch_cost",
+    "memory",
+    "option_attr",
+    "queued",
+    "rates",
+    "require",
+    "row_cost",
+    "shape_attr",
+    "shares",
+    "u8",
+    "u16",
+    "u32",
+    "u64",
+]
+__all__ += _modelling
