@@ -44,8 +44,9 @@ def queued(soc: Soc, stages: Stages, *, tiles: Int, tile: Int, tail: Int, depth:
     round_trip = maximum(load + load_latency, store + store_latency) + compute
     stall = maximum(round_trip - depth * step, 0)
     full = tiles - 1
-    # The last store follows the tail's own work or, after a short tail, the store before it.
+    # A short tail may catch up with the tile before it, at the vector pipe or at the store.
     own_work = (stages.load + stages.compute)(tail) + full // depth * stall
-    store_before = (load + compute + store - step + (full - 1) // depth * stall) * (full > 0)
-    last = maximum(own_work, store_before) + stages.store(tail)
+    computed_before = load + compute - step + (full - 1) // depth * stall
+    caught_up = (computed_before + maximum(store, stages.compute(tail))) * (full > 0)
+    last = maximum(own_work, caught_up) + stages.store(tail)
     return full * step + last + (load_latency + store_latency)

@@ -11,6 +11,8 @@ from cost_models.ops import ceil_div
 from cost_models.pipeline import Stages, in_turn, queued
 from cost_models.rates import Rate
 from cost_models.socs import BLOCK_BYTES, LINE_BYTES, Soc
+from tiler.kernels.matmul.cost import product_time
+from tiler.kernels.matmul.problem import Blocking, Matmul
 
 
 class Work(NamedTuple):
@@ -39,7 +41,7 @@ def _setting(run: Run, name: str, default: int) -> int:
 
 def _stream(run: Run, soc: Soc) -> Work:
     """Tiles that are loaded, worked on and stored."""
-    tensor = prod(run.shape) * run.itemsize
+    tensor = prod(run.shape) * run.dtype.itemsize
     visits = max(run.blocks * run.passes * prod(run.block) // prod(run.shape), 1)
     footprint = tensor * (run.outputs + (0 if run.bypass else run.inputs))
     shared = run.block == run.shape and run.blocks > 1
@@ -79,7 +81,7 @@ class _Copy(NamedTuple):
 
     @classmethod
     def of(cls, run: Run) -> "_Copy":
-        (rows, cols), size = run.tile, run.itemsize
+        (rows, cols), size = run.tile, run.dtype.itemsize
         whole_rows = cols >= run.shape[1]
         bursts, length = (1, rows * cols) if whole_rows else (rows, cols)
         starts = [length, run.block[1] * (run.block[0] if whole_rows else 1)]
@@ -90,7 +92,7 @@ class _Copy(NamedTuple):
 
 def _pass(run: Run, soc: Soc, copy: _Copy, *, warm: bool) -> int:
     """Cycles of one block's pass over its share."""
-    size, tile = run.itemsize, prod(run.tile)
+    size, tile = run.dtype.itemsize, prod(run.tile)
     tiles = prod(ceil_div(a, b) for a, b in zip(run.block, run.tile, strict=True))
     if run.on_cube:
         load, burst = cube.l1_load(soc, size), cube.l1_burst(soc, copy.aligned)
@@ -119,27 +121,21 @@ def _pass(run: Run, soc: Soc, copy: _Copy, *, warm: bool) -> int:
 
 
 def _matmul(run: Run, soc: Soc) -> Work:
-    (m, n), base_k, size = run.tile, run.tile_k, run.itemsize
-    blocks = run.passes * ceil_div(run.block[0], m) * ceil_div(run.block[1], n)
-    steps, double = blocks * ceil_div(run.k, base_k), run.buffers != 1
-    # One refill of L1 brings several steps along K; a double-buffered one at least two.
-    refills = blocks * ceil_div(run.k, base_k * _setting(run, "stepka", 2 if double else 1))
-    a_bytes, b_bytes = steps * m * base_k * size, steps * n * base_k * size
-    b_rows = refills * n if "b transposed" in run.settings else steps * base_k
-    fractals = ceil_div(m, 16) * ceil_div(n, 16) * ceil_div(base_k * size, BLOCK_BYTES)
-    cycles = cube.product(
+    transposed = (f"{operand} transposed" in run.settings for operand in "ab")
+    buffers = run.buffers or 2
+    # A refill of L1 brings several steps along K. Unless the row says, as many as it has buffers.
+    step_ka = _setting(run, "stepka", buffers)
+    steps = (1, 1, step_ka, _setting(run, "stepkb", step_ka))
+    timing = product_time(
         soc,
-        mte2=cube.l1_load(soc)(a_bytes + b_bytes, 2 * refills)
-        + cube.l1_burst(soc)(refills * m + b_rows),
-        mte1=cube.l0a_load(soc)(a_bytes, steps) + cube.l0b_load(soc)(b_bytes, steps),
-        cube=cube.mmad(soc, size)(steps * fractals, steps),
-        fixpipe=cube.fixpipe(soc)(blocks * m * n, blocks),
-        refills=refills,
-        blocks=blocks,
-        double_l1=double,
-        double_l0=True,
-        double_l0c=False,
+        Matmul(*run.shape, run.k, run.dtype, *transposed, mdl=buffers > 1),
+        *run.block,
+        Blocking(*run.tile, run.tile_k, *steps, buffers, buffers, 2, 2, db_l0c=1, order=0),
     )
-    operands = sum(run.shape) * run.k * size
-    again = max(run.blocks * (a_bytes + b_bytes) - operands, 0)
-    return Work(cycles, memory(soc, read=operands, cached=again, written=prod(run.shape) * size))
+    operands, product = sum(run.shape) * run.k, prod(run.shape)
+    loaded = run.blocks * run.passes * (timing.a.bytes + timing.b.bytes)
+    read = operands * run.dtype.itemsize
+    return Work(
+        run.passes * timing.cycles,
+        memory(soc, read=read, cached=max(loaded - read, 0), written=product * run.dtype.itemsize),
+    )

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple, TypeVar
 
 from cost_models.socs import Soc
-from tiler.dtypes import parse_dtype
+from tiler.dtypes import DType, parse_dtype
 from tiler.errors import InvalidRequest, TilerError
 from tiler.registry import find_soc
 from tiler.tables import Row, read_table
@@ -31,7 +31,7 @@ class Run(NamedTuple):
     soc: Soc
     triton: bool
     on_cube: bool
-    itemsize: int
+    dtype: DType
     shape: tuple[int, int]
     k: int  # 0 unless it is a matmul
     inputs: int
@@ -96,7 +96,7 @@ def _run(row: Row) -> Run:
         soc=_chip(text("soc_assumed"), int(number("mhz", 0))),
         triton=text("language").lower() == "triton",
         on_cube=text("unit").lower() == "cube",
-        itemsize=parse_dtype(text("dtype")).itemsize,
+        dtype=parse_dtype(text("dtype")),
         shape=pair(""),
         k=k,
         inputs=int(number("inputs", 0)),
