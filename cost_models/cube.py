@@ -1,9 +1,7 @@
-"""What a cube core's instructions cost, and how its pipes overlap."""
+"""What a cube core's instructions cost."""
 
 from functools import lru_cache
 
-from cost_models import rates
-from cost_models.ops import Bool, Int, maximum, where
 from cost_models.rates import Rate, rate
 from cost_models.socs import BLOCK_BYTES, Soc
 
@@ -53,30 +51,3 @@ def fixpipe(soc: Soc) -> Rate:
 def message(soc: Soc) -> int:
     """Cycles for a vector core to hand a product to its cube core and hear that it is done."""
     return int(soc.constants.cube_message_cycles)
-
-
-def product(
-    soc: Soc,
-    *,
-    mte2: Int,
-    mte1: Int,
-    cube: Int,
-    fixpipe: Int,
-    refills: Int,
-    blocks: Int,
-    double_l1: Bool,
-    double_l0: Bool,
-    double_l0c: Bool,
-) -> Int:
-    """Cycles of one core's product, from the total busy cycles of each pipe.
-
-    `refills` counts the times that it waits for new L1 tiles, and `blocks` its Fixpipe calls.
-    """
-    latency = rates.load_latency(soc)
-    steps = where(double_l0, maximum(mte1, cube), mte1 + cube)
-    last_block = fixpipe // blocks
-    on_chip = where(double_l0c, maximum(steps, fixpipe - last_block) + last_block, steps + fixpipe)
-    in_turn = mte2 + refills * latency + on_chip
-    # Two L1 buffers hide all but the first load or the last use, unless latency starves them.
-    hidden = maximum(on_chip + mte2 // refills, mte2 + steps // refills + last_block) + latency
-    return where(double_l1, maximum(hidden, in_turn // 2), in_turn) + rates.store_latency(soc)
