@@ -50,10 +50,11 @@ export const box = (kind, x, y, width, height, title) =>
 export function picture(attributes, height, draw) {
   const canvas = svg("svg", { role: "img", width: "100%", height, ...attributes });
   const frame = html("div", { class: "picture" }, canvas);
-  frame.redraw = () => fill(canvas, draw(frame.clientWidth));
+  let width = 0;
+  frame.redraw = () => fill(canvas, draw((width = frame.clientWidth)));
   const observer = new ResizeObserver(() => {
     if (!frame.isConnected) observer.disconnect();
-    else if (frame.clientWidth) frame.redraw();
+    else if (frame.clientWidth && frame.clientWidth !== width) frame.redraw();
   });
   observer.observe(frame);
   return frame;

@@ -29,12 +29,16 @@ async function ask(path, options) {
   }
 }
 
-async function solve(state) {
+function solve(state) {
   const hash = `#${state}`;
   if (pending?.hash === hash) return; // Enter fires both a change and a submit
   pending?.abort();
-  const { signal } = (pending = Object.assign(new AbortController(), { hash }));
+  pending = Object.assign(new AbortController(), { hash });
   if (location.hash !== hash) history[shown ? "pushState" : "replaceState"](null, "", hash);
+  pending.done = fetchAndShow(state, pending.signal);
+}
+
+async function fetchAndShow(state, signal) {
   answerPane.ariaBusy = true;
   say("Solving…");
   const query = new URLSearchParams([...state].filter(([key]) => OPTIONS.includes(key)));
@@ -86,8 +90,11 @@ function showAnswer(result) {
   panel("struct", structView(result));
 }
 
-function save(suffix, content) {
-  const href = URL.createObjectURL(new Blob([content], { type: "application/octet-stream" }));
+/** A click here may itself end an edit, so it waits for the answer to what the form now says. */
+async function save(suffix, content) {
+  while (pending) await pending.done;
+  if (answerPane.inert) return;
+  const href = URL.createObjectURL(new Blob([content()], { type: "application/octet-stream" }));
   html("a", { href, download: `${shown.answer.request.kernel}_tiling.${suffix}` }).click();
   setTimeout(() => URL.revokeObjectURL(href), 60_000);
 }
@@ -121,8 +128,8 @@ else {
   form = new RequestForm(byId("request"), kernels.result, socs.result, solve);
   against.onchange = () => solve(form.read());
   byId("save-bytes").onclick = () =>
-    save("bin", Uint8Array.from(shown.answer.data.match(/../g), (pair) => parseInt(pair, 16)));
-  byId("save-header").onclick = () => save("h", shown.pictures.header);
+    save("bin", () => Uint8Array.from(shown.answer.data.match(/../g), (pair) => parseInt(pair, 16)));
+  byId("save-header").onclick = () => save("h", () => shown.pictures.header);
   byId("share").onclick = share;
   addEventListener("hashchange", followAddress);
   followAddress();
