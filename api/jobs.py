@@ -48,9 +48,12 @@ class Solving(NamedTuple):
 
     engine: Engine
     check: CheckLevel
-    store: str | None
-    label: str | None
-    profile: Path | None
+    store: str | None = None
+    label: str | None = None
+    profile: Path | None = None
+
+
+_PLAIN = (Solving("auto", "none"), Solving("grid", "none"))
 
 
 class Reply(NamedTuple):
@@ -65,12 +68,11 @@ def warm_up() -> None:
 
 
 def solve_at_once(body: bytes, solving: Solving, raw: bool) -> Reply | None:
-    """The reply, if it costs less than handing the job to another process would."""
-    if solving[1:] != ("none", None, None, None) or solving.engine == "cpsat":
+    """The reply to a plain grid solve, which is too short to be worth another process."""
+    if solving not in _PLAIN or len(body) > _SMALL_BODY_BYTES:
         return None
-    if len(body) > _SMALL_BODY_BYTES:
-        return None
-    tiling = quick_tiling(parse_request(parse_json(body)))
+    request = parse_request(parse_json(body))
+    tiling = None if request.pin else quick_tiling(request)  # pins can make the grid far larger
     return None if tiling is None else _reply(tiling, raw)
 
 

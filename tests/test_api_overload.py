@@ -21,7 +21,7 @@ JOBS = {"sleep": (time.sleep, 600), "die": (os._exit, 1), "crash": (int, "secret
 
 
 def solving(engine="auto", check="none"):
-    return jobs.Solving(engine, check, None, None, None)
+    return jobs.Solving(engine, check)
 
 
 def with_client(scenario, **settings):

@@ -96,21 +96,3 @@ def test_studies_need_a_store_and_a_token(tmp_path, monkeypatch):
     client = TestClient(create_app(Settings(store=store)))
     problem(client.get("/v1/studies"), 401)
     assert client.get("/v1/studies", headers={"Authorization": "Bearer sesame"}).status_code == 200
-
-
-def test_a_new_winner_is_served_at_once_and_a_lost_store_is_the_servers_fault(tmp_path):
-    store = tmp_path / "tuning.db"
-    Store(store, create=True)
-    with TestClient(create_app(Settings(store=str(store)))) as client:
-
-        def post(query=""):
-            return client.post("/v1/tilings?check=none" + query, json=ADD)
-
-        assert "tuned" not in post().json()
-        for label, time_us in (("old", 9.0), ("new", 7.0)):
-            tiler.tune(**ADD, trials=1, runner=lambda _, t=time_us: t, store=store, label=label)
-        assert problem(post())["key"] == "label"
-        tuned = post("&label=new").json()["tuned"]
-        assert tuned == {"time_us": 7.0, "basis": "measured", "label": "new"}
-        store.unlink()
-        problem(post(), 503)

@@ -14,8 +14,10 @@ import httpx
 import psutil
 import pytest
 
+import tiler
 from benchmarks.serving import running
 from tiler.catalog import describe_kernels
+from tiler.tuning.store import Store
 
 ADD = {"kernel": "add_example_v2", "soc": "Ascend910B2", "shape": [100003], "dtype": "float32"}
 EXAMPLES = [example for kernel in describe_kernels() for example in kernel["examples"]]
@@ -41,6 +43,25 @@ def test_schemathesis_finds_no_5xx_and_no_reply_outside_the_schema(tmp_path):
         assert server.log.read_text().count('"status":200') > 50
 
 
+def test_a_new_winner_is_served_at_once_and_a_lost_store_is_the_servers_fault(tmp_path):
+    store = tmp_path / "tuning.db"
+    Store(store, create=True)
+    with running(store=store) as server:
+
+        def post(query=""):
+            return send(server, "POST", "/v1/tilings?check=none" + query, json=ADD)
+
+        assert "studies are off" in server.log.read_text()
+        assert "tuned" not in post().json()
+        for label, time_us in (("old", 9.0), ("new", 7.0)):
+            tiler.tune(**ADD, trials=1, runner=lambda _, t=time_us: t, store=store, label=label)
+        assert post().json()["key"] == "label"
+        tuned = post("&label=new").json()["tuned"]
+        assert tuned == {"time_us": 7.0, "basis": "measured", "label": "new"}
+        store.unlink()
+        assert post().status_code == 503
+
+
 def light(rng):
     keys = rng.choice([ADD | {"shape": [rng.randrange(1, 1 << rng.randrange(8, 30))]}, *EXAMPLES])
     return "/v1/tilings" + rng.choice(["", "?check=none"]), {"json": keys}
@@ -56,6 +77,10 @@ def heavy(rng):
             ("/v1/tilings/batch", {"json": batch}),
         ]
     )
+
+
+def cpsat(rng):
+    return "/v1/tilings?engine=cpsat", {"json": ADD | {"shape": [rng.randrange(1, 1000)]}}
 
 
 def bad(rng):
@@ -105,18 +130,19 @@ async def mixed_load(server, connections, seconds):
 def test_a_minute_of_mixed_load_from_64_connections():
     connections = [light] * 27 + [heavy] * 24 + [bad] * 12 + [health]
     with running() as server:
+        asyncio.run(mixed_load(server, [cpsat] * 3 + [light], 10))  # each process loads OR-Tools
         statuses, times, memory = asyncio.run(mixed_load(server, connections, 60))
         assert "Traceback" not in server.log.read_text()
     for kind, seconds in times.items():
         typical, worst = median(seconds) * 1000, quantiles(seconds, n=100)[-1] * 1000
         print(f"{kind.__name__}: {dict(statuses[kind])}, {typical:.0f} ms, p99 {worst:.0f} ms")
-    third = len(memory) // 3
-    peaks = [max(memory[start : start + third]) for start in (0, third, 2 * third)]
-    print("peak MiB of all processes in each third:", [peak >> 20 for peak in peaks])
+    half = len(memory) // 2
+    early, late, peak = median(memory[:half]), median(memory[half:]), max(memory)
+    print(f"MiB in all processes: {early / 2**20:.0f}, then {late / 2**20:.0f}; peak {peak >> 20}")
     assert set(statuses[light]) == set(statuses[health]) == {200}
     assert set(statuses[heavy]) == {200, 503}
     assert set(statuses[bad]) == {404, 413, 422}
-    assert peaks[2] < 1.2 * peaks[1]  # the first third loads OR-Tools and fills the caches
+    assert late < 1.2 * early
 
 
 def test_metrics_are_summed_over_workers_which_all_stop():
