@@ -120,7 +120,7 @@ def test_two_architectures_need_a_choice(cli, times):
     "text",
     [
         HEADER + ROW + "2.5",
-        "My runs\n\nKernel;SoC;Shape;DType;tiling_key;Cores;per_core;choices.tile;Task Duration(us)\n"
+        "Runs\n\nKernel;SoC;Shape;DType;tiling_key;Cores;per_core;choices.tile;Task Duration(us)\n"
         "add_example_v2;910B2;4096;float32;0;2;2048;1024;2,5",
         HEADER.replace("time_us", "time_us,measured_us") + ROW + "7,2.5",
     ],
@@ -141,6 +141,7 @@ def test_ways_to_write_a_row(times, text):
         (HEADER + ROW + "nan", "line 2: time_us"),
         (HEADER + ROW + "2.5e-6", "line 2: time_us: 2.5e-06 is not a launch's time"),
         (HEADER + ROW.replace(" tile=1024", "") + "2", "the choice tile is missing"),
+        (HEADER + ROW.replace("tiling_key=0", "") + "2", "tiling_key is missing"),
         (HEADER + ROW.replace("tile=", "tiles=") + "2", "Did you mean 'tile'"),
         (HEADER + ROW.replace("cores=2", "cores=99") + "2", "line 2: "),
     ],

@@ -65,6 +65,9 @@ def _choices(row: Row, request: Request) -> dict[str, Any]:
         for column in (prefix + column_name(name) for prefix in ("", "choice_", "choices_")):
             if column in row and choices.setdefault(name, row.number(column)) != row.number(column):
                 raise InvalidRequest("choices", f"{name} is given twice, with different values")
+    if "tiling_key" not in choices and "tiling_key" in request.kernel.choices:
+        names = ", ".join(request.kernel.choices)
+        raise InvalidRequest("choices", f"tiling_key is missing; give an answer's choices: {names}")
     return choices
 
 

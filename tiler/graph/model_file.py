@@ -3,15 +3,17 @@
 import json
 import shutil
 from collections.abc import Iterator, Mapping
+from itertools import chain
 from os import PathLike
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
 from google.protobuf.message import DecodeError, EncodeError, Message
-from onnx import ModelProto, TensorProto, checker
+from onnx import GraphProto, ModelProto, TensorProto, checker
 
 from tiler.errors import InvalidRequest, shown
+from tiler.graph.inference import subgraphs
 
 METADATA_KEY = "tiler.tilings"
 FORMAT_VERSION = 1
@@ -35,7 +37,20 @@ def load(model: ModelProto | str | PathLike[str]) -> Source:
         raise InvalidRequest("model", f"must be a path or an onnx.ModelProto, not {shown(model)}")
     if not (source.model.HasField("graph") and source.model.opset_import):
         raise InvalidRequest("model", "is not an ONNX model: it has no graph or no opset")
+    opsets = source.model.opset_import
+    versions = [source.model.ir_version, *(opset.version for opset in opsets)]
+    if not all(0 <= version < 1 << 31 for version in versions):
+        raise InvalidRequest("model", f"is damaged: its versions are {shown(versions)}")
+    for name in chain((opset.domain for opset in opsets), _names(source.model.graph)):
+        if isinstance(name, bytes):  # as protobuf gives text that it cannot decode
+            raise InvalidRequest("model", f"is damaged: the name {shown(name)} is not UTF-8")
     return source
+
+
+def _names(graph: GraphProto) -> Iterator[str | bytes]:
+    for node in graph.node:
+        yield from (node.op_type, node.domain, *node.input, *node.output)
+        yield from chain.from_iterable(map(_names, subgraphs(node)))
 
 
 def _read(path: Path) -> ModelProto:

@@ -31,11 +31,11 @@ class Node(NamedTuple):
 
     def input(self, position: int) -> str:
         """The name of an input; empty if it is left out."""
-        return str(self.proto.input[position]) if position < len(self.proto.input) else ""
+        return self.proto.input[position] if position < len(self.proto.input) else ""
 
     @property
     def output(self) -> str:
-        return str(self.proto.output[0]) if self.proto.output else ""
+        return self.proto.output[0] if self.proto.output else ""
 
     def attribute(self, name: str, default: Any = None) -> Any:
         found = (helper.get_attribute_value(a) for a in self.proto.attribute if a.name == name)

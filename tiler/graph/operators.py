@@ -8,7 +8,7 @@ from tiler.graph.node import Match, Node, Skip
 from tiler.graph.pointwise import POINTWISE, pointwise
 from tiler.kernels.add_example.problem import DTYPES as ADD_DTYPES
 
-_VIEWS = ("Flatten", "Identity", "Reshape", "Squeeze", "Unsqueeze")
+_MOVE_NO_DATA = ("Flatten", "Identity", "Reshape", "Shape", "Size", "Squeeze", "Unsqueeze")
 _SHAPE_DTYPES = ("int64", "bool")
 
 
@@ -21,9 +21,9 @@ def match(node: Node) -> Match:
         raise Skip(f"no kernel for {operator}, and the nodes inside it are not tiled")
     result = node.tensors.get(node.output)
     is_shape = result and result.constant is not None and result.dtype in _SHAPE_DTYPES
-    if is_shape or operator in ("Constant", "Shape", "Size"):
+    if is_shape or operator == "Constant":
         raise Skip("nothing to launch: its result is known before the graph runs")
-    if operator in _VIEWS:
+    if operator in _MOVE_NO_DATA:
         raise Skip("nothing to launch: it moves no data")
     if operator not in _OPERATORS:
         raise Skip(f"no kernel for {operator}")
@@ -67,10 +67,8 @@ def _stft(node: Node) -> Match:
         raise Skip("stft gives every bin, but onesided is 1 (which is ONNX's default)")
     if window and ((weights := node.value(window)) is None or (weights != 1).any()):
         raise Skip("stft applies no window, and this one is not a constant of ones")
-    if length or not window:
-        n_fft = node.integer(length, "frame_length")
-    else:
-        n_fft = prod(node.shape(window))
+    n_fft = prod(node.shape(window)) if window else shape[1]
+    n_fft = node.integer(length, "frame_length") if length else n_fft
     attrs = {"n_fft": n_fft, "hop_length": node.integer(step, "frame_step")}
     note = "y is [batch, bins, frames]: swap its last two axes for ONNX's [batch, frames, bins, 2]"
     return Match("stft", shape[:2], "complex64", attrs, {"x": signal}, (note,))
@@ -122,19 +120,23 @@ def _matmul(node: Node) -> Match:
 
 def _gemm(node: Node) -> Match:
     a, b, c = map(node.input, range(3))
-    (m, n), dtype = node.shape(node.output), node.dtype(a)
-    transpose_a, transpose_b = (bool(node.attribute(name)) for name in ("transA", "transB"))
+    left, result, dtype = node.shape(a), node.shape(node.output), node.dtype(a)
+    transpose_a = bool(node.attribute("transA")) and len(left) > 1
+    transpose_b = bool(node.attribute("transB"))
     alpha, beta = node.attribute("alpha", 1.0), node.attribute("beta", 1.0)
-    k = node.shape(a)[0 if transpose_a else 1]
+    # Since opset 29, A may be a vector or a batch.
+    if transpose_a and prod(left[:-2]) != 1:
+        raise Skip(f"matmul is one product, but the transposed operand {list(left)} is a batch")
+    m, n, k = prod(result[:-1]), result[-1], left[-2 if transpose_a else -1]
     if node.shape(b) != ((n, k) if transpose_b else (k, n)):
-        raise Skip(f"its operands {list(node.shape(a))} and {list(node.shape(b))} do not multiply")
+        raise Skip(f"its operands {list(left)} and {list(node.shape(b))} do not multiply")
     if alpha != 1:
         raise Skip(f"matmul does not scale its product, but alpha is {alpha:g}")
     inputs, notes = {"a": a, "b": b}, []
     if c and beta:
         if beta != 1:
             raise Skip(f"matmul does not scale its bias, but beta is {beta:g}")
-        if node.shape(c)[-2:] not in ((n,), (1, n)) and (n, node.shape(c)) != (1, ()):
+        if not prod(node.shape(c)) == prod(node.shape(c)[-1:]) == n:
             raise Skip(f"matmul's bias is one row of {n}, but C is {list(node.shape(c))}")
         inputs["bias"] = c
         if dtype != "float32":

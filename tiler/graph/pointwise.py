@@ -68,7 +68,7 @@ def pointwise(node: Node) -> Match:
 
 def _operands(node: Node) -> tuple[list[str], list[str]]:
     """The tensors that the kernel reads, and the constants that are part of its formula."""
-    names = [str(name) for name in node.proto.input if name]
+    names = [name for name in node.proto.input if name]
     sizes = {name: prod(node.shape(name)) for name in names}
     scalars = [name for name in names if sizes[name] == 1 and node.value(name) is not None]
     if len(scalars) == len(names):

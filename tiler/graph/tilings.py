@@ -107,7 +107,7 @@ def tile_graph(
 
     nodes, why_unknown = [], _why_unknown(unbound, faults)
     for index, proto in enumerate(graph.node):
-        node = NodeTiling(index, str(proto.name), str(proto.op_type))
+        node = NodeTiling(index, str(proto.name), proto.op_type)
         try:
             if index in faults:
                 raise Skip(f"ONNX rejects it: {faults[index]}")
