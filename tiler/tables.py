@@ -5,7 +5,7 @@ import math
 import re
 from collections import Counter, deque
 from collections.abc import Callable, Collection, Iterator, Mapping
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import islice
 from typing import Any, BinaryIO
 
@@ -25,6 +25,9 @@ _SYNONYMS = {"chip": "soc", "soc_version": "soc", "data_type": "dtype", "pins": 
 _TO_ASCII = {code + 0xFEE0: code for code in range(0x21, 0x7F)} | {0xD7: ord("x"), 0x2212: ord("-")}
 _FORMULA = re.compile(r"'*\s*[=+\-@]")
 _GROUPED = re.compile(r"[1-9]\d{0,2}([,. '])\d{3}(\1\d{3})*(?!\1)([,.]\d+)?")
+# Only numbers and names start a list, so a stray bracket in a remark joins nothing.
+_UNCLOSED_LIST = re.compile(r"(?:[\[(] ?['\d-][^\[\]()]*|\[\w+|^\{[^}]*)$")
+_THOUSANDS = re.compile(r"[1-9]\d{0,2}([, ]\d{3})*[, ]0\d\d([, ]\d{3})*")
 _PAIR = re.compile(r"(?:^|[\s;,])([A-Za-z_]\w*)\s*[=:]")
 
 
@@ -75,7 +78,8 @@ def read_table(
             continue
         if len(names) == 1:
             cells = [separator.join(cells).rstrip(separator)]
-        cells = [_clean(cell) for cell in cells]
+        whole = "".join(cells)
+        cells = list(map(str.strip if whole.isascii() and "'" not in whole else _clean, cells))
         if not any(cells) or _is_header(cells, names):
             continue
         if any(cells[len(names) :]):
@@ -99,9 +103,13 @@ def _clean(cell: str) -> str:
 
 
 def _is_header(cells: list[str], names: list[str]) -> bool:
-    return len(cells) >= len(names) and all(
-        column_name(cell[:200]) == name for cell, name in zip(cells, names, strict=False)
-    )
+    """Files that were joined repeat it."""
+    return column_name(cells[0][:200]) == names[0] and _names(cells) == names
+
+
+def _names(cells: list[str]) -> list[str]:
+    width = max((place for place, cell in enumerate(cells, 1) if cell.strip()), default=0)
+    return [column_name(cell[:200]) for cell in cells[:width]]
 
 
 def _find_header(
@@ -110,9 +118,7 @@ def _find_header(
     for number, line in islice(lines, MAX_TITLE_LINES):
         for separator in sorted(",;\t", key=line.count, reverse=True):
             cells: list[str] = next(_reader([line[: csv.field_size_limit()]], separator), [])
-            while cells and not cells[-1].strip():
-                cells.pop()
-            names = [column_name(cell[:200]) for cell in cells]
+            names = _names(cells)
             if any(set(header) <= set(names) for header in headers):
                 for name, times in Counter(filter(None, names)).items():
                     if times > 1:
@@ -137,7 +143,8 @@ def _split_lines(
             continue
         if is_open := line.count('"') % 2 == 1:
             ahead.extend(islice(lines, MAX_CELL_LINES - len(ahead)))
-        reader = _reader([line, *(text for _, text in ahead if is_open)], separator, is_open)
+        texts = [line, *(text for _, text in ahead)] if is_open else [line]
+        reader = _reader(texts, separator, strict=is_open)
         try:
             cells: list[str] = next(reader, [])
         except csv.Error as error:
@@ -146,7 +153,8 @@ def _split_lines(
             continue
         for _ in range(reader.line_num - 1):
             ahead.popleft()
-        yield number, _join_brackets(cells, separator) if re.search(r"[\[({]", line) else cells
+        is_split = any(map(_UNCLOSED_LIST.search, cells))
+        yield number, _join_brackets(cells, separator) if is_split else cells
 
 
 def _join_brackets(cells: list[str], separator: str) -> list[str]:
@@ -155,8 +163,7 @@ def _join_brackets(cells: list[str], separator: str) -> list[str]:
     start = depth = 0
     for index, cell in enumerate(cells):
         depth += sum(map(cell.count, "[({")) - sum(map(cell.count, "])}"))
-        # Only numbers and names continue a list: a stray bracket in a remark joins nothing.
-        if depth <= 0 or not re.search(r"[\[({]\s*[\"'\d-]|\[\w+$", cells[start]):
+        if depth <= 0 or not _UNCLOSED_LIST.search(cells[start]):
             joined.append(separator.join(cells[start : index + 1]))
             start, depth = index + 1, 0
     return joined + cells[start:]
@@ -176,9 +183,12 @@ def request_from_row(row: Mapping[str, str]) -> dict[str, Any]:
         if key in row:
             request[key] = integer_from_text(_whole(row[key], key))
     if kernel is not None:
-        request["attrs"] = _named(row, "attrs", kernel.attrs, _attr_reader(kernel))
-        if pins := _named(row, "pin", (), lambda _, text: list_from_text(text)):
-            request["pin"] = pins
+        attr_columns, pin_columns = _named_columns(kernel, tuple(row))
+        request["attrs"] = {}
+        if attr_columns or "attrs" in row:
+            request["attrs"] = _named(row, "attrs", attr_columns, partial(_attr_from_text, kernel))
+        if pin_columns or "pin" in row:
+            request["pin"] = _named(row, "pin", pin_columns, lambda _, text: list_from_text(text))
     return request
 
 
@@ -199,26 +209,39 @@ def pairs_from_cell(
     return {name: from_text(name, text) for name, text in zip(names, texts, strict=True)}
 
 
-def _attr_reader(kernel: Kernel[Any]) -> Callable[[str, str], Any]:
-    return lambda name, text: kernel.attrs[name].from_text(text) if name in kernel.attrs else text
+def _attr_from_text(kernel: Kernel[Any], name: str, text: str) -> Any:
+    return kernel.attrs[name].from_text(text) if name in kernel.attrs else text
+
+
+@lru_cache(maxsize=256)
+def _named_columns(kernel: Kernel[Any], columns: tuple[str, ...]) -> tuple[dict[str, str], ...]:
+    """The attr that each column holds, and the pin."""
+    known = {column_name(name): name for name in (*kernel.attrs, *kernel.choices)}
+    attrs, pins = {}, {}
+    for column in columns:
+        prefix, _, name = column.partition("_")
+        if known.get(column) in kernel.attrs:
+            attrs[column] = known[column]
+        elif name and prefix in ("attr", "attrs"):
+            attrs[column] = known.get(name, name)
+        elif name and prefix == "pin":
+            pins[column] = known.get(name, name)
+    return attrs, pins
 
 
 def _named(
-    row: Mapping[str, str], key: str, bare: Collection[str], from_text: Callable[[str, str], Any]
+    row: Mapping[str, str], key: str, columns: dict[str, str], from_text: Callable[[str, str], Any]
 ) -> dict[str, Any]:
     values = pairs_from_cell(row[key], key, from_text) if key in row else {}
-    known, prefixes = {column_name(name): name for name in bare}, (f"{key}_", f"{key.rstrip('s')}_")
-    for column, cell in row.items():
-        if column in known or column.startswith(prefixes):
-            name = column if column in known else column.partition("_")[2]
-            if (name := known.get(name, name)) in values:
-                raise InvalidRequest(key, f"{shown(name)} is given twice")
-            values[name] = from_text(name, _whole(cell, f"{key}.{name}"))
+    for column, name in columns.items():
+        if name in values:
+            raise InvalidRequest(key, f"{shown(name)} is given twice")
+        values[name] = from_text(name, _whole(row[column], f"{key}.{name}"))
     return values
 
 
 def _whole(cell: str, key: str) -> str:
     """Undoes pandas' `12.0`, and refuses a number that a spreadsheet has dressed up."""
-    if re.fullmatch(r"[1-9]\d{0,2}([, ]\d{3})+", cell) and re.search(r"[, ]0", cell):
+    if len(cell) < 100 and _THOUSANDS.fullmatch(cell):
         raise InvalidRequest(key, f"write {cell!r} without thousands separators")
-    return re.sub(r"^(-?\d+)\.0$", r"\1", cell)
+    return cell[:-2] if cell.endswith(".0") and cell[:-2].lstrip("-").isdigit() else cell

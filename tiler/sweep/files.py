@@ -173,6 +173,8 @@ def _merged(own: dict[str, Any], options: dict[str, Any], notes: set[str]) -> di
     for key, value in options.items():
         if isinstance(value, dict) and isinstance(own.get(key), dict):
             merged[key] = _merged(own[key], value, notes)
-        elif merged.setdefault(key, value) != value:
+        elif own.get(key) is None:
+            merged[key] = value
+        elif own[key] != value:
             notes.add(f"rows that name their own {key} keep it, in spite of the command line")
     return merged

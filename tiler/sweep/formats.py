@@ -2,6 +2,7 @@
 
 import csv
 import json
+from collections.abc import Iterable
 from types import SimpleNamespace
 from typing import Any, Literal, NamedTuple, Protocol, TypeAlias
 
@@ -10,6 +11,7 @@ from tiler.tables import as_text
 
 FormatName: TypeAlias = Literal["jsonl", "csv"]
 Record: TypeAlias = dict[str, Any]
+Place: TypeAlias = tuple[str, str]  # a key of a record, and perhaps one inside its value
 
 
 class Outcome(NamedTuple):
@@ -74,11 +76,11 @@ class JsonLines:
 
 
 # Each column's place in a record. A time's name says what kind it is.
-_PLACES: dict[str, tuple[str, ...]] = {
+_PLACES: dict[str, Place] = {
     **{key: ("request", key) for key in KEYS},
-    **{key: (key,) for key in ("weight", "block_dim", "tiling_key", "workspace_bytes")},
-    "schedule_mode": ("schedule_mode",),
-    "choices": ("choices",),
+    **{key: (key, "") for key in ("weight", "block_dim", "tiling_key", "workspace_bytes")},
+    "schedule_mode": ("schedule_mode", ""),
+    "choices": ("choices", ""),
     "predicted_us": ("cost", "time_us"),
     "floor_us": ("cost", "floor_us"),
     "bound_by": ("cost", "bound_by"),
@@ -86,12 +88,12 @@ _PLACES: dict[str, tuple[str, ...]] = {
     "check": ("check", "level"),
     "tuned_us": ("tuned", "time_us"),
     "tuned_basis": ("tuned", "basis"),
-    "profiled_us": ("profiled_us",),
+    "profiled_us": ("profiled_us", ""),
     "given_verdict": ("given", "verdict"),
     "given_predicted_us": ("given", "time_us"),
     "given_reason": ("given", "reason"),
     "speedup": ("given", "speedup"),
-    **{key: (key,) for key in ("line", "error", "notes", "data")},
+    **{key: (key, "") for key in ("line", "error", "notes", "data")},
 }
 COLUMNS = tuple(_PLACES)
 _WORDS = {"kernel", "soc", "dtype", "bound_by", "error", "given_verdict", "given_reason"}
@@ -109,22 +111,21 @@ class Csv:
             ]
             # Without its prefix, a spreadsheet would round hex that has no letters as a number.
             record = {**record, "data": "0x" + record["data"], "notes": "; ".join(notes)}
-        return _csv_line(record, COLUMNS)
+        return _csv_line(record, _PLACES.values())
 
     def start(self, head: Record) -> str:
-        return _csv_line(head, (*KEYS, "weight"))[:-1] + ","
+        return _csv_line(head, (_PLACES[key] for key in (*KEYS, "weight")))[:-1] + ","
 
     def decode(self, line: str) -> Outcome:
         cells = dict(zip(COLUMNS, next(csv.reader([line])), strict=True))
         record: Record = {"request": {}}
-        for column, (*parents, key) in _PLACES.items():
-            if (
-                cells[column]
-                and column not in _NOT_IN_OUTCOME
-                and not (cells["error"] and column in KEYS)
-            ):
-                holder = record.setdefault(parents[0], {}) if parents else record
-                holder[key] = cells[column] if column in _WORDS else json.loads(cells[column])
+        unread = {*_NOT_IN_OUTCOME, *(KEYS if cells["error"] else ())}  # a bad request is any text
+        for column, (key, inner) in _PLACES.items():
+            if cells[column] and column not in unread:
+                holder = record.setdefault(key, {}) if inner else record
+                holder[inner or key] = (
+                    cells[column] if column in _WORDS else json.loads(cells[column])
+                )
         return Outcome.of(record)
 
 
@@ -132,18 +133,17 @@ _MAX_CELL = 32_000  # a spreadsheet holds no more
 _write_row = csv.writer(SimpleNamespace(write=str), lineterminator="\n").writerow
 
 
-def _csv_line(record: Record, columns: tuple[str, ...]) -> str:
+def _csv_line(record: Record, places: Iterable[Place]) -> str:
     cells = []
-    for column in columns:
-        value: Any = record
-        for key in _PLACES[column]:
-            value = value.get(key) if type(value) is dict else None
-        if value is None or type(value) in (int, float):
-            cells.append(value)
-        elif type(value) is str:
-            cells.append(as_text(value if column == "data" else value[:_MAX_CELL]))
-        else:
-            cells.append(as_text(json.dumps(value)[:_MAX_CELL]) if value != {} else None)
+    for key, inner in places:
+        value = record.get(key)
+        if inner and value is not None:
+            value = value.get(inner) if type(value) is dict else None
+        if type(value) is str:
+            value = as_text(value if key == "data" else value[:_MAX_CELL])
+        elif value is not None and type(value) not in (int, float):
+            value = json.dumps(value)[:_MAX_CELL] if value != {} else None
+        cells.append(value)
     line: str = _write_row(cells)
     return line
 

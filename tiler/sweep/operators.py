@@ -36,12 +36,16 @@ class Match(NamedTuple):
 # The operators that are one vector call of Ascend C, and that call.
 _BINARY = {
     **{name.lower(): name for name in ("Add", "Sub", "Mul", "Div")},
-    "addv2": "Add", "realdiv": "Div", "maximum": "Max", "minimum": "Min",
+    "addv2": "Add",
+    "realdiv": "Div",
+    "maximum": "Max",
+    "minimum": "Min",
 }
 _UNARY = {
     **{name.lower(): name for name in ("Abs", "Adds", "Muls", "Relu", "LeakyRelu", "Exp")},
     **{name.lower(): name for name in ("Sqrt", "Rsqrt", "Reciprocal")},
-    "neg": "Muls", "square": "Mul",
+    "neg": "Muls",
+    "square": "Mul",
 }
 _COMPOSITE = (
     *("cast", "gelu", "geluv2", "fastgelu", "sigmoid", "swish", "silu", "tanh", "erf", "log"),

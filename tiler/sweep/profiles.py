@@ -125,6 +125,7 @@ def _request(
         advice = "give " + " ".join(f"--attr {scope}{name}=VALUE" for name in lacking)
         if is_formula and operator.lower() not in mapped:
             raise Skip(f"elementwise needs your formula for it; {advice}")
+        attrs |= dict.fromkeys(lacking)  # or the row, read back, would take their defaults
         return request, f"attrs.{lacking[0]}: the profile does not hold it; {advice}"
     return request, found.objection(attrs)
 

@@ -42,6 +42,7 @@ class Job(NamedTuple):
     label: str | None = None
     profile: Shipped | None = None
     kernel_files: tuple[Shipped, ...] = ()
+    for_report: bool = False
 
 
 class Done(NamedTuple):
@@ -59,7 +60,11 @@ def solve_chunk(job: Job, items: Sequence[Item]) -> Done:
         profile = None if job.profile is None else _local_copy(job.profile)
         start, encode = time.perf_counter(), FORMATS[job.format].encode
         records = [_record(job, item, profile) for item in items]
-        text, outcomes = "".join(map(encode, records)), list(map(Outcome.of, records))
+        text = "".join(map(encode, records))
+        if not job.for_report:  # sending the requests back would cost a twentieth of the sweep
+            for record in records:
+                record["request"] = None
+        outcomes = list(map(Outcome.of, records))
         return Done(text, outcomes, items[-1].line, time.perf_counter() - start)
 
 

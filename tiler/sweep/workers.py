@@ -19,7 +19,7 @@ from tiler.sweep.work import Done, Job, solve_chunk
 
 CHUNK_SECONDS = 0.1
 MAX_CHUNK = 256
-WORTH_PROCESSES_SECONDS = 1.5  # a process takes about a third of this to start
+WORTH_PROCESSES_SECONDS = 1.0  # a process takes about a third of this to start
 CONNECT_SECONDS = 10
 
 

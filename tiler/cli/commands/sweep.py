@@ -94,6 +94,7 @@ def command(
         label,
         None if profile is None else _valid_profile(profile),
         tuple(map(Shipped.of, kernel_files or ())),
+        report is not None,
     )
     existing: Existing = "resume" if resume else "overwrite" if overwrite else "refuse"
     with ExitStack() as stack:
