@@ -24,7 +24,7 @@ EXAMPLES = [kernel["examples"][0] for kernel in describe_kernels()]
 LONG_SCAN = {
     "kernel": "cumsum",
     "soc": "Ascend950PR_9599",
-    "shape": [5025700],
+    "shape": [(1 << 30) + 7],
     "dtype": "float16",
     "attrs": {"axis": 0},
 }
@@ -49,14 +49,14 @@ def test_the_pictures_agree_with_the_answer(keys):
     assert run.launch_us <= min(span.start_us for span in spans)
     assert max(map(end_of, spans)) <= run.simulated_us * 1.000001
     values = [value for member in pictures.struct.members for value in member.values]
-    assert list(map(float, values)) == list(map(float, tiling.struct.flatten(tiling.fields)))
+    assert list(map(float, values)) == pytest.approx(tiling.struct.flatten(tiling.fields))
 
 
 def test_tail_core_and_tail_tile_of_a_known_split():
     run = explain(tiler.solve(**ADD, pin={"cores": 5, "per_core": 2400, "tile": 1000})).run
     work = {(group.first + i, *group.stores) for group in run.cores for i in range(group.count)}
-    full = Stores(4000, 2), Stores(1600, 1)
-    assert work == {(0, *full), (1, *full), (2, *full), (3, *full), (4, Stores(407 * 4, 1))}
+    full = Stores(4000, 2, False), Stores(1600, 1, True)
+    assert work == {(0, *full), (1, *full), (2, *full), (3, *full), (4, Stores(407 * 4, 1, True))}
     assert sum(group.count * group.read_bytes for group in run.cores) == 2 * 10007 * 4
     [ub] = run.memories
     assert (ub.name, ub.used) == ("UB", 6 * 4000)
@@ -70,8 +70,16 @@ def test_tail_core_and_tail_tile_of_a_known_split():
 def test_a_cube_kernel_maps_l1_and_l0():
     pictures = explain(tiler.solve("matmul", "910B2", [256, 256, 256], "float16"))
     assert {memory.name for memory in pictures.run.memories} == {"L1", "L0A", "L0B", "L0C"}
-    assert pictures.usable_cores == 24
+    assert pictures.run.usable_cores == 24
     assert pictures.by_choice.key.startswith("pin.base_")
+
+
+def test_phases_have_their_own_full_tiles_and_a_block_may_be_two_cores():
+    attrs = {"n_fft": 64, "hop_length": 16}
+    tiling = tiler.solve("stft", "910B2", [2, 1072], "complex64", attrs, pin={"cores": 1})
+    run = explain(tiling).run
+    assert (sum(group.count for group in run.cores), run.usable_cores) == (2, 48)
+    assert len({stores.size for stores in run.cores[0].stores if not stores.tail}) > 1
 
 
 def test_a_point_costs_what_pinning_it_does_and_other_pins_hold():

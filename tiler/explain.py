@@ -6,14 +6,18 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import groupby
 
+import numpy as np
+
+from cost_models.ops import ceil_div
 from cost_models.simulator import simulate, timeline
-from cost_models.trace import CoreTrace, Instruction, Loop, Pipe, Step, Trace
+from cost_models.trace import Instruction, Loop, Pipe, Step, Trace
 from tiler.answer import Tiling
 from tiler.checking import trace_of
 from tiler.errors import unknown
 from tiler.header import c_header
 from tiler.landscape import Curve, choice_curve, cores_curve, tile_choice
 from tiler.replay import Machine
+from tiler.structs import f32
 
 MAX_SPANS = 6000
 _SPANS_OF_A_GROUP = 800
@@ -40,10 +44,14 @@ class Layout:
 
 @dataclass(frozen=True)
 class Stores:
-    """`count` stores to global memory of `size` bytes each."""
+    """`count` stores to global memory of `size` bytes each.
+
+    They are a `tail` if some core makes a longer store from the same buffer.
+    """
 
     size: int
     count: int
+    tail: bool
 
 
 @dataclass(frozen=True)
@@ -59,7 +67,7 @@ class Span:
 
 @dataclass(frozen=True)
 class CoreGroup:
-    """What each of `count` cores does, numbered from `first`. `stores` has the largest first.
+    """What each of `count` cores does, numbered from `first`.
 
     Where groups are many, only some have their `spans`, and the slowest is always among them.
     """
@@ -97,6 +105,7 @@ class Run:
 
     simulated_us: float
     launch_us: float
+    usable_cores: int
     cores: list[CoreGroup]
     memories: list[Memory]
     complete: bool
@@ -108,7 +117,6 @@ class Pictures:
 
     struct: Layout
     header: str
-    usable_cores: int
     run: Run | None
     by_cores: Curve
     by_choice: Curve | None
@@ -119,14 +127,13 @@ def explain(tiling: Tiling, against: str | None = None) -> Pictures:
 
     So it is too if this tiling, unlike others of its kernel, does not make that choice.
     """
-    kernel, soc = tiling.parsed.kernel, tiling.parsed.usable_soc()
+    kernel = tiling.parsed.kernel
     if against is not None and against not in list(kernel.choices):
         raise unknown("against", against, kernel.choices)
     name = against if against in tiling.choices else tile_choice(tiling)
     return Pictures(
         _layout(tiling),
         c_header(tiling),
-        soc.cube_cores if kernel.on_cube_cores else soc.vector_cores,
         None if kernel.replay is None else _run(tiling),
         cores_curve(tiling),
         None if name is None else choice_curve(tiling, name),
@@ -140,7 +147,8 @@ def _layout(tiling: Tiling) -> Layout:
         leaves, values = zip(*row, strict=True)
         length = "" if path == leaves[0].path else f"[{len(leaves)}]"
         ctype = leaves[0].type.c_name + length
-        members.append(Member(path, leaves[0].offset, ctype, list(map(str, values))))
+        texts = [str(np.float32(value) if leaves[0].type is f32 else value) for value in values]
+        members.append(Member(path, leaves[0].offset, ctype, texts))
     return Layout(struct.name, struct.size, members)
 
 
@@ -155,7 +163,8 @@ def _run(tiling: Tiling) -> Run:
     return Run(
         simulation.time_us,
         simulation.launch_us,
-        [_core_group(core, shown.get(core.first, [])) for core in trace.cores],
+        _usable_cores(tiling, trace),
+        list(_core_groups(trace, shown)),
         list(_memories(tiling, trace)),
         complete=len(events) < room and all(shown[core] == spans[core] for core in shown),
     )
@@ -193,13 +202,26 @@ def _instructions(steps: list[Step], times: int = 1) -> Iterator[tuple[Instructi
             yield from _instructions(step.body, times * step.times)
 
 
-def _core_group(core: CoreTrace, spans: list[Span]) -> CoreGroup:
-    read, sizes = 0, Counter[int]()
-    for instruction, times in _instructions(core.steps):
-        read += times * (instruction.read_bytes + instruction.cached_bytes)
-        sizes[instruction.written_bytes] += times
-    stores = [Stores(size, sizes[size]) for size in sorted(sizes, reverse=True) if size]
-    return CoreGroup(core.first, core.count, read, stores, spans)
+def _usable_cores(tiling: Tiling, trace: Trace) -> int:
+    """Counted as the trace counts: a block may be a cube core with two vector cores."""
+    soc = tiling.parsed.usable_soc()
+    blocks = soc.cube_cores if tiling.parsed.kernel.on_cube_cores else soc.vector_cores
+    traced = sum(core.count for core in trace.cores)
+    return blocks * int(ceil_div(traced, tiling.block_dim))
+
+
+def _core_groups(trace: Trace, spans: dict[int, list[Span]]) -> Iterator[CoreGroup]:
+    longest = Counter[tuple[str, ...]]()
+    for core in trace.cores:
+        for step, _ in _instructions(core.steps):
+            longest[step.reads] = max(longest[step.reads], step.written_bytes)
+    for core in trace.cores:
+        read, counts = 0, Counter[tuple[int, bool]]()
+        for step, times in _instructions(core.steps):
+            read += times * (step.read_bytes + step.cached_bytes)
+            counts[step.written_bytes, step.written_bytes < longest[step.reads]] += times
+        stores = [Stores(size, count, tail) for (size, tail), count in counts.items() if size]
+        yield CoreGroup(core.first, core.count, read, stores, spans.get(core.first, []))
 
 
 def _memories(tiling: Tiling, trace: Trace) -> Iterator[Memory]:

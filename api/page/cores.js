@@ -22,7 +22,7 @@ function byWork(groups) {
   return merged;
 }
 
-function column(group, full, left, width, y) {
+function column(group, left, width, y) {
   let below = 0;
   return group.stores.map((stores) => {
     const base = below;
@@ -31,17 +31,16 @@ function column(group, full, left, width, y) {
     const apart = height / stores.count >= 4 ? stores.count : 1;
     return Array.from({ length: apart }, (_, i) => {
       const top = y(base) - ((i + 1) * height) / apart;
-      return box(stores.size === full ? "full" : "tail", left, top, width, Math.max(height / apart - 1, 2));
+      return box(stores.tail ? "tail" : "full", left, top, width, Math.max(height / apart - 1, 2));
     });
   });
 }
 
-export function coresView(run, usableCores) {
+export function coresView(run) {
   const groups = byWork(run.cores);
   const used = Math.max(...groups.map((group) => group.first + group.count));
-  const cores = Math.max(used, usableCores);
+  const cores = Math.max(used, run.usable_cores);
   const most = Math.max(...groups.map(written), 1);
-  const full = Math.max(...groups.flatMap((group) => group.stores.map((s) => s.size)));
 
   function draw(width) {
     const x = scale(-0.5, cores - 0.5, LEFT, width - 8);
@@ -51,7 +50,7 @@ export function coresView(run, usableCores) {
       const group = groups.find((g) => g.first <= core && core < g.first + g.count);
       const left = x(core) - bar / 2;
       return svg("g", {}, svg("title", {}, `core ${core}: ${group ? storesText(group) : "idle"}`),
-        group ? column(group, full, left, bar, y) : box("idle", left, y(0) - 5, bar, 4));
+        group ? column(group, left, bar, y) : box("idle", left, y(0) - 5, bar, 4));
     });
     return [
       yAxis(y, multiples(0, most, 2 ** Math.max(Math.ceil(Math.log2(most / 4)), 0)), LEFT, x.to, bytes),
@@ -64,7 +63,7 @@ export function coresView(run, usableCores) {
     [coreRange(group), storesText(group), bytes(written(group)), bytes(group.read_bytes)]);
   if (used < cores) rows.push([coreRange({ first: used, count: cores - used }), "idle", "", ""]);
   return [
-    legend([["full", "full store"], ["tail", "shorter store (tail)"], ["idle", "idle core"]]),
+    legend([["full", "full tile"], ["tail", "tail"], ["idle", "idle core"]]),
     picture({ "aria-label": "Bytes that each core writes, as in the table below" }, HEIGHT, draw),
     table("Work on each core", ["Cores", "Stores on each", ">Written", ">Read"], rows),
   ];

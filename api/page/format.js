@@ -12,7 +12,8 @@ export function bytes(n) {
 }
 
 export function time(us, digits = 4) {
-  const [size, unit] = us >= 1e6 ? [1e6, "s"] : us >= 1e3 ? [1e3, "ms"] : [1, "µs"];
+  const units = [[1e6, "s", 1e6], [1e3, "ms", 1e3], [1, "µs", 0.1], [1e-3, "ns", -Infinity]];
+  const [size, unit] = units.find(([, , least]) => us >= least);
   return `${rounded(us / size, digits)} ${unit}`;
 }
 

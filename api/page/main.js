@@ -70,7 +70,7 @@ function showCurve(id, curve, { request, tuned }) {
 }
 
 function showAnswer(result) {
-  const { answer, pictures: { run, by_cores, by_choice, usable_cores } } = (shown = result);
+  const { answer, pictures: { run, by_cores, by_choice } } = (shown = result);
   const title = `${answer.request.kernel} ${titleOf(answer.request)}`;
   document.title = `${title} · tiler`;
   answerPane.hidden = false;
@@ -84,7 +84,7 @@ function showAnswer(result) {
   showCurve("by-cores", by_cores, answer);
   showCurve("by-choice", by_choice, answer);
   const noReplay = () => hint("This kernel has no replay, so there is no trace to draw.");
-  panel("cores", run ? coresView(run, usable_cores) : noReplay());
+  panel("cores", run ? coresView(run) : noReplay());
   panel("memory", run ? memoryView(run) : noReplay());
   panel("timeline", run ? timelineView(run) : noReplay());
   panel("struct", structView(result));

@@ -36,7 +36,10 @@ export function timelineView(run) {
   // A long run opens on its first instructions, which would otherwise be thinner than a pixel.
   const single = slowest.spans.filter((span) => !span.folded);
   const opening = single.length > SPANS_AT_FIRST ? doublings(single[SPANS_AT_FIRST]) : 0;
-  const zoom = html("input", { type: "range", min: 0, max: Math.ceil(opening) + 6, step: 0.25, value: opening });
+  const long = slowest.spans.some((span) => span.folded && span.duration_us > total / 3);
+  const zoom = html("input", {
+    type: "range", min: 0, max: Math.ceil(opening) + 6, step: 0.25, value: long ? opening : 0,
+  });
   const position = html("input", { type: "range", min: 0, step: 1, value: 0 });
   const cores = html("select", {}, groups.map((group) => html("option", { selected: group === slowest },
     coreRange(group) + (group === slowest && groups.length > 1 ? " (slowest)" : ""))));
