@@ -50,15 +50,25 @@ def _documents(lines: Iterator[Line]) -> Iterator[tuple[int, Any]]:
 
 
 def _top_level(lines: Iterator[Line]) -> Iterator[Line]:
-    for number, first in lines:
-        parts, size, depth = [first], len(first), _depth(first)
-        while depth > 0 and (line := next(lines, None)):
-            parts.append(line[1])
-            size, depth = size + len(line[1]), depth + _depth(line[1])
-            if size > MAX_LINE_CHARACTERS:
-                limit = f"over {MAX_LINE_CHARACTERS >> 20} MiB; write one record a line"
-                raise InvalidRequest("file", f"the JSON value at line {number} is {limit}")
-        yield number, "\n".join(parts)
+    parts: list[str] = []
+    start = size = depth = 0
+    for number, line in lines:
+        # No JSON goes on like this, so the value before is broken and a new one starts.
+        if parts and line.startswith("{") and not parts[-1].endswith(("[", ",", ":")):
+            yield start, "\n".join(parts)
+            parts = []
+        if not parts:
+            start, size, depth = number, 0, 0
+        parts.append(line)
+        size, depth = size + len(line), depth + _depth(line)
+        if size >= MAX_LINE_CHARACTERS:
+            limit = f"over {MAX_LINE_CHARACTERS >> 20} MiB; write one record a line"
+            raise InvalidRequest("file", f"the JSON value at line {start} is {limit}")
+        if depth <= 0:
+            yield start, "\n".join(parts)
+            parts = []
+    if parts:
+        yield start, "\n".join(parts)
 
 
 def _depth(line: str) -> int:

@@ -23,7 +23,7 @@ MAX_CELL_LINES = 100
 _SYNONYMS = {"chip": "soc", "soc_version": "soc", "data_type": "dtype", "pins": "pin"}
 # What a Chinese keyboard or a word processor puts in place of ASCII.
 _TO_ASCII = {code + 0xFEE0: code for code in range(0x21, 0x7F)} | {0xD7: ord("x"), 0x2212: ord("-")}
-_FORMULA = re.compile(r"'*\s*[=+\-@]")
+_FORMULA = re.compile(r"['\s]*[=+\-@]")
 _GROUPED = re.compile(r"[1-9]\d{0,2}([,. '])\d{3}(\1\d{3})*(?!\1)([,.]\d+)?")
 # Only numbers and names start a list, so a stray bracket in a remark joins nothing.
 _UNCLOSED_LIST = re.compile(r"(?:[\[(] ?['\d-][^\[\]()]*|\[\w+|^\{[^}]*)$")
@@ -92,8 +92,10 @@ def read_table(
 
 
 def as_text(cell: str) -> str:
-    """The cell on one line, marked so that no spreadsheet runs it. `read_table` unmarks it."""
+    """The cell on one line, marked so that no spreadsheet runs it."""
     cell = cell if cell.isprintable() else "".join(c if c.isprintable() else " " for c in cell)
+    if ";" in cell:  # where a spreadsheet in much of Europe would start a new cell
+        cell = re.sub(r';(?=[\s"]*[=+\-@])', ";'", cell)
     return "'" + cell if _FORMULA.match(cell) else cell
 
 
@@ -115,7 +117,9 @@ def _names(cells: list[str]) -> list[str]:
 def _find_header(
     lines: Iterator[Line], headers: tuple[Collection[str], ...]
 ) -> tuple[str, list[str]]:
-    for number, line in islice(lines, MAX_TITLE_LINES):
+    top = (entry for entry in islice(lines, MAX_TITLE_LINES) if entry[1].strip())
+    number = 0
+    for number, line in top:
         for separator in sorted(",;\t", key=line.count, reverse=True):
             cells: list[str] = next(_reader([line[: csv.field_size_limit()]], separator), [])
             names = _names(cells)
@@ -124,6 +128,8 @@ def _find_header(
                     if times > 1:
                         raise InvalidRequest("file", f"line {number} has two columns {name!r}")
                 return separator, names
+    if not number:
+        raise InvalidRequest("file", "is empty, with not even a header row")
     wanted = "; or ".join(", ".join(header) for header in headers)
     raise InvalidRequest("file", f"must be CSV with a header row that has the columns: {wanted}")
 

@@ -83,7 +83,7 @@ def _from_record(line: int, record: Any) -> Item:
     if not _is_shallow(given or request, _MAX_DEPTH):
         return Item(line, None, f"request: is nested over {_MAX_DEPTH} deep")
     if weight is not None and not _is_weight(weight):
-        return Item(line, request, f"weight: must be from 0 to 10^15, not {shown(weight)}")
+        return Item(line, request, f"weight: must be a number from 0 to 10^15, not {shown(weight)}")
     return Item(line, request, None, weight, given)
 
 

@@ -107,7 +107,8 @@ def command(
             raise Exit(0 if sweep(source, job, Target(out, report, existing), jobs, cluster) else 1)
         except (KeyboardInterrupt, TilerError) as stop:
             if out is not None and not isinstance(stop, InvalidRequest):
-                print(f"stopped; the same command with --resume continues {out}", file=sys.stderr)
+                how = "--resume in place of --overwrite" if overwrite else "--resume"
+                print(f"stopped; to continue {out}, repeat with {how}", file=sys.stderr)
             raise
 
 

@@ -1,0 +1,175 @@
+"""A profile's operators as requests."""
+
+import csv
+import io
+import json
+from pathlib import Path
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from tiler.request import parse_request
+from tiler.sweep.items import Defaults
+from tiler.sweep.profiles import PROFILE_HEADERS, profile_source
+from tiler.tables import read_table
+
+EXAMPLE = Path(__file__).parents[1] / "examples/op_summary.csv"
+TENSORS = [f"{s} {w}" for s in ("Input", "Output") for w in ("Shapes", "Data Types", "Formats")]
+A5 = "Ascend950PR_9599"
+
+
+def profile(*calls, soc="Ascend910B2", mapping=None, **attrs):
+    """A call is `TYPE SHAPES DTYPES OUTPUT_SHAPES OUTPUT_DTYPES`, as in kernel_details.csv."""
+    writer = csv.writer(text := io.StringIO())
+    writer.writerow(["Name", "Type", "Duration(us)", *TENSORS])
+    for number, call in enumerate(calls, 1):
+        operator, shapes, dtypes, output, output_dtype = call.split(" ")
+        tensors = [f'"{shapes}"', dtypes, "ND", f'"{output}"', output_dtype, "ND"]
+        writer.writerow([f"op{number}", operator, 10 * number, *tensors])
+    rows = read_table(io.BytesIO(text.getvalue().encode()), *PROFILE_HEADERS)
+    return profile_source(rows, Defaults(socs=[soc], attrs=attrs), mapping or {})
+
+
+def matmul(a, b, bias=False):
+    return {"transpose_a": a, "transpose_b": b, "bias": bias}
+
+
+def formula(inputs, output, calls, temporaries=()):
+    attrs = {"inputs": inputs, "outputs": [output], "vector_ops": calls.split()}
+    return attrs | {"temporaries": list(temporaries)}
+
+
+@pytest.mark.parametrize(
+    ("call", "kernel", "shape", "attrs"),
+    [
+        ("Add 1,8;8 FLOAT;FLOAT 1,8 FLOAT", "add_example_v2", [1, 8], {}),
+        ("Add ; INT32;INT32  INT32", "add_example_v2", [1], {}),
+        ("Expand 8,1;2 BOOL;INT64 8,9 BOOL", "expandv", [8, 1], {"out_shape": [8, 9]}),
+        ("MatMulV2 2,3;3,4 FLOAT;FLOAT 2,4 FLOAT", "matmul", [2, 4, 3], matmul(False, False)),
+        ("MatMulV3 3,2;4,3 INT8;INT8 2,4 INT32", "matmul", [2, 4, 3], matmul(True, True)),
+        (
+            "MatMulV2 2,3;4,3;4; DT_BF16;DT_BF16;FLOAT;DT_UNDEFINED 2,4 DT_BF16",
+            *("matmul", [2, 4, 3], matmul(False, True, True)),
+        ),
+        (
+            "Add 8;8 FLOAT16;FLOAT16 8 FLOAT16",
+            *("elementwise", [8], formula(["float16"] * 2, "float16", "Add")),
+        ),
+        (
+            "Exp 8 DT_BF16 8 DT_BF16",
+            *("elementwise", [8], formula(["bfloat16"], "bfloat16", "Cast Exp Cast", ["float32"])),
+        ),
+        ("Cast 8 FLOAT 8 FLOAT16", "elementwise", [8], formula(["float32"], "float16", "Cast")),
+    ],
+)
+def test_usual_names(call, kernel, shape, attrs):
+    (item,) = profile(call).items
+    assert (item.error, item.request["kernel"], item.request["shape"]) == (None, kernel, shape)
+    assert item.request["attrs"] == attrs
+    parse_request(item.request).problem()
+
+
+@pytest.mark.parametrize(
+    ("call", "reason"),
+    [
+        ("Add 8,4;4 FLOAT;FLOAT 8,4 FLOAT", "does not broadcast"),
+        ("Add 8,1;1,8 FLOAT;FLOAT 8,8 FLOAT", "does not broadcast"),
+        ("Mul 8; FLOAT;FLOAT 8 FLOAT", "does not broadcast"),
+        ("Add 8;8 FLOAT;FLOAT16 8 FLOAT", "mix dtypes"),
+        ("Add N/A N/A N/A N/A", "--task-time"),
+        ("Add 0;0 FLOAT;FLOAT 0 FLOAT", "nothing to launch"),
+        ("AddExample 8;8 FLOAT;FLOAT 8 FLOAT", "--map"),
+        ("Gelu 8 FLOAT 8 FLOAT", "--attr Gelu.vector_ops="),
+        ("BatchMatMulV2 5,2,3;5,3,4 FLOAT;FLOAT 5,2,4 FLOAT", "batch"),
+        ("MatMulV2 2,3;3,4 FLOAT16;FLOAT16 2,4 FLOAT", "gives float16"),
+        ("MatMulV2 2,3;3,4;4 FLOAT16;FLOAT16;FLOAT16 2,4 FLOAT16", "bias"),
+        ("MatMulV2 2,3;5,4 FLOAT;FLOAT 2,4 FLOAT", "not a matrix product"),
+        ("STFT 2,64 FLOAT 2,9,7 COMPLEX64", "from complex64"),
+        ("STFT 2,64;2,16,16;16 COMPLEX64;FLOAT;FLOAT 2,16,7 COMPLEX64", "window"),
+        ("Cumsum 8,4; FLOAT;INT32 8,4 FLOAT", "not built for Ascend910B2"),
+        ("Expand 1 INT4 8 INT4", "INT4"),
+    ],
+)
+def test_nothing_is_mapped_approximately(call, reason):
+    source = profile(call, call)
+    (((_, why), count),) = source.skipped.items()
+    assert (list(source.items), count) == ([], 2)
+    assert reason in why
+
+
+@pytest.mark.parametrize(
+    ("call", "soc", "answers"),
+    [
+        ("MatMulV2 2,3;3,3 FLOAT;FLOAT 2,3 FLOAT", "910B2", {"transpose_b": "1"}),
+        ("MatMul 3,3;3,3 FLOAT;FLOAT 3,3 FLOAT", "910B2", {"transpose_a": "0", "transpose_b": "1"}),
+        ("Cumsum 8,4; FLOAT;INT32 8,4 FLOAT", A5, {"axis": "1", "exclusive": "0", "reverse": "1"}),
+        ("Dequantize 8,4;8,1; INT8;FLOAT;FLOAT 8,4 FLOAT", A5, {"mode": "SCALED"}),
+        ("STFT 2,64 COMPLEX64 2,16,7 COMPLEX64", "910B2", {"hop_length": "8", "normalized": "0"}),
+    ],
+)
+def test_what_a_profile_lacks_is_asked_for_by_name(call, soc, answers):
+    (asking,) = profile(call, soc=soc).items
+    assert asking.error.endswith("give " + " ".join(f"--attr {name}=VALUE" for name in answers))
+    (item,) = profile(call, soc=soc, **answers).items
+    assert item.error is None
+    assert {name: str(item.request["attrs"][name]) for name in answers} == answers
+    parse_request(item.request).problem()
+
+
+def test_the_shapes_outrank_an_attr():
+    (item,) = profile("MatMulV2 2,3;3,4 FLOAT;FLOAT 2,4 FLOAT", transpose_b="true").items
+    assert item.request["attrs"]["transpose_b"] is False
+    (item,) = profile("STFT 64 COMPLEX64 16,7 COMPLEX64", hop_length="4", normalized="0").items
+    assert "7 frames" in item.error
+
+
+def test_an_attr_for_one_operator():
+    attrs = {"gelu.vector_ops": "Gelu", "Gelu.temporaries": "float32"}
+    items = profile("Gelu 8 FLOAT 8 FLOAT", "Abs 8 FLOAT 8 FLOAT", **attrs).items
+    assert [item.request["attrs"]["vector_ops"] for item in items] == [["Gelu"], ["Abs"]]
+
+
+def test_repeats_become_weights_across_names():
+    calls = [f"{name} 8;8 FLOAT;FLOAT 8 FLOAT" for name in ("Add", "Mine", "Add", "Other")]
+    source = profile(*calls, mapping={"mine": "add_example_v2", "op4": "add_example", "x": "stft"})
+    found = [(i.request["kernel"], i.weight, i.profiled_us) for i in source.items]
+    assert found == [("add_example_v2", 3, 20), ("add_example", 1, 40)]
+    assert source.notes == {"the profile has no 'x' to map"}
+
+
+def test_the_command(cli, tmp_path):
+    assert "give --soc" in cli("sweep", EXAMPLE).err
+    options = ["--soc", "910B2", "--check", "none", "--map", "add_kernel=add_example_v2"]
+    result = cli("sweep", EXAMPLE, *options)
+    rows = [json.loads(line) for line in result.out.splitlines()]
+    assert (result.code, [row["weight"] for row in rows]) == (1, [2, 1, 1, 1, 1, 1])
+    assert "skipped rows of the profile: 3" in result.err
+    assert "FRACTAL_NZ" in result.err
+    # Read back, the row that lacks an attr still asks for it.
+    (saved := tmp_path / "rows.jsonl").write_text(json.dumps(rows[4]))
+    assert "attrs.transpose_b" in cli("sweep", saved).err
+    assert cli("sweep", saved, "--attr", "transpose_b=1", "--check", "none").code == 0
+
+
+SHAPES = st.lists(
+    st.sampled_from(["", "1", "4", "4,4", "2,4", "1,4,2", "0", "-1", "x"]), max_size=3
+)
+DTYPES = st.sampled_from(["FLOAT", "FLOAT16", "INT8", "COMPLEX64", "DT_UNDEFINED", "N/A", ""])
+OPERATORS = st.sampled_from("Add Mul Cast Expand Cumsum STFT MatMulV2 Dequantize".split())  # noqa: SIM905
+
+
+@settings(max_examples=200)
+@given(
+    st.lists(st.tuples(OPERATORS, SHAPES, SHAPES, DTYPES), max_size=4),
+    st.sampled_from(["910B2", A5]),
+)
+def test_every_row_is_a_weight_or_is_counted_as_skipped(rows, soc):
+    calls = [
+        " ".join([name, *(";".join(c) for side in sides for c in (side, [dtype] * len(side)))])
+        for name, *sides, dtype in rows
+    ]
+    source = profile(*calls, soc=soc)
+    items = list(source.items)
+    assert sum(item.weight for item in items) + source.skipped.total() == len(rows)
+    assert all(item.error or parse_request(item.request) for item in items)
