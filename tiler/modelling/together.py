@@ -5,7 +5,7 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from cost_models.ops import Int, ceil_div
+from cost_models.ops import Int
 from tiler.modelling.space import Space
 
 
@@ -42,6 +42,7 @@ def entry(table: NDArray[Any], k: Int) -> Int:
     return table.item(k) if type(k) is int else table[k]
 
 
-def even_piece(total: Int, most: Int, grain: Int = 1) -> Int:
-    """The least multiple of `grain` that cuts `total` into as few pieces as `most` does."""
-    return ceil_div(total, ceil_div(total, most) * grain) * grain
+def even_piece(total: Int, most: Int) -> Int:
+    """The shortest piece that cuts `total` into as few as `most` does."""
+    last = total - 1
+    return last // (last // most + 1) + 1

@@ -17,6 +17,11 @@ def copy_cycles(soc: Soc, size: Int, rows: Int, aligned: Bool, copies: Int = 1) 
     return cube.l1_load(soc)(size, copies) + burst(rows)
 
 
+def within_lines(width: Int, line: int) -> Bool:
+    """Whether pieces of `width`, laid end to end, touch no more lines than they must."""
+    return maximum(width, line) % minimum(width, line) == 0
+
+
 class Axis(NamedTuple):
     """M or N of one core's block: `size` of `whole`, in `blocks`, which form `groups`."""
 
@@ -136,7 +141,7 @@ class _Operand(NamedTuple):
         line = ROW_ALIGNMENT // itemsize
         aligned = self.pitch % line == 0
         if aligned:
-            aligned = (width % line == 0) | ((along if self.along_k else across) == 1)
+            aligned = within_lines(width, line) | ((along if self.along_k else across) == 1)
             if not self.along_k:
                 aligned = aligned & ((axis.size % line == 0) | (axis.size == axis.whole))
         size, copies = axis.size * (p.k * itemsize), across * along

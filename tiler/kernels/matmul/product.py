@@ -12,7 +12,7 @@ from cost_models.ops import ceil_div, round_up
 from cost_models.socs import BLOCK_BYTES
 from cost_models.trace import Instruction, Loop, Step, Wait
 from tiler.kernels.matmul.buffers import Buffers, Operand
-from tiler.kernels.matmul.cost import ROW_ALIGNMENT, copy_cycles
+from tiler.kernels.matmul.cost import ROW_ALIGNMENT, copy_cycles, within_lines
 from tiler.kernels.matmul.problem import FRACTAL, Matmul
 from tiler.replay import Core
 from tiler.structs import Fields
@@ -158,8 +158,9 @@ class Product:
             rows, width, whole = lines, steps[0] * x.base_k, self._p.k
         else:
             rows, width, whole = depth, steps[1] * x.base, x.size
-        starts = x.pitch, width * (width < whole)
-        aligned = source.aligned and all(at * itemsize % ROW_ALIGNMENT == 0 for at in starts)
+        line = ROW_ALIGNMENT // itemsize
+        aligned = source.aligned and x.pitch % line == 0
+        aligned = aligned and (width >= whole or within_lines(width, line))
         size = lines * depth * itemsize
         timing = copy_cycles(self._soc, size, rows, aligned), rates.load_latency(self._soc)
         traffic = round(size * share), size - round(size * share)

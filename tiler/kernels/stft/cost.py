@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 from cost_models import cube, rates
 from cost_models.launch import Cost, launch_cost, memory
-from cost_models.ops import Int, ceil_div, maximum, round_up, settled
+from cost_models.ops import Int, ceil_div, maximum, minimum, round_up, settled
 from cost_models.pipeline import Stages, queued
 from cost_models.rates import Rate
 from cost_models.socs import BLOCK_BYTES, LINE_BYTES, REGISTER_BYTES, Soc
-from tiler.kernels.matmul.cost import product_time
+from tiler.kernels.matmul.cost import Timing, product_time
 from tiler.kernels.matmul.problem import FRACTAL, Blocking
 from tiler.kernels.stft.problem import Stft
 
@@ -28,6 +28,7 @@ class Shares(NamedTuple):
     items: Int
     m: Int
     n: Int
+    tail: Int  # frames of the last core along them
 
 
 def split_rates(soc: Soc, p: Stft, whole_lines: bool) -> Stages:
@@ -84,6 +85,20 @@ def _combine(soc: Soc, p: Stft, m: Int, n: Int, mask: Int) -> tuple[Int, Stages]
     return maximum(trip + slowest - step, paired), Stages(load, vector, store)
 
 
+def _mean_turn(soc: Soc, p: Stft, shares: Shares, timing: Timing) -> Int:
+    """The mean time of a product on the busiest cube core."""
+    if p.turns:
+        return max(
+            sum(product_time(soc, p.product(m, n), m, n, t).cycles for m, n, t in pair) // 2
+            for pair in p.turns
+        )
+    # With two parts along the frames, every cube core serves a full core and a tail core.
+    wide, busy = ceil_div(shares.n, FRACTAL), timing.pipes()
+    fewer = (wide - ceil_div(shares.tail, FRACTAL)) * (shares.frame_cores == 2)
+    saved = minimum(busy["cube"] // wide * fewer, timing.cycles - busy["mte2"])
+    return timing.cycles - maximum(saved, 0) // 2
+
+
 def stft_cost(
     soc: Soc,
     p: Stft,
@@ -94,7 +109,7 @@ def stft_cost(
     t: Blocking,
     workspace: int,
 ) -> Cost:
-    _, _, _, items, m, n = shares
+    items, m, n = shares.items, shares.m, shares.n
     pieces = ceil_div(p.n_fft, chunk)
     whole_lines = settled((chunk % LINE == 0) | (pieces == 1))
     one = Stages.either(whole_lines, split_rates(soc, p, True), split_rates(soc, p, False))
@@ -102,7 +117,8 @@ def stft_cost(
     split = queued(soc, stages, tiles=n * pieces, tile=even, tail=even)
     combine, combining = _combine(soc, p, m, n, mask)
     timing = product_time(soc, p.product(m, n), m, n, t)
-    product, message, table = timing.cycles, cube.message(soc), index_table_cycles(soc, mask)
+    product = _mean_turn(soc, p, shares, timing)
+    message, table = cube.message(soc), index_table_cycles(soc, mask)
 
     # Two vector cores take turns on their cube core, and each one's message hides the other's turn.
     around = split + combine + message + product

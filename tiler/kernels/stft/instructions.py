@@ -101,7 +101,10 @@ def core_steps(
         Wait("cube", "fixpipe"),
         Instruction("cube", "partner's product", partner.cycles),
     ]
-    message = [Wait("scalar", "fixpipe"), Instruction("scalar", "message", cube.message(soc))]
+    message: list[Step] = [
+        Wait("scalar", "fixpipe"),
+        Instruction("scalar", "message", cube.message(soc)),
+    ]
     own: list[Step] = [Wait("mte2", "cube"), *product, *message, Wait("mte2", "scalar")]
     table = Instruction("vector", "index table", index_table_cycles(soc, mask), elements=mask // 4)
     split = [*split, Wait("mte2", "mte3")]
@@ -111,7 +114,13 @@ def core_steps(
         return [Loop(PRODUCTS - 1, own + turn * shared), *own]
 
     both = min(items, partner.items)
-    first = [*split, table, Wait("mte2", "vector"), Wait("cube", "vector"), Wait("cube", "mte3")]
+    first: list[Step] = [
+        *split,
+        table,
+        Wait("mte2", "vector"),
+        Wait("cube", "vector"),
+        Wait("cube", "mte3"),
+    ]
     # The partner is a product ahead, so it starts its next item while this core combines.
     return [
         *(first + turn * (both > 0) + multiply(shared=both > 0)),

@@ -9,9 +9,10 @@ from tiler.kernels.matmul.rules import cube_tiling, require_blocking
 from tiler.kernels.matmul.tries import choose_norm_blocking
 from tiler.kernels.stft.cost import Shares, stft_cost
 from tiler.kernels.stft.problem import MATMULS, MAX_N_FFT, PLAN_FIELDS, TILING_KEY, Stft
+from tiler.kernels.stft.shares import share_of
 from tiler.kernels.stft.tries import choose_buffers, choose_splits
 from tiler.kernels.stft.ub import largest_mask, ub_need
-from tiler.modelling import Int, Plan, Space, Split, ceil_div, implies, round_up
+from tiler.modelling import Plan, Space, Split, ceil_div, implies, round_up
 from tiler.structs import Fields, u32
 
 
@@ -46,12 +47,14 @@ def model(s: Space, p: Stft, soc: Soc) -> Plan:
     t = choose_norm_blocking(s, soc, p.product(m, n))
     l1_bytes = require_blocking(s, soc, p.product(m, n), m, n, t)
 
-    shares = Shares(batch_cores, row_cores, frames.pieces, ceil_div(p.batch, batch_cores), m, n)
+    shares = Shares(
+        batch_cores, row_cores, frames.pieces, ceil_div(p.batch, batch_cores), m, n, tail
+    )
     workspace = round_up(8 * p.batch * p.frames * p.pitch, 512) + 16 * p.outputs  # C9
     return Plan(
         cores,
         stft_cost(soc, p, shares, cores, chunk, mask, t, workspace),
-        lambda: _fields(p, shares, tail, chunk, mask) | _matmuls(p, shares, tail, t, l1_bytes),
+        lambda: _fields(p, shares, chunk, mask) | _matmuls(p, shares, t, l1_bytes),
         TILING_KEY,
         SYSTEM_WORKSPACE_BYTES + workspace,
         schedule_mode=1,
@@ -83,7 +86,7 @@ def _advice(p: Stft, soc: Soc) -> str:
     )
 
 
-def _fields(p: Stft, shares: Shares, tail: int, chunk: int, mask: int) -> dict[str, Any]:
+def _fields(p: Stft, shares: Shares, chunk: int, mask: int) -> dict[str, Any]:
     chunks = Split.of(p.n_fft, chunk)  # C4 and C5: they end where the frame does
     return {
         "tilingKey": TILING_KEY,
@@ -105,7 +108,7 @@ def _fields(p: Stft, shares: Shares, tail: int, chunk: int, mask: int) -> dict[s
         "matmulMTailCoreNum": shares.row_cores * shares.m - p.n_fft,
         "matmulNCoreNum": shares.frame_cores,
         "matmulNCoreFactor": shares.n,
-        "matmulNTailCoreNum": int(tail < shares.n),
+        "matmulNTailCoreNum": int(shares.tail < shares.n),
         "nFactorUbFormer": chunk,
         "nFactorUbTail": chunks.tail,
         "nFactorUbLoop": chunks.pieces,
@@ -115,9 +118,11 @@ def _fields(p: Stft, shares: Shares, tail: int, chunk: int, mask: int) -> dict[s
     }
 
 
-def _matmuls(p: Stft, shares: Shares, tail: Int, t: Blocking, l1_bytes: int) -> Fields:
+def _matmuls(p: Stft, shares: Shares, t: Blocking, l1_bytes: int) -> Fields:
     """C7. A slot that no core uses comes out as a copy of one that is used."""
-    shapes = [(m, n) for m in (shares.m, p.n_fft // shares.row_cores) for n in (shares.n, tail)]
+    shapes = [
+        (m, n) for m in (shares.m, p.n_fft // shares.row_cores) for n in (shares.n, shares.tail)
+    ]
     return {
         name: cube_tiling(p.product(m, n), m, n, t, l1_bytes)
         for name, (m, n) in zip(MATMULS, shapes, strict=True)
@@ -125,6 +130,10 @@ def _matmuls(p: Stft, shares: Shares, tail: Int, t: Blocking, l1_bytes: int) -> 
 
 
 def read(p: Stft, launch: Launch, fields: Fields) -> tuple[Stft, dict[str, int]]:
+    used = [fields[share_of(fields, core).matmul] for core in range(2 * launch.block_dim)]
+    products = [(t["singleCoreM"], t["singleCoreN"], Blocking.read(t)) for t in used]
+    if len({blocking for _, _, blocking in products}) > 1:
+        p = p._replace(turns=frozenset(zip(products[::2], products[1::2], strict=True)))
     return p, {
         "cores": launch.block_dim,
         "batch_cores": fields["batchCoreNum"],

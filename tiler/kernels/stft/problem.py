@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from cost_models.ops import Int, round_up
 from tiler.dtypes import DTYPES, DType
 from tiler.errors import InvalidRequest
-from tiler.kernels.matmul.problem import FRACTAL, MAX_ROW, Matmul
+from tiler.kernels.matmul.problem import FRACTAL, MAX_ROW, Blocking, Matmul
 from tiler.kernels.matmul.problem import STRUCT as CUBE_TILING
 from tiler.structs import Struct, f32, u32
 from tiler.values import Shape, count_elements, parse_integer
@@ -50,6 +50,8 @@ class Stft(NamedTuple):
     normalized: bool
     frames: int
     pitch: int  # of the plan's rows and of the stored frames
+    # Only in others' tilings whose matmuls differ in blocking: what each cube core multiplies.
+    turns: frozenset[tuple[tuple[int, int, Blocking], ...]] = frozenset()
 
     @classmethod
     def of(
