@@ -20,10 +20,19 @@ from tiler.tuning.pool import Pool
 
 Vector = NDArray[np.float64]
 
-# Standard deviations in log time, each with its prior weight.
-_UNMODELLED = {0.02: 0.4, 0.06: 0.35, 0.2: 0.2, 0.6: 0.05}
-_SCALE_ERROR = {0.15: 0.8, 1.0: 0.2}
+# How far the model's differences are real, the deviation of what it lacks, and the prior weight.
+_HYPOTHESES = (
+    (1.0, 0.015, 0.4),
+    (1.0, 0.05, 0.3),
+    (1.0, 0.15, 0.2),
+    (0.5, 0.15, 0.05),
+    (0.3, 0.4, 0.02),
+    (0.0, 0.1, 0.005),
+)
+_SCALE_DOUBT = 0.15
+# A run's deviation in log time, and its prior weight.
 _NOISE = {0.004: 0.2, 0.02: 0.6, 0.06: 0.2}
+_TWIN_GAP, _APART = 0.002, 0.08  # in log time
 _REACH = 1.5  # doublings of a choice over which the unmodelled error stays alike
 
 
@@ -42,25 +51,25 @@ def believe(
     row_of = {tiling.launch: row for row, tiling in enumerate(tilings)}
     seen = [row_of[launch] for launch, values in times.items() for _ in values]
     rows, n = seen + [row_of[launch] for launch in unknown], len(seen)
-    prior = np.log([max(tiling.cost.time_us, 1e-6) for tiling in tilings])
-    errors = np.log([time_us for values in times.values() for time_us in values]) - prior[seen]
-    offset = errors.mean() if seen else 0.0
+    predicted = np.log([max(tiling.cost.time_us, 1e-6) for tiling in tilings])
+    measured = np.log([time_us for values in times.values() for time_us in values])
 
     by_chip = pool.plausible_log_times(tilings)
+    novelty = _novelty(by_chip, rows, measured)
     by_chip = (by_chip - by_chip.mean(1, keepdims=True)) / math.sqrt(by_chip.shape[1])
-    excess, likeness = prior - prior.min(), _likeness(_places(pool, tilings), rows)
+    doubts = np.column_stack([by_chip, _SCALE_DOUBT * (predicted - predicted.min())])
+    likeness = _likeness(_places(pool, tilings), rows)
     hypotheses = []
-    for (lack, p), (tilt, q), (noise, r) in product(
-        _UNMODELLED.items(), _SCALE_ERROR.items(), _NOISE.items()
-    ):
+    for (trust, lack, p), (noise, q) in product(_HYPOTHESES, _NOISE.items()):
+        prior = trust * predicted + ((measured - trust * predicted[seen]).mean() if seen else 0)
         # The last column lets all times be off by one factor.
-        linear = np.column_stack([by_chip, tilt * excess, np.ones(len(prior))])
+        linear = np.column_stack([trust * doubts, np.ones(len(prior))])
         shared = linear @ linear[rows].T + lack**2 * likeness
         root = np.linalg.cholesky(shared[rows] + noise**2 * np.eye(len(rows)))
         inverse = np.linalg.inv(root)
-        explained, surprise = shared @ inverse.T, inverse[:n, :n] @ (errors - offset)
-        fit = math.log(p * q * r) - surprise @ surprise / 2 - np.log(root.diagonal()[:n]).sum()
-        mean = prior + offset + explained[:, :n] @ surprise
+        explained, surprise = shared @ inverse.T, inverse[:n, :n] @ (measured - prior[seen])
+        fit = math.log(p * q) - surprise @ surprise / 2 - np.log(root.diagonal()[:n]).sum()
+        mean = prior + explained[:, :n] @ surprise
         # Only the difference from the leader counts, so it is that whose variance is taken.
         column = int(mean[rows].argmin())
         leader, own = rows[column], (linear**2).sum(1) + lack**2
@@ -69,7 +78,19 @@ def believe(
         hypotheses.append((fit, mean, _expected_gain(mean[leader] - mean, variance)))
     fits, means, gains = map(np.array, zip(*hypotheses, strict=True))
     weights = np.exp(fits - fits.max())
-    return Belief(weights @ means / weights.sum(), weights @ gains / weights.sum())
+    return Belief(weights @ means / weights.sum(), novelty * (weights @ gains) / weights.sum())
+
+
+def _novelty(by_chip: Vector, rows: list[int], measured: Vector) -> Vector:
+    """Halves for each tried twin, unless twins have measured apart.
+
+    Twins cost the same on every plausible chip, as when they differ in a spare buffer's size.
+    """
+    twins = np.abs(by_chip[:, None] - by_chip[rows]).max(2) < _TWIN_GAP
+    timed = twins[:, : len(measured)]
+    slowest = np.where(timed, measured, -np.inf).max(1, initial=-np.inf)
+    fastest = np.where(timed, measured, np.inf).min(1, initial=np.inf)
+    return np.where(slowest - fastest > _APART, 1, 0.5 ** twins.sum(1))
 
 
 def _expected_gain(lead: Vector, variance: Vector) -> Vector:

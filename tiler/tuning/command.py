@@ -23,6 +23,8 @@ PLACEHOLDERS = ("tiling", "answer", "block_dim", "tiling_key", "workspace_bytes"
 _PLACEHOLDER = re.compile(r"\{(" + "|".join(PLACEHOLDERS) + r")\}")
 _SHELL_WORDS = ("|", "||", "&&", ">", ">>", "<", "2>&1")
 _TAIL_BYTES = 1 << 16
+# Leads the command's process group, and ends that group if its stdin closes because we died.
+_GUARD = ("/bin/sh", "-c", "read line; kill -KILL 0")
 
 
 class RunFailed(TilerError):
@@ -81,24 +83,25 @@ class Command(NamedTuple):
 
 def _run(words: list[str], timeout: float, stdout: IO[bytes], stderr: IO[bytes]) -> int:
     """Output goes to files: a pipe would keep us waiting for any child that outlives it."""
-    process = subprocess.Popen(
-        words, stdin=subprocess.DEVNULL, stdout=stdout, stderr=stderr, start_new_session=True
-    )
-    try:
-        return process.wait(timeout)
-    except subprocess.TimeoutExpired:
-        raise RunFailed.after(timeout) from None
-    finally:
-        # Whatever stayed would share the device with the next run.
-        running = process.returncode is None
-        descendants = psutil.Process(process.pid).children(recursive=True) if running else []
-        with suppress(ProcessLookupError, PermissionError):
-            os.killpg(process.pid, signal.SIGKILL)
-        for descendant in descendants:  # some may have left the group
-            with suppress(psutil.Error):
-                descendant.kill()
-        with suppress(subprocess.TimeoutExpired):  # a call stuck in the driver outlasts a kill
-            process.wait(5)
+    with subprocess.Popen(_GUARD, stdin=subprocess.PIPE, process_group=0) as guard:
+        process = subprocess.Popen(
+            words, stdin=subprocess.DEVNULL, stdout=stdout, stderr=stderr, process_group=guard.pid
+        )
+        try:
+            return process.wait(timeout)
+        except subprocess.TimeoutExpired:
+            raise RunFailed.after(timeout) from None
+        finally:
+            # Whatever stayed would share the device with the next run.
+            top = psutil.Process(process.pid) if process.returncode is None else None
+            family = [top, *top.children(recursive=True)] if top else []
+            with suppress(ProcessLookupError, PermissionError):
+                os.killpg(guard.pid, signal.SIGKILL)
+            for member in family:  # some may have left the group
+                with suppress(psutil.Error):
+                    member.kill()
+            with suppress(subprocess.TimeoutExpired):  # a call stuck in the driver outlasts a kill
+                process.wait(5)
 
 
 def _last_line(file: IO[bytes]) -> str:

@@ -11,10 +11,14 @@ from tiler.tuning.runs import Run, times_by_launch
 from tiler.tuning.strategy import Strategy
 
 MAX_REPEATS = 4
+# Of the median gap between two runs of one tiling. Under normal noise, a leader that is no
+# faster clears this in about one study of ten, and one that is four deviations faster in 19 of 20.
+_NOISE_MARGIN = 1.5
+_LEAST_NOISE = 0.001
 
 
 class Decision(NamedTuple):
-    """Times are medians. `noise` is the typical gap between two runs of one tiling, as a share."""
+    """Times are medians. `noise` is the share of the untuned time that a gain must exceed."""
 
     winner: Tiling
     time_us: float
@@ -40,7 +44,7 @@ def decide(strategy: Strategy, runs: Sequence[Run]) -> Decision | None:
     """None if no tiling ran soundly."""
     times = times_by_launch(runs)
     gaps = [abs(math.log(a / b)) for each in times.values() for a, b in combinations(each, 2)]
-    noise = median(gaps) if gaps else 0.0
+    noise = max(_NOISE_MARGIN * median(gaps or [0]), _LEAST_NOISE)
     untuned = times.get(strategy.untuned.launch)
     rivals = _rivals(strategy, runs)
     confirmed = [tiling for tiling in rivals if len(times[tiling.launch]) > 1]
@@ -52,7 +56,7 @@ def decide(strategy: Strategy, runs: Sequence[Run]) -> Decision | None:
         time_us = median(times[leader.launch])
         # Its trial was the luckiest of many, so the repeats alone must also show the gain.
         slowest = max(time_us, median(times[leader.launch][1:]))
-        if math.log(median(untuned) / slowest) > noise:
+        if 1 - slowest / median(untuned) > noise:
             return Decision(leader, time_us, median(untuned), noise)
     return Decision(strategy.untuned, median(untuned), median(untuned), noise)
 

@@ -35,6 +35,8 @@ def _launches(report: Path) -> Iterator[tuple[str, float]]:
     if COLUMN not in header or not rows:
         raise InvalidRequest(report.name, f"has no {'row' if COLUMN in header else COLUMN}")
     for row in rows:
+        if any(row[len(header) - (not header[-1]) :]):
+            raise InvalidRequest(report.name, "has a row with more cells than its header")
         cells = dict(zip(header, row, strict=False))
         try:
             yield cells.get("Op Name", ""), parse_time(float(cells.get(COLUMN, "")))

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
@@ -45,13 +45,17 @@ class Pool:
 
     def __init__(self, untuned: Tiling) -> None:
         self.request: Request = untuned.parsed
+        self._untuned = untuned
         self._task = task_of(self.request)
         self._chips = plausible_chips(self._task.soc)
         self._domains: dict[tuple[tuple[str, int], ...], Domains] = {}
+
+    @cached_property
+    def tilings(self) -> list[Tiling]:
         found = grid_candidates(self._task, GRID_BEST)
         found += filter(None, (best_of_grid(self._task._replace(soc=s)) for s in self._chips))
         best = self._built(candidate.choices for candidate in found)
-        self.tilings = distinct([untuned, *best, *self.neighbours(untuned)])
+        return distinct([self._untuned, *best, *self.neighbours(self._untuned)])
 
     def domains(self, tiling: Tiling) -> Domains:
         if tiling.chosen not in self._domains:

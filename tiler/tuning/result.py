@@ -19,6 +19,7 @@ class Report(NamedTuple):
     noise: float
     trials: tuple[Run, ...]
     repeats: tuple[Run, ...]
+    reused: int = 0  # of these runs, those that the caller found in the store
 
     @property
     def gain(self) -> float | None:

@@ -45,7 +45,6 @@ class Record(NamedTuple):
 class Entry(NamedTuple):
     """An Optuna trial. One that is pending is lost at `expires`, or when `worker` is unlocked."""
 
-    id: int
     number: int
     state: State
     time_us: float | None
@@ -117,8 +116,8 @@ class Store:
         tiling: dict[str, Any],
         expires: float | None,
         worker: str | None,
-    ) -> Entry:
-        """One transaction writes the whole trial, so that a kill leaves all of it or none."""
+    ) -> int:
+        """Gives the run's number. One transaction writes it, so a kill leaves all of it or none."""
         choices = tiling["choices"]
         trial = create_trial(
             state=TrialState.RUNNING,
@@ -129,15 +128,16 @@ class Store:
         trial.datetime_start = datetime.now()
         with self._clear_errors():
             trial_id = self._storage.create_new_trial(self._id(name), trial)
-            return _entry(self._storage.get_trial(trial_id))
+            return self._storage.get_trial_number_from_id(trial_id)
 
-    def finish(self, entry: Entry, state: State, outcome: float | str) -> None:
+    def finish(self, name: str, number: int, state: State, outcome: float | str) -> None:
         """`outcome` is the time, or why there is none."""
         with self._clear_errors():
+            trial_id = self._storage.get_trial_id_from_study_id_trial_number(self._id(name), number)
             if isinstance(outcome, str):
-                self._storage.set_trial_user_attr(entry.id, "error", outcome)
+                self._storage.set_trial_user_attr(trial_id, "error", outcome)
             values = None if isinstance(outcome, str) else [outcome]
-            self._storage.set_trial_state_values(entry.id, _OPTUNA_STATES[state], values)
+            self._storage.set_trial_state_values(trial_id, _OPTUNA_STATES[state], values)
 
     def _id(self, name: str) -> int:
         try:
@@ -149,7 +149,6 @@ class Store:
 def _entry(trial: FrozenTrial) -> Entry:
     attrs, state = trial.user_attrs, _STATES[trial.state]
     return Entry(
-        trial._trial_id,
         trial.number,
         state,
         trial.value if state == "done" else None,

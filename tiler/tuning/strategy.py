@@ -1,7 +1,7 @@
 """Which tiling to measure next. It depends on the runs alone, so any worker can go on from any."""
 
-from collections.abc import Iterable, Sequence
-from functools import cached_property, lru_cache
+from collections.abc import Sequence
+from functools import lru_cache
 
 import numpy as np
 
@@ -26,10 +26,9 @@ class Strategy:
         self._level = level
         self._verdicts: dict[Launch, Tiling | None] = {}
         self._neighbours: dict[Launch, list[Tiling]] = {untuned.launch: []}
-
-    @cached_property
-    def _pool(self) -> Pool:
-        return Pool(self.untuned)
+        self._pool = Pool(untuned)
+        # Waiting workers and status requests ask the same again and again.
+        self.next_trial = lru_cache(maxsize=1)(self._next_trial)
 
     def checked(self, tiling: Tiling) -> Tiling | None:
         """The tiling with its verdict, or None if it fails its check."""
@@ -40,7 +39,7 @@ class Strategy:
                 self._verdicts[tiling.launch] = None
         return self._verdicts[tiling.launch]
 
-    def next_trial(self, trials: Sequence[Run]) -> Tiling | None:
+    def _next_trial(self, trials: tuple[Run, ...]) -> Tiling | None:
         """A checked tiling that none of `trials` has; None if there is none left to find."""
         tried = {run.tiling.launch for run in trials}
         if self.untuned.launch not in tried:
@@ -67,9 +66,8 @@ class Strategy:
             self._neighbours[leader.launch] = self._pool.neighbours(leader)
         return self._neighbours[leader.launch]
 
-    def ranked(self, runs: Iterable[Run]) -> list[Tiling]:
+    def ranked(self, runs: Sequence[Run]) -> list[Tiling]:
         """The tilings that have a time, the likeliest to be fastest first."""
-        runs = list(runs)
         times = _remembered(times_by_launch(runs))
         tilings = distinct(run.tiling for run in runs if run.tiling.launch in times)
         if len(tilings) < 2:

@@ -11,6 +11,7 @@ from tiler.checking import Level
 from tiler.errors import InvalidRequest, TilerError, shown
 from tiler.kernel import Launch
 from tiler.request import Request
+from tiler.tuning.command import DEFAULT_TIMEOUT_S
 from tiler.tuning.database import digest, parse_label, request_key
 from tiler.tuning.final import decide, next_repeat
 from tiler.tuning.result import Report, TunedTiling
@@ -104,9 +105,12 @@ class Study:
             if isinstance(step, str):
                 return step
             kind, tiling = step
-            expires = record.timeout and time.time() + record.timeout + (_GRACE_S if worker else 0)
-            entry = self._store.start(self.name, kind, stored(tiling), expires, worker)
-            return Assignment(Run(entry.number, kind, tiling, "pending"), expires)
+            if worker is None:
+                expires: float | None = time.time() + (record.timeout or DEFAULT_TIMEOUT_S)
+            else:
+                expires = record.timeout and time.time() + record.timeout + _GRACE_S
+            number = self._store.start(self.name, kind, stored(tiling), expires, worker)
+            return Assignment(Run(number, kind, tiling, "pending"), expires)
 
     def tell(self, number: int, outcome: float | str) -> Run:
         """`outcome` is the time in microseconds, or why there is none."""
@@ -116,12 +120,11 @@ class Study:
                 raise NoSuchRun(f"run {number} has not been handed out")
             if run.state != "pending":
                 raise NotPending(f"run {number} is already {run.state}: {run.error or run.time_us}")
-            entry = next(e for e in self._store.entries(self.name) if e.number == number)
             if isinstance(outcome, str):
                 run = run._replace(state="failed", error=_printable(outcome))
             else:
                 run = run._replace(state="done", time_us=outcome)
-            self._store.finish(entry, run.state, run.error or outcome)
+            self._store.finish(self.name, number, run.state, run.error or outcome)
             return run
 
     def runs(self) -> list[Run]:
@@ -148,7 +151,7 @@ class Study:
         runs = []
         for entry in self._store.entries(self.name)[record.first_run :]:
             if entry.state == "pending" and (reason := self._why_lost(entry)):
-                self._store.finish(entry, "lost", reason)
+                self._store.finish(self.name, entry.number, "lost", reason)
                 entry = entry._replace(state="lost", error=reason)
             if tiling := restored(self._request, entry.tiling):
                 outcome = (entry.state, entry.time_us, entry.error)
@@ -185,7 +188,7 @@ class Study:
 def _next_step(
     strategy: Strategy, runs: Sequence[Run], budget: int
 ) -> tuple[Kind, Tiling] | Literal["wait", "finished"]:
-    trials = [run for run in runs if run.kind == "trial"]
+    trials = tuple(run for run in runs if run.kind == "trial")
     untuned_tried = any(run.tiling.launch == strategy.untuned.launch for run in trials)
     if (len(trials) < budget or not untuned_tried) and (tiling := strategy.next_trial(trials)):
         return "trial", tiling

@@ -9,7 +9,7 @@ import sqlalchemy as sql
 from tiler.answer import Tiling, Tuned
 from tiler.errors import InvalidRequest
 from tiler.registry import find_kernel, kernel_names
-from tiler.request import Request
+from tiler.request import Request, parse_request
 from tiler.tuning.database import STUDIES, database, parse_label, request_key
 from tiler.tuning.location import StoreName
 from tiler.tuning.runs import Basis, restored
@@ -51,9 +51,12 @@ def measurements(
         known = ", ".join(map(repr, labels[:20])) or "none"
         raise InvalidRequest("label", f"{parse_label(label)!r} is not in the store; it has {known}")
     for study in studies:
-        name = study.request["kernel"]
-        outdated = name in kernel_names() and find_kernel(name).version != study.kernel_version
-        if label in (None, study.label) and not outdated:
+        if label in (None, study.label):
+            # A user's kernel that is not loaded cannot be judged; the reader will say so.
+            loaded = study.request["kernel"] in kernel_names()
+            if loaded and find_kernel(study.request["kernel"]).version != study.kernel_version:
+                continue
+            request = parse_request(study.request) if loaded else None
             for entry in opened.entries(study.name):
-                if entry.time_us is not None:
+                if entry.time_us and (request is None or restored(request, entry.tiling)):
                     yield study.request, entry.tiling["choices"], entry.time_us, study.basis

@@ -4,6 +4,7 @@ import time
 import uuid
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from os import PathLike
 from typing import Any
 
@@ -11,7 +12,7 @@ from tiler.solver import CheckLevel, Engine, solve
 from tiler.tuning.database import parse_label
 from tiler.tuning.location import StoreName, default_store
 from tiler.tuning.result import TunedTiling
-from tiler.tuning.runners import Measure, runner_for
+from tiler.tuning.runners import Measure, Runner, runner_for
 from tiler.tuning.runs import Run
 from tiler.tuning.store import Store
 from tiler.tuning.study import Assignment, NotPending, Study, parse_limits
@@ -61,18 +62,29 @@ def tune(
         level=level,
     )
     worker = uuid.uuid4().hex
-    heard: set[int] = set()
     with opened.database.lock(worker):
-        while True:
-            for run in study.runs() if progress else ():
-                if progress and run.state != "pending" and run.number not in heard:
+        return _work(study, worker, device, progress)
+
+
+def _work(
+    study: Study, worker: str, device: Runner, progress: Callable[[Run], object] | None
+) -> TunedTiling:
+    own: set[int] = set()
+    heard: set[int] = set()
+    while True:
+        step = study.ask(worker)
+        if progress is not None:
+            for run in study.runs():
+                if run.state != "pending" and run.number not in heard:
                     heard.add(run.number)
                     progress(run)
-            step = study.ask(worker)
-            if isinstance(step, Assignment):
-                with suppress(NotPending):  # given up for lost, and so handed out again
-                    study.tell(step.run.number, device.outcome(step.run.tiling))
-            elif step == "wait":
-                time.sleep(_POLL_S)
-            elif (winner := study.result()) is not None:
-                return winner
+        if isinstance(step, Assignment):
+            own.add(step.run.number)
+            with suppress(NotPending):  # given up for lost, and so handed out again
+                study.tell(step.run.number, device.outcome(step.run.tiling))
+        elif step == "wait":
+            time.sleep(_POLL_S)
+        elif (winner := study.result()) is not None:
+            report = winner.tuning
+            reused = sum(run.number not in own for run in (*report.trials, *report.repeats))
+            return replace(winner, tuning=report._replace(reused=reused))

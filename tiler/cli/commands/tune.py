@@ -1,10 +1,12 @@
-import signal
+import json
 import sys
 from collections.abc import Iterator
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
+from tiler.checking import trace_of
 from tiler.cli import options
 from tiler.cli.output import Format, print_answer, print_table
 
@@ -35,33 +37,29 @@ def command(
     engine: options.EngineName = "auto",
     check: options.Check = "auto",
     answer_format: Format = "table",
+    trace: Annotated[Path | None, Option(help="Writes the winner's simulated timeline.")] = None,
     profile: options.Profile = None,
     kernel_files: options.KernelFiles = None,
 ) -> None:
     """Measure a few tilings of one request, and remember the fastest."""
+    from cost_models.perfetto import perfetto_trace
     from tiler.tuning import tune
 
     keys = options.request_keys(kernel, soc, shape, dtype, attrs, pins, max_cores, max_ub_bytes)
-    # The command runs in a session of its own, so only an orderly exit ends it with us.
-    endings = [s for s in (signal.SIGTERM, signal.SIGHUP) if signal.getsignal(s) == signal.SIG_DFL]
-    for ending in endings:
-        signal.signal(ending, lambda number, _: sys.exit(128 + number))
-    try:
-        winner = tune(
-            **keys,
-            runner=runner,
-            trials=trials,
-            timeout=timeout,
-            store=store,
-            label=label,
-            engine=engine,
-            check=check,
-            profile=profile,
-            progress=_Progress(trials, "simulated" if runner is None else "measured"),
-        )
-    finally:
-        for ending in endings:
-            signal.signal(ending, signal.SIG_DFL)
+    winner = tune(
+        **keys,
+        runner=runner,
+        trials=trials,
+        timeout=timeout,
+        store=store,
+        label=label,
+        engine=engine,
+        check=check,
+        profile=profile,
+        progress=_Progress(trials, "simulated" if runner is None else "measured"),
+    )
+    if trace is not None:
+        trace.write_text(json.dumps(perfetto_trace(trace_of(winner), winner.parsed.soc)))
     print_answer(winner, answer_format)
     if answer_format == "table":
         print()
@@ -101,4 +99,6 @@ def _summary(report: "Report") -> Iterator[tuple[str, str]]:
     for name, runs in (("trials", report.trials), ("repeats", report.repeats)):
         failed = sum(run.state == "failed" for run in runs)
         yield name, f"{len(runs)}, of which {failed} failed" if failed else str(len(runs))
+    if report.reused:
+        yield "reused", f"{report.reused} runs from the store; a new --label measures afresh"
     yield "store", f"{report.store} (label {report.label})"

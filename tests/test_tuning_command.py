@@ -1,0 +1,164 @@
+"""`tiler tune` and the commands that it runs."""
+
+import json
+import shlex
+import subprocess
+import sys
+import tempfile
+import time
+
+import psutil
+import pytest
+
+import tiler
+from tests.test_tuning import ADD
+from tiler.tuning.runners import runner_for
+
+TUNE = ["tune", "add_example_v2", "--soc", "910B2", "--shape", "1000003", "--dtype", "float32"]
+HEADER = "Op Name,Op Type,Task Duration(us),Block Dim,"
+
+
+def outcome(script, *arguments, timeout=60):
+    tiling = tiler.solve(**ADD)
+    command = shlex.join(["sh", "-c", script, "sh", *map(str, arguments)])
+    return runner_for(command, tiling.parsed, timeout).outcome(tiling)
+
+
+def wait_for(condition):
+    deadline = time.monotonic() + 120
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
+
+
+def has_ended(pid):
+    try:
+        return psutil.Process(int(pid)).status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+
+
+def test_each_placeholder_is_filled_in_and_stays_one_word(tmp_path, monkeypatch):
+    (scratch := tmp_path / "a b; {out} $HOME").mkdir()
+    monkeypatch.setattr(tempfile, "tempdir", str(scratch))
+    script = 'cd "$1" && cp "$2" "$3" . && echo $4 $5 $6 >launch && ls "$7" >listing && echo 4.5'
+    names = ("{tiling}", "{answer}", "n={block_dim}", "{tiling_key}", "{workspace_bytes}", "{out}")
+    assert outcome(script, tmp_path, *names) == 4.5
+    tiling = tiler.solve(**ADD)
+    assert (tmp_path / "tiling.bin").read_bytes() == tiling.data
+    assert json.loads((tmp_path / "answer.json").read_text()) == tiling.to_dict()
+    assert (tmp_path / "launch").read_text() == f"n={tiling.block_dim} 0 0\n"
+    assert (tmp_path / "listing").read_text() == ""
+    assert not list(scratch.iterdir())
+
+
+@pytest.mark.parametrize(
+    ("script", "expected"),
+    [
+        (r"printf 'warming up\n\377\n 12.5\r\n\n'", 12.5),
+        ("echo 1.25e1 us", 12.5),
+        ("echo 12.5 ms", "'12.5 ms', is no number"),
+        ("echo 12.5; echo done", "'done', is no number"),
+        ("echo nan", "is not a time"),
+        ("echo 0", "is not a time"),
+        ("true", "no stdout"),
+        (r"echo 12.5; printf 'no \033[31mdevice' >&2; exit 3", "exit status 3: no"),
+        ("echo 12.5; kill -TERM $$", "killed by Terminated"),
+    ],
+)
+def test_the_last_line_is_the_time_or_the_run_has_failed(script, expected):
+    found = outcome(script)
+    assert found == expected if isinstance(expected, float) else expected in found
+
+
+@pytest.mark.parametrize(
+    ("reports", "expected"),
+    [
+        ([f"{HEADER}\nAdd,vector,7.34,8,\n"], 7.34),
+        ([f'\ufeff{HEADER}\r\n\r\n"Add<a, b>",vector, 7.34\t,8,\r\n'], 7.34),
+        ([f"{HEADER}\nAdd,vector,{time_us},8,\n" for time_us in (30, 7, 8)], 8.0),
+        ([f"{HEADER}\n{name},vector,7,8,\n" for name in ("Add", "Mul")], "--kernel-name"),
+        ([f"{HEADER}\nAdd,vector,NA,8,\n"], "'NA', is not a time"),
+        ([f"{HEADER}\nAdd,vector,7,34,8,\n"], "more cells"),
+        ([f"{HEADER}\n"], "has no row"),
+        ([""], "has no Task Duration(us)"),
+    ],
+)
+def test_msprofs_report_comes_before_stdout(tmp_path, reports, expected):
+    for launch, text in enumerate(reports):
+        (folder := tmp_path / f"OPPROF_1_A/device0/Add/{launch}").mkdir(parents=True)
+        (folder / f"OpBasicInfo_{launch}.csv").write_bytes(text.encode())
+    found = outcome('cp -r "$1"/. "$2"; echo 99', tmp_path, "{out}")
+    assert found == expected if isinstance(expected, float) else expected in found
+
+
+@pytest.mark.parametrize(("end", "expected"), [("wait", "timed out after 1 s"), ("echo 2", 2)])
+def test_a_commands_children_end_with_it(tmp_path, end, expected):
+    detached = 'setsid sleep 60 & echo $! >>"$1";' if end == "wait" else ""
+    script = f'sleep 60 & echo $! >"$1"; {detached} {end}'
+    assert outcome(script, tmp_path / "pids", timeout=1) == expected
+    wait_for(lambda: all(map(has_ended, (tmp_path / "pids").read_text().split())))
+
+
+@pytest.mark.parametrize(
+    ("command", "cause"),
+    [
+        ("./absent {tiling}", "not found"),
+        ("echo --dim={blockdim}", "Did you mean 'block_dim'"),
+        ("echo 3 | tail", "without a shell"),
+        ("echo 'a", "closing quotation"),
+        ("", "must be a command"),
+    ],
+)
+def test_a_command_that_cannot_work_is_refused_at_once(cli, tmp_path, command, cause):
+    result = cli(*TUNE, "--runner", command, "--store", tmp_path / "tuning.db")
+    assert (result.code, cause in result.err) == (2, True)
+    assert not list(tmp_path.iterdir())
+
+
+def test_with_no_runner_everything_is_labelled_simulated(cli, tmp_path):
+    arguments = [*TUNE, "--trials", 2, "--store", tmp_path / "tuning.db"]
+    table = cli(*arguments)
+    assert table.code == 0
+    assert "trial 2/2" in table.err
+    assert "us simulated" in table.out
+    assert "measured" not in table.out + table.err
+    answer = json.loads(cli(*arguments, "--format", "json").out)
+    assert answer["tuned"]["basis"] == answer["tuning"]["basis"] == "simulated"
+    assert cli(*arguments, "--format", "bin").raw.hex() == answer["data"]
+
+
+def test_a_runner_that_always_fails_exits_1_with_its_reason(cli, tmp_path):
+    result = cli(*TUNE, "--trials", 2, "--runner", "false", "--store", tmp_path / "tuning.db")
+    assert (result.code, result.out) == (1, "")
+    assert "exit status 1 (2x)" in result.err
+
+
+# Logs each launch, and holds the third for as long as the file `hold` is there.
+HELD_RUNNER = """
+echo $1 $$ >>log
+while [ $(wc -l <log) = 3 ] && [ -e hold ]; do sleep 0.05; done
+echo $((100 + $1))
+"""
+
+
+def test_a_killed_run_resumes_with_no_finished_trial_lost(cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    log, hold = tmp_path / "log", tmp_path / "hold"
+    log.touch(), hold.touch()
+    runner = shlex.join(["sh", "-c", HELD_RUNNER, "sh", "{block_dim}"])
+    arguments = [*TUNE, "--trials", "3", "--runner", runner, "--store", "tuning.db"]
+    monkeypatch.setenv("TMPDIR", str(tmp_path))
+    with subprocess.Popen([sys.executable, "-m", "tiler", *arguments]) as first:
+        try:
+            wait_for(lambda: log.read_text().count("\n") == 3)
+            first.kill()
+            wait_for(lambda: has_ended(log.read_text().split()[-1]))
+        finally:
+            first.kill()
+            hold.unlink()
+    report = json.loads(cli(*arguments, "--format", "json").out)["tuning"]
+    launches = [int(cores) for cores in log.read_text().split()[::2]]
+    assert [run["time_us"] - 100 for run in report["trials"]] == launches[:3]
+    assert (report["reused"], len(launches)) == (2, 3 + 1 + 4)
+    assert not list(tmp_path.glob("*.lock"))
