@@ -29,7 +29,7 @@ KERNEL = Kernel(
         "x_bytes": "xBufSize",
         "unfold_bytes": "xUnfoldBufSize, in two-way keys",
         **{
-            f"{core}_core_{tile}_log2_{choice}": f"log2 of {core}Core{tile.title()}UbFoldPara.{field}"
+            f"{core}_core_{tile}_log2_{choice}": f"log2 {field} of a {core} core's {tile} tile"
             for core in ("main", "tail")
             for tile in ("main", "tail")
             for choice, field in (("folds", "foldCount"), ("fold_len", "foldLen"))

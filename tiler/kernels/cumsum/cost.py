@@ -1,15 +1,12 @@
 """cumsum's time: the busiest core's scan, then the levels that join the cores' shares of R."""
 
-from functools import lru_cache
+from functools import reduce
 from typing import NamedTuple
-
-import numpy as np
 
 from cost_models.launch import Cost, launch_cost, memory, overlap, start_up
 from cost_models.socs import Soc
 from tiler.kernels.cumsum.layout import (
-    MAX_LOG2_FOLD_LEN,
-    MAX_LOG2_FOLDS,
+    MAX_COPY_ROWS,
     MAX_R_CORES,
     Fold,
     Join,
@@ -18,9 +15,9 @@ from tiler.kernels.cumsum.layout import (
     Run,
     registers,
 )
-from tiler.kernels.cumsum.prices import STEP, Prices, prices
+from tiler.kernels.cumsum.prices import STEP, Prices, fold_index, folded_tiles, prices
 from tiler.kernels.cumsum.problem import LANES, Key, Scan
-from tiler.modelling import Int, Split, ceil_div, ceil_log2, lookup, maximum, minimum, where
+from tiler.modelling import Int, Split, ceil_div, ceil_log2, lookup, maximum, minimum, settled
 from tiler.modelling.sums import summed
 
 
@@ -36,36 +33,41 @@ class Work(NamedTuple):
 
 def of(layout: Layout, soc: Soc) -> Cost:
     problem, price = layout.problem, prices(layout.problem, soc)
-    if layout.key.two_way:
-        scan = _two_way(layout, price, layout.tiles.first)
-        busiest = scan.cycles
-        if layout.key.splits_r:  # a tail core has fewer rows, but may fold them badly
-            busiest = maximum(busiest, _two_way(layout, price, layout.tiles.last).cycles)
+    shares, tiles = layout.shares, layout.tiles
+    if layout.key.two_way:  # a tail core has fewer rows, but may fold them badly
+        runs = (tiles.first, tiles.last) if layout.key.splits_r else (tiles.last,)
+        scans = [_two_way(layout, price, run) for run in runs]
     else:
-        scan = _one_way(layout, price)
-        busiest = scan.cycles
+        scans = [_one_way(layout, price, shares.n.size)]
+        # The last slice is narrower, but may be the only one whose rows are ragged.
+        if problem.ragged(problem.n) and settled(shares.n.pieces == 1) is not True:
+            scans.append(_one_way(layout, price, shares.n.tail))
     cost = launch_cost(
         soc,
-        cores=layout.shares.cores,
-        busiest_core=busiest,
+        cores=shares.cores,
+        busiest_core=_longest(scans),
         memory_cycles=_scan_memory(problem, soc),
-        pipes=lambda: _pipes(scan),
+        pipes=lambda: _pipes(scans),
     )
     if layout.join is None:
         return cost
-    levels = ceil_log2(layout.shares.r.pieces)
-    join, rows = _join(layout, layout.join, price, soc, levels)
+    levels = ceil_log2(shares.r.pieces)
+    joins, rows = _join(layout, layout.join, price, soc, levels)
     shared, barriers = _join_memory(problem, soc, rows), levels * price.barrier
 
     def pipes() -> dict[str, Int]:
-        busy, more = cost.pipes(), _pipes(join) | {"memory": shared, "barrier": barriers}
+        busy, more = cost.pipes(), _pipes(joins) | {"memory": shared, "barrier": barriers}
         return {name: busy.get(name, 0) + more.get(name, 0) for name in busy | more}
 
-    return Cost(cost.cycles + barriers + overlap(soc, join.cycles, shared), pipes, cost.floor)
+    return Cost(cost.cycles + barriers + overlap(soc, _longest(joins), shared), pipes, cost.floor)
 
 
-def _pipes(work: Work) -> dict[str, Int]:
-    return {pipe: busy for pipe, busy in work._asdict().items() if pipe != "cycles" and busy}
+def _longest(cores: list[Work]) -> Int:
+    return reduce(maximum, [work.cycles for work in cores])
+
+
+def _pipes(cores: list[Work]) -> dict[str, Int]:
+    return {pipe: busy for pipe, busy in max(cores)._asdict().items() if pipe != "cycles" and busy}
 
 
 def _scan_memory(problem: Scan, soc: Soc) -> Int:
@@ -77,7 +79,7 @@ def _join_memory(problem: Scan, soc: Soc, rows: Int) -> Int:
     """Phase 2 reads and writes so many rows of each `m` again, in L2 if the tensors fit there."""
     size = rows * (problem.m * problem.n * problem.dtype.itemsize)
     footprint = problem.footprint_bytes
-    if footprint <= soc.l2_bytes:
+    if problem.stays_in_l2(soc):
         return memory(soc, read=0, cached=size, written=size, footprint=footprint)
     return memory(soc, read=size, written=size, footprint=footprint)
 
@@ -91,13 +93,13 @@ def _tree(rows: Int) -> tuple[Int, Int]:
     return levels, ((STEP * levels + (STEP + 2)) * rows - (STEP << levels)) // 2 - 1
 
 
-def _one_way(layout: Layout, price: Prices) -> Work:
+def _one_way(layout: Layout, price: Prices, width: Int) -> Work:
     problem, key, shares, tiles, _ = layout
     run, side = tiles.first, tiles.side_by_side
-    m, n, rows = Split.of(shares.m.size, tiles.m), Split.of(shares.n.size, tiles.n), run.tiles.total
+    m, n, rows = Split.of(shares.m.size, tiles.m), Split.of(width, tiles.n), run.tiles.total
     groups = (m.pieces - 1) * ceil_div(m.size, side) + ceil_div(m.tail, side)
-    main_lanes, tail_lanes = side * problem.padded(n.size), side * problem.padded(n.tail)
-    main_n = n.pieces - 1
+    main_n, tail_n = n.pieces - 1, n.tail
+    main_lanes, tail_lanes = side * problem.padded(n.size), side * problem.padded(tail_n)
     row_registers = groups * (main_n * registers(main_lanes) + registers(tail_lanes))
 
     calls, operations = _tree(run.tail_rows)
@@ -109,7 +111,8 @@ def _one_way(layout: Layout, price: Prices) -> Work:
     runs = m.pieces * n.pieces
     count, strips = runs * run.tiles.pieces, m.total * n.pieces
     vector = price.operations(row_registers * operations, runs * calls)
-    moved = strips * run.tiles.pieces, strips * rows, m.total * n.total * rows
+    all_rows, ragged = m.total * rows, main_n * problem.ragged(n.size) + problem.ragged(tail_n)
+    moved = strips * run.tiles.pieces, all_rows * n.pieces, all_rows * width, all_rows * ragged
     load, store = price.load(*moved), price.store(*moved)
     if not problem.widens:
         waits = count * (price.load_latency + price.store_latency)
@@ -117,31 +120,24 @@ def _one_way(layout: Layout, price: Prices) -> Work:
 
     # A load may start once the tile before is widened; a widening waits for the store before.
     cast = price.whole(groups * (main_n * main_lanes + tail_lanes) * rows, count)
-    bursts = m.size * run.tiles.size
-    first_load = price.load(m.size, bursts, bursts * n.size) + price.load_latency
+    bursts, first_n = m.size * run.tiles.size, minimum(n.size, width)
+    first_load = price.load(m.size, bursts, bursts * first_n, bursts * problem.ragged(first_n))
+    first_load = first_load + price.load_latency
     rest = vector + cast + store + count * price.store_latency
+    if key.carries:  # a short tail cannot hide the load of the next run's first tile
+        hidden = rest // (runs * rows) * run.tail_rows
+        first_load = first_load + (runs - 1) * maximum(first_load - hidden, 0)
     bound_by_loads = load + count * price.load_latency + rest // count
     return Work(cast + maximum(first_load + rest, bound_by_loads), load, vector + 2 * cast, store)
-
-
-@lru_cache(maxsize=1024)
-def _fold_table(price: Prices, n: int, widens: bool) -> list[int]:
-    """Vector cycles of a two-way tile but for its carries, by its fold."""
-    every = np.arange((MAX_LOG2_FOLDS + 1) * (MAX_LOG2_FOLD_LEN + 1))
-    fold = Fold.of(*np.divmod(every, MAX_LOG2_FOLD_LEN + 1))
-    cycles = price.zero(LANES * fold.length) + sum(price.folded_scan(n, fold).values())
-    if widens:
-        cycles += price.whole((LANES + fold.pieces * n) * fold.length, 2)
-    return list(cycles.tolist())
 
 
 def _two_way(layout: Layout, price: Prices, run: Run) -> Work:
     """Only the last store is waited for; all else goes in turn."""
     n, m, tiles = layout.problem.n, layout.shares.m.size, run.tiles
-    table = _fold_table(price, n, layout.problem.widens)
+    table = folded_tiles(price, n, layout.problem.widens)
 
     def folded(fold: Fold, rows: Int) -> tuple[Int, Int]:
-        cycles = lookup(fold.log2_pieces * (MAX_LOG2_FOLD_LEN + 1) + fold.log2_length, table)
+        cycles = lookup(fold_index(fold.log2_pieces, fold.log2_length), table)
         return cycles, ceil_div(rows, fold.length)
 
     assert run.tail
@@ -152,36 +148,62 @@ def _two_way(layout: Layout, price: Prices, run: Run) -> Work:
         vector = vector + main * main_vector + passes * price.folded_carry(tiles.size * n)
         copies, scalar = copies + main * main_copies, passes * price.carry_indices(n)
     elements = tiles.total * n
-    load = price.load(copies, tiles.total, elements)
+    load = price.load(copies, tiles.total, elements, tiles.total * layout.problem.ragged(n))
     each = load + vector + scalar + tiles.pieces * price.load_latency
     last_store = price.store(1, 1, run.tail_rows * n) + price.store_latency
     store = price.store(tiles.pieces, tiles.pieces, elements)
     return Work(m * each + last_store, m * load, m * vector, m * store, m * scalar)
 
 
-def _join(layout: Layout, join: Join, price: Prices, soc: Soc, levels: Int) -> tuple[Work, Int]:
-    """Phase 2 on the core with the most rows at each level, and the rows that all cores add to."""
+def _join(
+    layout: Layout, join: Join, price: Prices, soc: Soc, levels: Int
+) -> tuple[list[Work], Int]:
+    """Phase 2 on the busiest core of each kind of N slice, and the rows that all cores add to."""
     problem, shares = layout.problem, layout.shares
-    sliced, width = shares.n.pieces > 1, shares.n.size
-    chunk = where(sliced, join.main_chunk, join.chunk)
+    sliced = settled(shares.n.pieces == 1) is not True
+    # What a longer copy than the documented one does is unknown, so it earns nothing.
+    sizes = [minimum(rows, MAX_COPY_ROWS) for rows in (join.chunk, join.main_chunk)[: 1 + sliced]]
 
-    def level_terms(index: Int) -> tuple[Int, Int, Int]:
+    def level_terms(index: Int) -> list[Int]:
         level = Level.of(shares, index)
         all_rows = (level.groups - 1) * level.rows + level.last_rows
         rows = ceil_div(minimum(level.rows, all_rows), level.cores)
-        return rows, ceil_div(rows, chunk), all_rows
+        return [all_rows, rows, *(ceil_div(rows, size) for size in sizes)]
 
     most = ceil_log2(max(min(soc.vector_cores // problem.m, MAX_R_CORES), 2))
-    rows, chunks, all_rows = summed(level_terms, most, shares.r.size, shares.group, chunk)
-    elements, source = rows * width, levels * (join.source_bytes // 4)
-    load = price.load(chunks + levels, rows + levels, elements + source)
-    store = price.store(chunks, rows, elements)
-    vector = where(sliced, price.whole(rows * LANES, rows), price.gathered_add(elements, chunks))
-    if problem.widens:
-        vector = vector + price.whole(2 * elements + source, 2 * chunks + levels)
-    waits = chunks * (price.load_latency + price.store_latency) + levels * price.load_latency
-    return Work(load + vector + store + waits, load, vector, store), all_rows
+    all_rows, rows, *counts = summed(level_terms, most, shares.r.size, shares.group, *sizes)
+    source = levels * (join.source_bytes // 4)
+
+    def work(width: Int, chunks: Int, adds: Int) -> Work:
+        elements, ragged = rows * width, rows * problem.ragged(width)
+        load = price.reload(chunks + levels, rows + levels, elements + source, ragged)
+        store = price.store(chunks, rows, elements, ragged)
+        if problem.widens:
+            adds = adds + price.whole(2 * elements + source, 2 * chunks + levels)
+        waits = chunks * (price.load_latency + price.store_latency) + levels * price.load_latency
+        return Work(load + adds + store + waits, load, adds, store)
+
+    last = shares.n.tail
+    works = [work(last, counts[0], price.gathered_add(rows * last, counts[0]))]
+    if sliced:
+        main = work(shares.n.size, counts[1], price.whole(rows * LANES, rows))
+        works.append(main._replace(cycles=main.cycles * (shares.n.pieces > 1)))
+    return works, all_rows
 
 
 def lower_bound(problem: Scan, key: Key, soc: Soc) -> Int:
-    return start_up(soc, 1)
+    """What the least share that the key allows must cost, in plain ints."""
+    price, each = prices(problem, soc), max(soc.vector_cores // problem.m, 1)
+    m = ceil_div(problem.m, soc.vector_cores)
+    rows = ceil_div(problem.r, each) if key.splits_r else problem.r
+    elements = m * problem.r * problem.n // (each if key.splits_r or not key.two_way else 1)
+    moved = 1, m * rows, elements, m * rows * problem.ragged(problem.n)
+    if key.two_way:
+        busiest = price.load(*moved)
+    else:
+        lanes = max(elements // rows, m * problem.block)
+        busiest = price.store(*moved) + (0 if problem.widens else price.load(*moved))
+        busiest += price.operations(max(lanes, LANES) * _tree(rows)[1] // LANES, 0)
+    waits = price.load_latency + price.store_latency
+    join = (price.barrier + waits) * key.splits_r
+    return start_up(soc, 1) + overlap(soc, busiest + waits, _scan_memory(problem, soc)) + join

@@ -1,5 +1,6 @@
 """cumsum's rules. The ids in the comments are those of the table in docs/kernels/cumsum.md."""
 
+from collections.abc import Sequence
 from functools import reduce
 
 from cost_models.socs import BLOCK_BYTES, SYSTEM_WORKSPACE_BYTES, Soc
@@ -55,7 +56,7 @@ def model(s: Space, problem: Scan, soc: Soc) -> Plan:
 
 
 def lay_out(s: Space, problem: Scan, soc: Soc) -> Layout:
-    key = KEYS[s.branch("tiling_key", list(KEYS))]
+    key = KEYS[s.branch("tiling_key", list(KEYS), tries.KEY_ORDER)]
     if key.two_way:
         s.fits("narrow_rows", problem.n, 32, "values in a row", "take a one-way key")  # T1
     s.at_least(lambda: cost.lower_bound(problem, key, soc))
@@ -160,12 +161,8 @@ def _two_way(s: Space, problem: Scan, key: Key, soc: Soc, shares: Shares) -> Til
     m = fixed(s, "m_tile", 1, "one_m_a_tile")  # T1
     side = fixed(s, "side_by_side", 1, "one_m_a_row")  # G5
     first, last = _r_tile(s, key, shares.r, lambda: tries.folded_rows(problem, key, soc, shares))
-    if key.splits_r:
-        first = _fold_run(s, problem, key, "main_core", first, opens_scan=True)
-        last = _fold_run(s, problem, key, "tail_core", last, opens_scan=False)
-    else:
-        first = last = _fold_run(s, problem, key, "tail_core", last, opens_scan=True)
-    runs = (first, last) if key.splits_r else (last,)
+    runs = [_fold_run(s, problem, key, soc, "main", first)] if key.splits_r else []
+    runs.append(_fold_run(s, problem, key, soc, "tail", last))
     length, rows = [], []
     for run in runs:
         for fold, used in ((run.main, run.tiles.pieces > 1), (run.tail, 1)):
@@ -175,40 +172,44 @@ def _two_way(s: Space, problem: Scan, key: Key, soc: Soc, shares: Shares) -> Til
     need = LANES * problem.dtype.itemsize * reduce(maximum, length)
     x_bytes = buffer_bytes(s, "x_bytes", need, "tile_fits")  # T5
     need = unfolded_bytes(problem, reduce(maximum, rows))
-    return Tiles(
-        m, n, side, first, last, x_bytes, buffer_bytes(s, "unfold_bytes", need, "tile_fits")
-    )
+    unfold_bytes = buffer_bytes(s, "unfold_bytes", need, "tile_fits")  # T5
+    return Tiles(m, n, side, runs[0], runs[-1], x_bytes, unfold_bytes)
 
 
-def _fold_run(s: Space, problem: Scan, key: Key, core: str, run: Run, *, opens_scan: bool) -> Run:
-    several = run.tiles.pieces > 1
-    main = _fold(s, problem, f"{core}_main", run.tiles.size, several) if key.carries else None
-    tail = _fold(s, problem, f"{core}_tail", run.tail_rows, True)
+def _fold_run(s: Space, problem: Scan, key: Key, soc: Soc, core: str, run: Run) -> Run:
+    several, main = run.tiles.pieces > 1, None
+    exclusive = problem.exclusive and (core == "main" or not key.splits_r)
+    if key.carries:
+        folds = tries.fold(problem, soc, run.tiles.size, may_pad_one=not exclusive)
+        main = _fold(s, problem, f"{core}_core_main", run.tiles.size, several, folds)
+    folds = tries.fold(problem, soc, run.tail_rows, may_pad_one=key.carries or not exclusive)
+    tail = _fold(s, problem, f"{core}_core_tail", run.tail_rows, True, folds)
     if problem.reverse and main:
         for fold in (main, tail):  # T7
             reached = fold.pieces * fold.length <= run.tiles.size
             s.require("carry_reach", implies(several, reached), "a fold must not exceed r_tile")
-    if problem.exclusive and opens_scan:  # T8
+    if exclusive:  # T8
+        length = where(several, main.length, tail.length) if main else tail.length
+        rows = where(several, run.tiles.size, run.tail_rows)
         advice = "the first copy moves a whole fold, so the first tile must be as long"
-        s.require("first_copy", several | (run.tail_rows >= tail.length), advice)
-        if main:
-            s.require("first_copy", implies(several, run.tiles.size >= main.length), advice)
+        s.require("first_copy", rows >= length, advice)
     return run._replace(main=main, tail=tail)
 
 
-def _fold(s: Space, problem: Scan, tile: str, rows: Int, used: Bool) -> Fold:
+def _fold(
+    s: Space, problem: Scan, tile: str, rows: Int, used: Bool, folds: Sequence[tries.Tries]
+) -> Fold:
     def require(rule: str, holds: Bool, advice: str) -> None:
         s.require(rule, holds if used is True else implies(used, holds), advice)
 
-    pieces, length = tries.fold(problem, rows)
-    fold = Fold.of(
-        s.choose(f"{tile}_log2_folds", 0, MAX_LOG2_FOLDS, rule="fold_shape", **pieces),  # T2
-        s.choose(f"{tile}_log2_fold_len", 0, MAX_LOG2_FOLD_LEN, rule="fold_shape", **length),  # T2
+    fold = Fold.of(  # T2
+        s.choose(f"{tile}_log2_folds", 0, MAX_LOG2_FOLDS, rule="fold_shape", **folds[0]),
+        s.choose(f"{tile}_log2_fold_len", 0, MAX_LOG2_FOLD_LEN, rule="fold_shape", **folds[1]),
     )
     require("fold_covers", fold.pieces * fold.length >= rows, "the folds must hold the tile")  # T2
     in_register = fold.pieces <= LANES // problem.padded(problem.n)
     require("fold_in_register", in_register, "a folded row must fit 64 lanes")  # T3
-    aligned = (fold.pieces == 1) | (fold.length >= 8 // gcd(problem.n, 8))
+    aligned = (fold.pieces == 1) | (fold.length >= problem.aligned_rows)
     require("fold_aligned", aligned, "each fold must start on 32 B once unfolded")  # T4
     if problem.reverse:
         advice = "in reverse, a single fold must be full: its padding would be stored"

@@ -4,10 +4,12 @@ from functools import lru_cache
 from math import gcd
 from typing import NamedTuple
 
+import numpy as np
+
 from cost_models import rates
 from cost_models.rates import TICKS, Rate
 from cost_models.socs import LINE_BYTES, Soc
-from tiler.kernels.cumsum.layout import Fold, registers
+from tiler.kernels.cumsum.layout import MAX_LOG2_FOLD_LEN, MAX_LOG2_FOLDS, Fold, registers
 from tiler.kernels.cumsum.problem import LANES, Scan
 from tiler.modelling import Int
 
@@ -19,18 +21,17 @@ class Copy(NamedTuple):
 
     fixed: int
     burst: int
+    ragged: int  # more for a burst that is no whole number of blocks
     element: int
 
-    @classmethod
-    def of(cls, contiguous: Rate, burst: Rate) -> "Copy":
-        return cls(contiguous.fixed - burst.per_element, burst.per_element, contiguous.per_element)
-
-    def __call__(self, copies: Int, bursts: Int, elements: Int) -> Int:
-        return (self.fixed * copies + self.burst * bursts + self.element * elements) // TICKS
+    def __call__(self, copies: Int, bursts: Int, elements: Int, ragged: Int = 0) -> Int:
+        ticks = self.fixed * copies + self.burst * bursts + self.element * elements
+        return (ticks + self.ragged * ragged) // TICKS
 
 
 class Prices(NamedTuple):
     load: Copy
+    reload: Copy  # from y, in phase 2
     store: Copy
     load_latency: int
     store_latency: int
@@ -72,17 +73,22 @@ class Prices(NamedTuple):
 
 def prices(problem: Scan, soc: Soc) -> Prices:
     itemsize = problem.dtype.itemsize
-    return _prices(soc, itemsize, problem.n * itemsize % LINE_BYTES == 0)
+    return _prices(soc, itemsize, problem.n * itemsize % LINE_BYTES == 0, problem.stays_in_l2(soc))
 
 
 @lru_cache(maxsize=256)
-def _prices(soc: Soc, itemsize: int, aligned: bool) -> Prices:
-    burst, plain = rates.burst(soc, aligned), rates.register_loop(soc, 4, 1)
+def _prices(soc: Soc, itemsize: int, aligned: bool, warm: bool) -> Prices:
+    burst, ragged = (rates.burst(soc, aligned, ragged=r).per_element for r in (False, True))
+
+    def copy(contiguous: Rate) -> Copy:
+        return Copy(contiguous.fixed - burst, burst, ragged - burst, contiguous.per_element)
+
     # A 32-bit gather takes 16 lanes a cycle, as a division does (asc-devkit@0da921b).
-    gather = rates.register_loop(soc, 4, 0, divides=1)
+    plain, gather = rates.register_loop(soc, 4, 1), rates.register_loop(soc, 4, 0, divides=1)
     return Prices(
-        Copy.of(rates.load(soc, itemsize, aligned), burst),
-        Copy.of(rates.store(soc, itemsize, aligned), burst),
+        copy(rates.load(soc, itemsize, aligned)),
+        copy(rates.load(soc, itemsize, aligned, warm=warm)),
+        copy(rates.store(soc, itemsize, aligned)),
         rates.load_latency(soc),
         rates.store_latency(soc),
         rates.vector(soc, itemsize),
@@ -92,3 +98,18 @@ def _prices(soc: Soc, itemsize: int, aligned: bool) -> Prices:
         rates.scalar_loop(soc, accesses=1),
         rates.barrier(soc),
     )
+
+
+def fold_index(log2_pieces: Int, log2_length: Int) -> Int:
+    return log2_pieces * (MAX_LOG2_FOLD_LEN + 1) + log2_length
+
+
+@lru_cache(maxsize=1024)
+def folded_tiles(price: Prices, n: int, widens: bool) -> list[int]:
+    """Vector cycles of a two-way tile but for its carries, by `fold_index`."""
+    every = np.arange((MAX_LOG2_FOLDS + 1) * (MAX_LOG2_FOLD_LEN + 1))
+    fold = Fold.of(*np.divmod(every, MAX_LOG2_FOLD_LEN + 1))
+    cycles = price.zero(LANES * fold.length) + sum(price.folded_scan(n, fold).values())
+    if widens:
+        cycles += price.whole((LANES + fold.pieces * n) * fold.length, 2)
+    return list(cycles.tolist())

@@ -1,10 +1,10 @@
 """What cumsum is asked to do, and its eight tiling keys."""
 
-from math import prod
+from math import gcd, prod
 from typing import NamedTuple
 
-from cost_models.ops import Int, round_up
-from cost_models.socs import BLOCK_BYTES
+from cost_models.ops import Bool, Int, round_up
+from cost_models.socs import BLOCK_BYTES, Soc
 from tiler.dtypes import DType
 from tiler.errors import InvalidRequest
 from tiler.values import Shape, count_elements
@@ -56,6 +56,18 @@ class Scan(NamedTuple):
     def block(self) -> int:
         return BLOCK_BYTES // self.dtype.itemsize
 
+    @property
+    def aligned_rows(self) -> int:
+        """The fewest dense float32 rows that fill whole blocks."""
+        return 8 // gcd(self.n, 8)
+
+    def stays_in_l2(self, soc: Soc) -> bool:
+        return self.footprint_bytes <= soc.l2_bytes
+
+    def ragged(self, width: Int) -> Bool:
+        """Whether a row of `width` ends inside a block."""
+        return width % self.block > 0
+
     def padded(self, width: Int) -> Int:
         """Elements that a row of `width` takes in UB."""
         return round_up(width, self.block)
@@ -70,8 +82,8 @@ class Key(NamedTuple):
     two_way: bool  # narrow rows are folded, so that pieces of R sit side by side in the lanes
 
 
-# In the order that breaks ties. Likely winners come first, so that the rest can be skipped.
+# Those that need the least UB come first, since a refusal explains the first few.
 KEYS = {
     key: Key(key, key // 100 == 11, key // 10 % 10 == 1, key % 10 == 2)
-    for key in (1002, 1012, 1102, 1112, 1001, 1011, 1101, 1111)
+    for key in (1011, 1111, 1001, 1101, 1012, 1112, 1002, 1102)
 }

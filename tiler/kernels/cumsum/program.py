@@ -7,7 +7,7 @@ from typing import NamedTuple
 from cost_models.socs import Soc
 from cost_models.trace import Allocation, Barrier, Instruction, Loop, Step, Wait
 from tiler.kernels.cumsum.layout import Fold, Join, Layout, Level, Run, registers, scan_buffers
-from tiler.kernels.cumsum.prices import STEP, Prices, prices
+from tiler.kernels.cumsum.prices import STEP, Copy, Prices, prices
 from tiler.kernels.cumsum.problem import LANES
 from tiler.modelling import Split, ceil_div, ceil_log2, round_up
 from tiler.replay import Machine
@@ -114,24 +114,18 @@ class _Writer(NamedTuple):
 
         return _in_tiles(m, tiles.m, lambda m: _in_tiles(n, tiles.n, lambda n: along_r(m, n)))
 
-    def _load(self, to: str, copies: int, bursts: int, elements: int) -> Instruction:
-        cycles, latency = self.price.load(copies, bursts, elements), self.price.load_latency
-        size = elements * self.layout.problem.dtype.itemsize
-        return Instruction("mte2", "DataCopyPad", cycles, latency, (), (to,), elements, size)
+    def _cycles(self, copy: Copy, copies: int, rows: int, n: int) -> int:
+        return int(copy(copies, rows, rows * n, rows * self.layout.problem.ragged(n)))
 
-    def _reload(self, to: str, bursts: int, elements: int) -> Instruction:
-        """A load from y, which is still in L2 if the tensors fit there."""
-        load, problem = self._load(to, 1, bursts, elements), self.layout.problem
-        if problem.footprint_bytes > self.soc.l2_bytes:
-            return load
-        return load._replace(read_bytes=0, cached_bytes=load.read_bytes)
+    def _load(self, to: str, cycles: int, elements: int, *, warm: bool = False) -> Instruction:
+        size, latency = elements * self.layout.problem.dtype.itemsize, self.price.load_latency
+        traffic = (0, size) if warm else (size, 0)
+        return Instruction("mte2", "DataCopyPad", cycles, latency, (), (to,), elements, *traffic)
 
-    def _store(self, source: str, copies: int, bursts: int, elements: int) -> Instruction:
-        cycles, latency = self.price.store(copies, bursts, elements), self.price.store_latency
+    def _store(self, source: str, cycles: int, elements: int) -> Instruction:
+        copy = Instruction("mte3", "DataCopyPad", cycles, self.price.store_latency, (source,))
         size = elements * self.layout.problem.dtype.itemsize
-        return Instruction(
-            "mte3", "DataCopyPad", cycles, latency, (source,), (), elements, 0, 0, size
-        )
+        return copy._replace(elements=elements, written_bytes=size)
 
     def _wide(self, buffer: str) -> str:
         return f"{buffer}_float" if self.layout.problem.widens else buffer
@@ -148,12 +142,12 @@ class _Writer(NamedTuple):
         operations = ceil_div(m, side) * registers(side * lanes) * (STEP * _tree_steps(r) + r - 1)
         carry = _vector("carry", price.operations(STEP * r), wide, wide, in_ub)
         return [
-            self._load("x", m, m * r, m * r * n),
+            self._load("x", self._cycles(price.load, m, m * r, n), m * r * n),
             *self._cast("x", wide, in_ub),
             _vector("scan", price.operations(operations, ceil_log2(r)), wide, wide, in_ub),
             *_repeat(run.carry_levels, [carry]),
             *self._cast(wide, wide, in_ub),
-            self._store(wide, m, m * r, m * r * n),
+            self._store(wide, self._cycles(price.store, m, m * r, n), m * r * n),
         ]
 
     def _two_way(self, run: Run, fold: Fold, rows: int) -> list[Step]:
@@ -173,27 +167,30 @@ class _Writer(NamedTuple):
         return [
             Instruction("vector", "Duplicate", price.zero(folded), 0, (), ("x",), folded),
             Wait("mte2", "vector"),
-            self._load("x", ceil_div(rows, fold.length), rows, rows * n),
+            self._load(
+                "x", self._cycles(price.load, ceil_div(rows, fold.length), rows, n), rows * n
+            ),
             *self._cast("x", wide, folded),
             *(_vector(op, cycles, source, to, dense) for (op, cycles), (source, to) in scans),
             *_repeat(run.carry_levels, carry),
             *self._cast(out, out, dense),
-            self._store(out, 1, 1, rows * n),
+            self._store(out, price.store(1, 1, rows * n), rows * n),
         ]
 
     def level(self, join: Join, rows: int, last_slice: bool) -> list[Step]:
         price, slices = self.price, self.layout.shares.n
+        warm = self.layout.problem.stays_in_l2(self.soc)
         n, chunk = (slices.tail, join.chunk) if last_slice else (slices.size, join.main_chunk)
         source, data, repeated = self._wide("source"), self._wide("data"), join.source_bytes // 4
 
         def add(rows: int) -> list[Step]:
             cycles = price.gathered_add(rows * n) if last_slice else price.whole(rows * LANES, rows)
             return [
-                self._reload("data", rows, rows * n),
+                self._load("data", self._cycles(price.reload, 1, rows, n), rows * n, warm=warm),
                 *self._cast("data", data, rows * n),
                 _vector("Add", cycles, data, data, rows * n, source),
                 *self._cast(data, data, rows * n),
-                self._store(data, 1, rows, rows * n),
+                self._store(data, self._cycles(price.store, 1, rows, n), rows * n),
                 Wait("mte2", "mte3"),
             ]
 
@@ -201,7 +198,7 @@ class _Writer(NamedTuple):
             return [Barrier(price.barrier)]
         return [
             Barrier(price.barrier),
-            self._reload("source", 1, repeated),
+            self._load("source", price.reload(1, 1, repeated), repeated, warm=warm),
             *self._cast("source", source, repeated),
             Wait("mte2", "vector" if self.layout.problem.widens else "mte2"),
             *_in_tiles(rows, chunk, add),

@@ -20,7 +20,6 @@ from tiler.structs import Fields
 
 # Our tilings keep these too, but one that does not still computes the right values.
 _NOTES = ("api_copy_rows", "api_empty_buffer", "no_idle_core", "tested_range")
-_EFFORT_OF_A_LEVEL, _EFFORT_OF_AN_ADD = 15, 0.004
 
 
 class _Judge(Point):
@@ -53,8 +52,7 @@ def replay(machine: Machine, problem: Scan, fields: Fields) -> None:
         _compute(machine, layout, x.values.reshape(shape), y.values.reshape(shape))
         y.written.append((0, problem.elements))  # what no core wrote is still NaN
     else:
-        a_level = layout.shares.cores * _EFFORT_OF_A_LEVEL + problem.elements * _EFFORT_OF_AN_ADD
-        machine.spend((ceil_log2(problem.r) + 3) * a_level)
+        machine.spend(_effort(layout))
         program.record(machine, layout)
 
 
@@ -73,6 +71,14 @@ def _judged(machine: Machine, problem: Scan, fields: Fields) -> Layout:
         detail = f"key {machine.tiling_key} has barriers, so it needs schedule_mode 1"
         require(machine.schedule_mode in (None, 1), "schedule_mode", detail)
     return layout
+
+
+def _effort(layout: Layout) -> float:
+    """About the microseconds that `_compute` takes. NumPy is slow at 16-bit arithmetic."""
+    problem, _, shares, _, _ = layout
+    calls = shares.cores * (ceil_log2(shares.r.size) + 3)
+    passes = ceil_log2(problem.r) + problem.widens * (8 + 4 * ceil_log2(shares.r.pieces))
+    return float(10 * calls + 0.003 * (passes + 6) * problem.elements)
 
 
 def _in_scan_order(problem: Scan, a: NDArray[Any]) -> NDArray[Any]:

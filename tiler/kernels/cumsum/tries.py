@@ -1,7 +1,8 @@
 """The values that the quick search tries. Nothing here is a rule: CP-SAT sees whole domains."""
 
 from collections.abc import Callable, Sequence
-from math import isqrt
+from functools import lru_cache
+from math import inf, isqrt
 from typing import NamedTuple, TypeAlias, TypedDict
 
 from cost_models.launch import start_up
@@ -9,16 +10,18 @@ from cost_models.socs import BLOCK_BYTES, Soc
 from tiler.kernels.cumsum.layout import (
     MAX_COPY_ROWS,
     MAX_LOG2_FOLD_LEN,
+    MAX_LOG2_FOLDS,
     MAX_R_CORES,
     MAX_SIDE_BY_SIDE,
     Shares,
     carry_slot_bytes,
     table_buffers,
 )
-from tiler.kernels.cumsum.prices import prices
+from tiler.kernels.cumsum.prices import fold_index, folded_tiles, prices
 from tiler.kernels.cumsum.problem import LANES, Key, Scan
 from tiler.modelling import (
     Int,
+    Split,
     ceil_div,
     ceil_log2,
     lookup,
@@ -28,7 +31,10 @@ from tiler.modelling import (
     round_up,
 )
 
+# Likely winners come first, so that the rest can be skipped. This order also breaks ties.
+KEY_ORDER = (1002, 1012, 1102, 1112, 1001, 1011, 1101, 1111)
 _LADDER = (1, 2, 3, 4, 5, 6, 8, 10, 12, 16, 20, 24, 32, 40, 48, 56, 64)
+_TIGHT_UB = 64 << 10  # below it, carries and padding weigh enough to look closer
 
 
 class Tries(TypedDict):
@@ -79,8 +85,13 @@ def cores(problem: Scan, key: Key, soc: Soc) -> Tries:
 
 
 def _widths(problem: Scan, slices: Int) -> list[Int]:
-    width = ceil_div(problem.n, slices)
-    return [width, problem.padded(width), round_up(width, LANES)]
+    """Even slices of whole blocks or registers, or wider ones that spare a ragged last slice."""
+    even = problem.padded(ceil_div(problem.n, slices))
+    widths = [even, round_up(even, LANES)]
+    if problem.ragged(problem.n):
+        widest = maximum(round_down(problem.n // maximum(slices - 1, 1), problem.block), even)
+        widths += [widest, problem.padded((even + widest) // 2), even + problem.block]
+    return widths
 
 
 def slices(problem: Scan, key: Key, soc: Soc, cores: Int) -> Tries:
@@ -108,8 +119,13 @@ def r_shares(problem: Scan, key: Key, cores: Int) -> Tries:
     if key.number == 1111:
         return only(rows)
     fewer = 1 << maximum(ceil_log2(cores) - 1, 1)
-    sizes = [rows, ceil_div(problem.r, fewer)]
-    return _among([*sizes, 1 << ceil_log2(rows)] if key.two_way else sizes)
+    # At the first level, half the shares are added to, each by a whole number of cores.
+    by_three = cores // 3 * 2
+    counts = [fewer, fewer // 2, fewer // 4, cores - 1, by_three, by_three + 1, cores // 4 * 2]
+    sizes = [rows, *(ceil_div(problem.r, maximum(count, 2)) for count in counts)]
+    if key.two_way:  # the fewest shares that are folded no longer than these
+        sizes += [_balanced(problem.r, times << ceil_log2(rows)) for times in (1, 2)]
+    return _among(sizes)
 
 
 def rest_of_ub(problem: Scan, soc: Soc, taken: Int) -> Tries:
@@ -133,14 +149,21 @@ class OneWay(NamedTuple):
         if problem.n <= problem.block:
             return only(share)
         if self.key.carries:
-            widths = [width for width in (LANES, 32, problem.block) if width < 2 * problem.n]
-            return _among([minimum(share, width) for width in dict.fromkeys(widths)])
+            step = problem.block if self.soc.ub_bytes < _TIGHT_UB else 32
+            widths = [width for width in range(step, LANES + 1, step) if width - step < problem.n]
+            widths += [problem.block] if problem.n % 32 else []
+            widths += [problem.padded(_balanced(share, LANES))] if problem.n > LANES else []
+            return _among([minimum(share, width) for width in widths])
         widest = round_down(self._lanes_in_ub(), problem.block)
         widths = [widest]
         if widest > LANES and problem.n > LANES:
             widths.append(round_down(widest, LANES))
         if problem.n > widest:
             widths.append(problem.padded(_balanced(share, widest)))
+        if problem.m > self.soc.vector_cores and problem.n > LANES:  # leaves room for more of m
+            widths.append(problem.padded(ceil_div(share, 2)))
+        if self.soc.ub_bytes < _TIGHT_UB:
+            widths += [problem.block, 2 * problem.block]
         if problem.widens and problem.n > LANES:  # more tiles hide more of the loads
             widths += [round_up(ceil_div(share, tiles), LANES) for tiles in (2, 4, 8)]
         return _among([minimum(share, width) for width in widths])
@@ -156,7 +179,7 @@ class OneWay(NamedTuple):
             return only(minimum(side, share))
         groups = ceil_div(share, side)
         fewest = ceil_div(groups, maximum(self._lanes_in_ub() // (lanes * side), 1))
-        more = (0, 1, 2, 4, 8) if self.problem.widens and self.problem.m > 1 else (0,)
+        more = (0, 1, 2, 4, 8, 16) if self.problem.widens and self.problem.m > 1 else (0,)
         return {
             "tries": lambda k: minimum(ceil_div(groups, fewest + lookup(k, more)) * side, share),
             "count": len(more),
@@ -167,13 +190,15 @@ class OneWay(NamedTuple):
         problem, r, ub_bytes = self.problem, self.shares.r, self.soc.ub_bytes
         row_bytes, slot = row_bytes * problem.with_twin, carry_slot_bytes(problem, self.key)
         most = minimum(r.tail - 1, MAX_COPY_ROWS)
-        longest = most
-        for _ in range(3):
+        longest = minimum(ub_bytes // row_bytes, most)
+        for _ in range(8 if ub_bytes < _TIGHT_UB else 2):  # shorter tiles need more carries
             levels = ceil_log2(ceil_div(r.size, maximum(longest, 1)))
             longest = minimum((ub_bytes - slot * levels) // row_bytes, most)
         longest = maximum(longest, 1)
-        sizes = [_balanced(r.size, longest), ceil_div(r.size, 1 << levels)]
-        return _among([*sizes, ceil_div(r.size, 2 << levels)] if problem.widens else sizes)
+        sizes = [_balanced(r.size, longest), longest, ceil_div(r.size, 1 << levels)]
+        if problem.widens:  # more tiles hide more of the loads
+            sizes += [ceil_div(r.size, times << levels) for times in (2, 4)]
+        return _among(sizes)
 
 
 def _log2_folds_in_register(problem: Scan) -> int:
@@ -187,11 +212,38 @@ def folded_rows(problem: Scan, key: Key, soc: Soc, shares: Shares) -> Tries:
     a_fold_row = LANES * problem.dtype.itemsize * problem.with_twin + (4 * problem.n << folds)
     longest = min(_floor_log2(max(room // a_fold_row, 1)), MAX_LOG2_FOLD_LEN) + folds
     longest = minimum(ceil_log2(shares.r.tail) - 1, longest)
-    return {"tries": lambda k: 1 << maximum(longest - k, 0), "count": 3}
+    sizes = [1 << maximum(longest - less, 0) for less in range(3)]
+    if not problem.reverse:  # shorter main tiles carry less, if the tail's fold has room to spare
+        tiles = Split.of(shares.r.size, sizes[0])
+        rest = tiles.total - (1 << ceil_log2(tiles.tail))
+        least = ceil_div(rest, maximum(tiles.pieces - 1, 1))
+        sizes.append(maximum(least, ceil_div(tiles.total, tiles.pieces)))
+    if key.splits_r and not problem.reverse:  # the longest that leaves the tail core two tiles
+        sizes.append(minimum(2 * sizes[0], shares.r.tail - 1))
+    return _among(sizes)
 
 
-def fold(problem: Scan, rows: Int) -> tuple[Tries, Tries]:
-    """As many folds as a register holds, but none shorter than the alignment allows."""
-    log2_rows = ceil_log2(rows)
-    log2_length = maximum(log2_rows - _log2_folds_in_register(problem), 3)
-    return only(maximum(log2_rows - log2_length, int(problem.reverse))), only(log2_length)
+def fold(problem: Scan, soc: Soc, rows: Int, *, may_pad_one: bool) -> tuple[Tries, Tries]:
+    """Log2 of the count and the length of the cheapest folds that hold `rows`."""
+    log2_rows = minimum(ceil_log2(rows), MAX_LOG2_FOLDS + MAX_LOG2_FOLD_LEN)
+    one_will_do = True if may_pad_one and not problem.reverse else rows == 1 << log2_rows
+    index = 2 * log2_rows + one_will_do
+    pieces, length = _cheapest_folds(problem._replace(m=1, r=1), soc)
+    return only(lookup(index, pieces)), only(lookup(index, length))
+
+
+@lru_cache(maxsize=256)
+def _cheapest_folds(problem: Scan, soc: Soc) -> list[tuple[int, ...]]:
+    """For each log2 of a tile's rows: among several folds, and then among one or several."""
+    price, most = prices(problem, soc), _log2_folds_in_register(problem)
+    table, aligned = folded_tiles(price, problem.n, problem.widens), ceil_log2(problem.aligned_rows)
+
+    def cycles(fold: tuple[int, int]) -> Int:
+        too_long = fold[1] > MAX_LOG2_FOLD_LEN
+        return inf if too_long else table[fold_index(*fold)] + price.load(1 << fold[0], 0, 0)
+
+    best = []
+    for rows in range(MAX_LOG2_FOLDS + MAX_LOG2_FOLD_LEN + 1):
+        several = min(((p, max(rows - p, aligned)) for p in range(1, most + 1)), key=cycles)
+        best += [several, min(several, (0, rows), key=cycles)]
+    return list(zip(*best, strict=True))
