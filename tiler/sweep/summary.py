@@ -95,7 +95,7 @@ class Summary:
         if self.predicted_us:
             total = f"{self.predicted_us:,.1f} us in all{', by weight' if self.weighted else ''}"
             share = self.floor_us / self.predicted_us
-            yield f"predicted: {total}; the roofline is {share:.0%} of that"
+            yield f"predicted: {total}; the roofline is {share:.1%} of that"
         if self.failures.total:
             yield f"failed: {self.failures.total:,}"
             yield from self.failures.lines()

@@ -1,5 +1,6 @@
 """Spreads chunks over processes or a Dask cluster, and hands them back in order."""
 
+import logging
 import multiprocessing
 import os
 import signal
@@ -7,7 +8,7 @@ import sys
 import threading
 from collections import deque
 from collections.abc import Generator, Iterator
-from concurrent.futures import Executor, Future, ProcessPoolExecutor
+from concurrent.futures import CancelledError, Executor, Future, ProcessPoolExecutor
 from contextlib import contextmanager
 from functools import partial
 from itertools import islice
@@ -49,13 +50,14 @@ def solve_locally(
     """Unless `jobs` says otherwise: in this process, until the rest is seen to be worth more."""
     chunks, cores = _Chunks(items), jobs or _usable_cores()
     if jobs is None or cores == 1:
-        spent = 0.0
+        spent, reached = 0.0, 0
         for number, chunk in enumerate(chunks):
             yield (done := solve_chunk(job, chunk))
             chunks.learn(done)
-            spent += done.seconds
+            for_each_line = done.seconds / max(1, done.reached - reached)
+            spent, reached = spent + done.seconds, done.reached
             # The first chunks pay for imports, and so say little about the rest.
-            ahead = (lines - done.reached) * done.seconds / len(chunk) if number > 2 else 0
+            ahead = (lines - reached) * for_each_line if number > 2 else 0
             if cores > 1 and max(spent, ahead) > WORTH_PROCESSES_SECONDS:
                 break
         else:
@@ -79,6 +81,8 @@ def _gather(job: Job, chunks: _Chunks, pool: Pool) -> Generator[Done, None, None
             if not waiting:
                 return
             done = waiting.popleft().result()
+        except CancelledError:
+            raise TilerError("the workers failed: their scheduler is gone") from None
         except Exception as error:
             raise TilerError(f"the workers failed: {type(error).__name__}: {error}") from error
         chunks.learn(done)
@@ -120,6 +124,8 @@ def cluster_pool(address: str) -> Iterator[Pool]:
         raise InvalidRequest(
             "cluster", 'needs Dask: in the source folder, pip install ".[dask]"'
         ) from None
+    # Dask logs a traceback for each try at a lost peer; what ends the sweep gets its own message.
+    logging.getLogger("distributed").setLevel(logging.CRITICAL)
     try:
         client = Client(address, timeout=CONNECT_SECONDS, set_as_default=False)  # type: ignore[no-untyped-call]
     except Exception as error:
