@@ -30,7 +30,7 @@ from tiler.tuning.pool import Pool
 from tiler.tuning.runners import simulated_time
 
 MOVE, NOISE = 0.3, 0.02
-TRIALS, BASELINE_TRIALS = 10, 60
+TRIALS, BASELINE_TRIALS = 10, 40
 TARGET_LOSS = 0.01
 B2, A5 = "Ascend910B2", "Ascend950PR_9599"
 _SWIGLU = {
@@ -94,14 +94,21 @@ class Device:
     def best(self) -> float:
         """The long search, which knows the true constants and meets no noise.
 
-        It takes the grid's 200 best, 200 random tilings, and three rounds of the leader's
-        neighbours. Anything faster that another search has met counts too.
+        It takes the grid's 150 best, 300 random tilings, and three rounds of the leader's
+        neighbours, less those that the true constants put a quarter behind. Anything faster
+        that another search has met counts too.
         """
-        found = [*candidates(self._truth, 200), *islice(random_search(self._truth, 0), 200)]
-        leader = min(found, key=self.exact)
-        pool = Pool(leader)
+        found = [*candidates(self._truth, 150), *islice(random_search(self._truth, 0), 300)]
+        limit, pool = 1.25 * found[0].cost.time_us, Pool(found[0])
+
+        def fastest(tilings: list[Tiling]) -> Tiling:
+            return min((t for t in tilings if t.cost.time_us <= limit), key=self.exact)
+
+        leader = fastest(found)
         for _ in range(3):
-            leader = min([leader, *pool.neighbours(leader)], key=self.exact)
+            last, leader = leader, fastest([leader, *pool.neighbours(leader)])
+            if leader is last:
+                break
         return min(self._times.values())
 
 
