@@ -3,6 +3,7 @@ from typing import NamedTuple
 import pytest
 from hypothesis import settings
 
+from tiler import registry
 from tiler.cli import main
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=40)
@@ -27,3 +28,11 @@ def cli(capsysbinary):
         return Result(stop.value.code, out.decode(errors="replace"), err.decode(), out)
 
     return run
+
+
+@pytest.fixture(autouse=True)
+def forget_users_kernels():
+    """Kernels that one test loads are not there for the next."""
+    yield
+    for name in registry._KERNELS.keys() - set(registry._built_in()):
+        del registry._KERNELS[name]

@@ -126,8 +126,7 @@ def _solve(request: Request, engine: Engine, check: CheckLevel) -> Tiling:
 def checked(tiling: Tiling, level: Literal["auto", "bounds", "full"] = "auto") -> Tiling:
     """One of our tilings with its verdict. One that fails is an error, never an answer."""
     if tiling.parsed.kernel.replay is None:
-        note = f"not executed: {tiling.parsed.kernel.name} has no replay"
-        return replace(tiling, notes=(*tiling.notes, note))
+        return tiling
     verdict = checking.check(tiling, level)
     if not verdict.ok:
         raise ModelError(
@@ -187,6 +186,9 @@ def _build(
         data = struct.pack(plan.fields())
     except Exception as error:
         raise mistake(error, plan.fields) from error
+    notes = tuple(plan.notes())
+    if request.kernel.replay is None:
+        notes += (f"not executed: {request.kernel.name} has no replay",)
     return Tiling(
         request,
         plan.block_dim,
@@ -198,5 +200,5 @@ def _build(
         tuple(point.used.items()),
         Estimate.of(plan.cost, task.soc),
         search,
-        tuple(plan.notes()),
+        notes,
     )

@@ -9,7 +9,7 @@ from tiler.calibration.profile import with_profile
 from tiler.emit.code import Code
 from tiler.emit.frame import header
 from tiler.emit.loops import Loop, Loops, Nest
-from tiler.emit.pattern import Pattern
+from tiler.emit.pattern import Pattern, shapes_of
 from tiler.errors import Infeasible, InvalidRequest, ModelError, TilerError
 from tiler.header import comment, literal
 from tiler.modelling import Plan
@@ -17,7 +17,7 @@ from tiler.search.expr import Expr
 from tiler.search.task import DeadEnd, Route
 from tiler.solver import solve_request, task_of
 from tiler.structs import Struct
-from tiler.values import MAX_ELEMENTS
+from tiler.values import MAX_ELEMENTS, count_elements
 
 
 class _Branch(NamedTuple):
@@ -55,6 +55,8 @@ def emit_function(
     code = Code()
     for size in sizes:
         code.add(f"if ({size} < 1 || {size} > {code.name(MAX_ELEMENTS)}) return false;")
+    for shape in shapes_of(pattern.bound(sizes)).values():
+        code.name(count_elements(shape))  # which also holds the tensor to the limit
     code.add("int64_t limit = INT64_MAX;  // the most cycles that a winner may take")
     code.add("bool found = false;")
     for branch in branches:

@@ -2,11 +2,12 @@
 
 from typing import NamedTuple
 
-from cost_models.ops import Int, ceil_div, maximum, minimum, round_down, round_up, where
+from cost_models.ops import Int, ceil_div, maximum, minimum, where
 from tiler.modelling.space import Space
 
 # Above any UB, so that a pin that is too large meets the capacity rule and its amounts.
 MAX_TILE = 1 << 20
+_COUNTS_TRIED = 5
 
 
 class Split(NamedTuple):
@@ -69,18 +70,30 @@ def split_evenly(s: Space, total: Int, max_cores: int) -> EvenSplit:
     return EvenSplit(total, cores)
 
 
-def split_tiles(s: Space, total: Int, largest: Int, grain: int = 1, block: int = 1) -> Split:
+class Tail(NamedTuple):
+    """The last tile that ends a pipeline soonest: `sixtyfourths` of a full one, plus `extra`."""
+
+    sixtyfourths: int = 40
+    extra: int = 0
+
+
+_USUAL_TAIL = Tail()
+
+
+def split_tiles(
+    s: Space, total: Int, largest: Int, *, grain: int = 1, block: int = 1, tail: Tail = _USUAL_TAIL
+) -> Split:
     """A tail-tile split, with the choice `tile`; the model still states the capacity rule.
 
-    It tries the fewest tiles of at most `largest` and the next few counts, with a tail a little
-    over half a tile, which ends a pipeline soonest. They are multiples of `grain`, or of `block`
-    where UB is too small for that.
+    It tries the fewest tiles of at most `largest` and the next few counts, each rounded both ways
+    to a multiple of `grain`, or of `block` where UB is too small for that.
     """
     step = where(grain <= largest, grain, block)
-    largest = maximum(round_down(largest, step), step)
+    most_steps = maximum(largest // step, 1)
 
     def tries(k: Int) -> Int:
-        fifths = maximum(5 * (total // largest + k) - 2, 5)
-        return minimum(round_up(5 * total // fifths, step), largest)
+        full_tiles = (total - 1) // (most_steps * step) + k // 2
+        steps = maximum(total - tail.extra, 0) * 64 // step // (full_tiles * 64 + tail.sixtyfourths)
+        return minimum(maximum(steps + k % 2, 1), minimum(ceil_div(total, step), most_steps)) * step
 
-    return Split.of(total, s.choose("tile", 1, MAX_TILE, tries=tries, count=8))
+    return Split.of(total, s.choose("tile", 1, MAX_TILE, tries=tries, count=2 * _COUNTS_TRIED))

@@ -11,7 +11,7 @@ from cost_models.rates import Rate
 from cost_models.socs import BLOCK_BYTES, LINE_BYTES, Soc
 from tiler.modelling.plan import Plan
 from tiler.modelling.space import Space
-from tiler.modelling.splits import Split, split_cores, split_tiles
+from tiler.modelling.splits import Split, Tail, split_cores, split_tiles
 from tiler.structs import Fields
 
 MAX_COPY_BYTES = 65535  # the usual tail-core kernel holds a copy's length in 16 bits
@@ -75,7 +75,9 @@ class Stream:
         `off_line` is 0 if every core starts on a line.
         """
         s.at_least(lambda: self._least_cycles(soc, cores))
-        tiles = split_tiles(s, cores.size, largest, grain=self.line, block=self.block)
+        tiles = split_tiles(
+            s, cores.size, largest, grain=self.line, block=self.block, tail=_best_tail(self, soc)
+        )
         self.fits_ub(s, tiles.size, soc)
         aligned = off_line + tiles.misalignment(self.line) == 0
         used = Split(tiles.total, minimum(tiles.size, tiles.total), tiles.pieces)
@@ -107,6 +109,23 @@ def _stages(stream: Stream, soc: Soc) -> tuple[Stages, Stages]:
         )
 
     return stages(True), stages(False)
+
+
+@lru_cache(maxsize=256)
+def _best_tail(stream: Stream, soc: Soc) -> Tail:
+    """The tail that is ready just as the store before it ends. Only a guide for the search."""
+    load, compute, store = _stages(stream, soc)[0]
+    if stream.depth == 1:
+        return Tail(32)
+    if store.per_element >= max(load.per_element, compute.per_element):
+        return Tail(64)
+    if compute.per_element > load.per_element:
+        return Tail(64 if load.per_element > store.per_element else 32)
+    fill, drain = load + compute, compute + store
+    return Tail(
+        max(64 * drain.per_element // fill.per_element, 1),
+        (drain.fixed - fill.fixed) // fill.per_element,
+    )
 
 
 def tail_core_plan(s: Space, soc: Soc, stream: Stream, elements: Int, key: int = 0) -> Plan:

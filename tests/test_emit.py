@@ -1,0 +1,106 @@
+import json
+import subprocess
+from pathlib import Path
+
+import pytest
+
+import tiler
+from benchmarks.generated import STRICT, ask, build
+from tests.emitted import PATTERNS, compare_with_the_library
+from tests.helpers import ADD, EXPAND, changed, needs_compiler
+from tiler.emit import emit_function, emit_table
+
+CUMSUM = {"kernel": "cumsum", "soc": "Ascend950PR_9599", "dtype": "float32", "attrs": {"axis": 1}}
+
+
+@needs_compiler
+def test_headers_compile_together_and_give_the_librarys_bytes(tmp_path):
+    compare_with_the_library(list(PATTERNS), 100, tmp_path)
+
+
+@needs_compiler
+def test_a_table_finds_its_shapes_and_no_others(tmp_path):
+    shapes = [[4, 100_000], [64, 8], [4, 99], [1, 1]]
+    answers = [tiler.solve(**CUMSUM, shape=shape).to_dict() for shape in shapes]
+    assert {answer["schedule_mode"] for answer in answers} == {0, 1}
+    unstated = [{k: v for k, v in answer.items() if k != "schedule_mode"} for answer in answers]
+    headers = {
+        "whole": emit_table([*unstated, {"request": CUMSUM, "error": "no"}], "whole"),
+        "picked": emit_table(
+            [*answers, tiler.solve(**ADD)], "picked", CUMSUM | {"shape": [4, "R"]}
+        ),
+    }
+    program = build(headers, tmp_path, ["-fsanitize=address,undefined"])
+    *found, missing = ask(program, "whole", [*shapes, [4, 100]])
+    assert all(r.answer.items() <= a.items() for r, a in zip(found, answers, strict=True))
+    assert missing.answer is None
+    hit, miss = ask(program, "picked", [[99], [8]])
+    assert (hit.answer["data"], miss.answer) == (answers[2]["data"], None)
+
+
+@pytest.mark.parametrize(
+    ("second", "says"),
+    [
+        (lambda: changed(tiler.solve(**ADD), block_dim=1), "answer 2.*output_unwritten"),
+        (lambda: tiler.solve(**ADD | {"dtype": "int32"}), "answer 2.*more than its sizes"),
+    ],
+)
+def test_a_table_takes_no_wrong_or_unlike_answer(second, says):
+    with pytest.raises(tiler.InvalidRequest, match=says):
+        emit_table([tiler.solve(**ADD), second()], "f")
+
+
+@needs_compiler
+def test_the_op_host_wrapper_reads_the_context_and_heeds_the_platform(tmp_path):
+    (tmp_path / "main.cpp").write_text(
+        "struct ExpandvTilingData {};  // the kernel's own declaration must not clash\n"
+        + emit_function(PATTERNS["rows"], "f", op_host=True)
+        + """
+        #include <cstdio>
+        bool run(gert::TilingContext c, bool print = false) {
+            if (f_TilingFunc(&c) != ge::GRAPH_SUCCESS) return false;
+            if (print) std::printf("%u %lu %zu ", c.block_dim, c.tiling_key, c.workspace);
+            for (size_t i = 0; print && i < c.size; ++i) std::printf("%02x", c.data[i]);
+            return true;
+        }
+        int main() {
+            [[maybe_unused]] ExpandvTilingData own;
+            const gert::Shape x{{8, 1}}, y{{8, 4096}};
+            return !run({x, y, ge::DT_FLOAT16, {48, 196352}}, true)
+                || run({x, y, ge::DT_FLOAT16, {4, 196352}}) || run({x, y, ge::DT_FLOAT16, {48, 32}})
+                || run({x, y, ge::DT_FLOAT, {48, 196352}})
+                || run({{{8, 2}}, y, ge::DT_FLOAT16, {48, 196352}})
+                || run({x, {{9, 4096}}, ge::DT_FLOAT16, {48, 196352}});
+        }
+        """
+    )
+    stand_ins = Path(__file__).with_name("op_host")
+    subprocess.run(["g++", *STRICT, f"-I{stand_ins}", "main.cpp"], cwd=tmp_path, check=True)
+    tiling = tiler.solve(**EXPAND)
+    printed = subprocess.check_output([tmp_path / "a.out"], text=True)
+    assert printed == f"{tiling.block_dim} 2 0 {tiling.data.hex()}"
+
+
+@pytest.mark.parametrize(
+    ("arguments", "says"),
+    [
+        ("add_example --shape N --name a;b", "cannot name"),
+        ("add_example --shape N --name int", "cannot name"),
+        ("add_example --shape N-1", "neither a size nor a name"),
+        ("expandv --shape A --attr out_shape=B", "does not broadcast"),
+        ("matmul --shape M,64,64", "--table"),
+        ("add_example", "shape: is required"),
+    ],
+)
+def test_what_cannot_be_generated_is_refused(cli, arguments, says):
+    result = cli("emit", *arguments.split(), "--soc", "910B2", "--dtype", "float32")
+    assert (result.code, result.out) == (2, "")
+    assert says in result.err
+
+
+def test_the_command_prints_both_kinds_of_header(cli, tmp_path):
+    arguments = "expandv --soc 910B2 --shape B,1 --attr out_shape=B,H --dtype half --name f"
+    assert cli("emit", *arguments.split()).out == emit_function(PATTERNS["rows"], "f")
+    (tmp_path / "sweep.jsonl").write_text(json.dumps(tiler.solve(**ADD).to_dict()))
+    printed = cli("emit", "--table", tmp_path / "sweep.jsonl", "--name", "g").out
+    assert printed == emit_table([tiler.solve(**ADD)], "g")

@@ -1,0 +1,125 @@
+import json
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+import tiler
+from tests.emitted import EXAMPLES
+from tests.helpers import changed, fault_kinds
+from tiler import registry
+
+KEYS = {"soc": "Ascend910B2", "shape": [96, 1000], "dtype": "float32"}
+OPTIONS = ["--soc", "910B2", "--shape", "96,1000", "--dtype", "float32"]
+SOFTMAX = (EXAMPLES / "softmax.py").read_text()
+
+
+@pytest.fixture
+def edited(tmp_path):
+    """Writes the softmax example with one change; gives the file and the line of the change."""
+
+    def write(old, new):
+        assert old in SOFTMAX
+        (tmp_path / "mine.py").write_text(SOFTMAX.replace(old, new))
+        return tmp_path / "mine.py", SOFTMAX[: SOFTMAX.index(old)].count("\n") + 1
+
+    return write
+
+
+@pytest.mark.parametrize("name", ["softmax", "rms_norm"])
+def test_the_examples_are_short_right_and_checked(name):
+    file = EXAMPLES / f"{name}.py"
+    assert len(file.read_text().splitlines()) < 80
+    kernel, rng = tiler.load_kernel_file(file), np.random.default_rng(0)
+    for _ in range(20):
+        keys = {
+            "shape": [int(2 ** rng.uniform(0, top)) for top in (8, 11)],
+            "dtype": rng.choice(kernel.dtypes),
+        }
+        assert tiler.solve(name, **KEYS | keys, check="full").check.ok
+    tiling = tiler.solve(name, **KEYS, engine="cpsat", pin={"cores": 4}, check="bounds")
+    assert tiler.estimate(tiling.to_dict()).time_us == tiling.cost.time_us
+    assert fault_kinds(changed(tiling, rowsPerCore=23)) == ("output_unwritten",) * 2
+    assert fault_kinds(changed(tiling, rowsPerTile=13)) == ("ub_overflow",) * 2
+    with pytest.raises(tiler.InvalidRequest, match="do not give"):
+        tiler.estimate(changed(tiling, rowsPerTile=tiling.fields["rowsPerTile"] % 2 + 1))
+    with pytest.raises(tiler.Infeasible, match="ub_capacity"):
+        tiler.solve(name, **KEYS | {"shape": [2, 50_000]})
+
+
+def test_softmax_rows_sum_to_one():
+    tiler.load_kernel_file(EXAMPLES / "softmax.py")
+    x = np.random.default_rng(0).random((96, 1000))
+    y = tiler.execute(tiler.solve("softmax", **KEYS), x=x)["y"].reshape(x.shape)
+    np.testing.assert_allclose(y, np.exp(x) / np.exp(x).sum(axis=1, keepdims=True), rtol=1e-5)
+
+
+CHOOSE = "tiles = tv.split_tiles(s, cores.size, largest=most_rows)"
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "says"),
+    [
+        (
+            "block_dim=cores.pieces",
+            "block_dim=cores.pieces if cores.size > 2 else 1",
+            "Python `if`",
+        ),
+        (CHOOSE, "tiles = tv.Split.of(cores.size, s.choose('tile', 1))", "needs bounds"),
+        (CHOOSE, "tiles = tv.Split.of(cores.size, s.choose('tile', 1, None))", "bounds of tile"),
+        (CHOOSE, "tiles = tv.Split.of(cores.size, s.choose('tile', 1, 10**9))", "`tries`"),
+        (
+            "dict(zip(FIELDS, (rows, columns, cores.size, tiles.size), strict=True))",
+            "{'rows': 1}",
+            "leave out ['columns'",
+        ),
+        (
+            "    rows, columns, dtype = problem\n    s.fits",
+            "    rows, columns = problem\n    s.fits",
+            "ValueError",
+        ),
+        ('share.core.buffer("work"', 'share.core.bufer("work"', "AttributeError"),
+        ("import numpy as np", "import numpy as", "SyntaxError"),
+    ],
+)
+def test_a_mistake_points_at_its_line(cli, edited, old, new, says):
+    file, line = edited(old, new)
+    result = cli("solve", "softmax", *OPTIONS, "--kernel-file", file)
+    assert result.code != 0
+    assert f"mine.py:{line}: " in result.err
+    assert says in result.err
+
+
+def test_a_model_that_its_replay_refutes_gives_no_answer(cli, edited):
+    file, _ = edited("cores.size, tiles.size), strict", "cores.size, 1000), strict")
+    result = cli("solve", "softmax", *OPTIONS, "--kernel-file", file)
+    assert (result.code, result.out) == (1, "")
+    assert "fails its check: ub_overflow" in result.err
+
+
+@pytest.mark.parametrize("check", ["none", "auto"])
+def test_without_a_replay_the_answer_says_that_it_was_not_executed(cli, edited, check):
+    file, _ = edited("    replay=replay,\n", "")
+    arguments = [*OPTIONS, "--kernel-file", file, "--check", check, "--format", "json"]
+    answer = json.loads(cli("solve", "softmax", *arguments).out)
+    assert "check" not in answer
+    assert answer["notes"] == ["not executed: softmax has no replay"]
+
+
+def test_a_built_in_name_cannot_be_taken(edited):
+    with pytest.raises(tiler.InvalidRequest, match="built-in"):
+        tiler.load_kernel_file(edited('name="softmax"', 'name="expandv"')[0])
+    assert registry.find_kernel("expandv").attrs
+
+
+def test_an_entry_point_installs_a_kernel(tmp_path):
+    (tmp_path / "my_kernels.py").write_text(SOFTMAX)
+    info = tmp_path / "my_kernels-1.0.dist-info"
+    info.mkdir()
+    (info / "METADATA").write_text("Name: my-kernels\nVersion: 1.0\n")
+    (info / "entry_points.txt").write_text("[tiler.kernels]\nsoftmax = my_kernels:KERNEL\n")
+    command = [sys.executable, "-m", "tiler", "solve", "softmax", *OPTIONS]
+    printed = subprocess.check_output(command, env=os.environ | {"PYTHONPATH": str(tmp_path)})
+    assert b"SoftmaxTilingData" in printed
