@@ -17,6 +17,8 @@ from .metrics import Metrics
 from .openapi import complete_openapi
 from .settings import Settings
 
+_LIGHT_PROCESSES = 2  # one works while the other is handed its job
+
 
 def create_app(settings: Settings | None = None) -> FastAPI:
     """The app, by default with the environment's settings. Raises if it cannot work with them."""
@@ -36,7 +38,7 @@ def create_app(settings: Settings | None = None) -> FastAPI:
     )
     metrics = app.state.metrics = Metrics()
     app.state.settings = settings
-    app.state.light_lane = Lane("light", 1, settings.max_requests, settings, metrics)
+    app.state.light_lane = Lane("light", _LIGHT_PROCESSES, settings.max_requests, settings, metrics)
     app.state.heavy_lane = Lane(
         "heavy", settings.heavy_processes, settings.heavy_queue, settings, metrics
     )

@@ -69,10 +69,12 @@ def warm_up() -> None:
 
 def solve_at_once(body: bytes, solving: Solving, raw: bool) -> Reply | None:
     """The reply to a plain grid solve, which is too short to be worth another process."""
-    if solving not in _PLAIN or len(body) > _SMALL_BODY_BYTES:
+    if len(body) > _SMALL_BODY_BYTES:
         return None
-    request = parse_request(parse_json(body))
-    tiling = None if request.pin else quick_tiling(request)  # pins can make the grid far larger
+    request = parse_request(parse_json(body))  # so a malformed one waits for nothing
+    if solving not in _PLAIN or request.pin:  # pins can make the grid far larger
+        return None
+    tiling = quick_tiling(request)
     return None if tiling is None else _reply(tiling, raw)
 
 

@@ -48,20 +48,24 @@ class Lane:
                 if await request.is_disconnected():
                     raise ClientDisconnect
                 self._count("started")
-                return await self.call(function, *arguments)
+                return await self._call_within_limit(function, *arguments)
             finally:
                 self._turns.release()
         finally:
             self._room += 1
 
     async def call(self, function: Callable[..., T], *arguments: object) -> T:
-        """Runs a job that has its turn, and kills its process at the time limit."""
-        files, seconds = self._settings.kernel_files, self._settings.max_seconds
+        """With no queue and no time limit. Cancelling it kills the process."""
+        files = self._settings.kernel_files
+        return await to_process.run_sync(
+            call, files, function, *arguments, cancellable=True, limiter=self._limiter
+        )
+
+    async def _call_within_limit(self, function: Callable[..., T], *arguments: object) -> T:
+        seconds = self._settings.max_seconds
         try:
             with anyio.move_on_after(seconds):
-                return await to_process.run_sync(
-                    call, files, function, *arguments, cancellable=True, limiter=self._limiter
-                )
+                return await self.call(function, *arguments)
         except anyio.BrokenWorkerProcess:
             self._count("lost")
             raise HTTPException(503, "the process that ran this request ended") from None

@@ -37,17 +37,20 @@ def serve(**given: Any) -> None:
     with TemporaryDirectory(prefix="tiler-metrics-") as folder:
         if settings.workers > 1:
             os.environ["PROMETHEUS_MULTIPROC_DIR"] = folder
-        uvicorn.run(
-            f"{__name__}:{worker_app.__name__}",
-            factory=True,
-            host=settings.host,
-            port=settings.port,
-            workers=settings.workers,
-            ws="none",
-            server_header=False,
-            access_log=False,
-            timeout_graceful_shutdown=settings.stop_seconds,
-        )
+        try:
+            uvicorn.run(
+                f"{__name__}:{worker_app.__name__}",
+                factory=True,
+                host=settings.host,
+                port=settings.port,
+                workers=settings.workers,
+                ws="none",
+                server_header=False,
+                access_log=False,
+                timeout_graceful_shutdown=settings.stop_seconds,
+            )
+        except SystemExit as stop:  # Uvicorn has logged the cause, such as a port in use
+            sys.exit(2 if stop.code else 0)
 
 
 def worker_app() -> FastAPI:

@@ -15,7 +15,7 @@ import psutil
 import pytest
 
 import tiler
-from benchmarks.serving import running
+from benchmarks.serving import TILER_SERVE, running
 from tiler.catalog import describe_kernels
 from tiler.tuning.store import Store
 
@@ -152,6 +152,9 @@ def test_metrics_are_summed_over_workers_which_all_stop():
             text = send(server, "GET", "/metrics").text
             counts = re.findall(r'tiler_requests_total\{.*"/v1/tilings".*\} (\S+)', text)
             assert counts == ["60.0"]
+        same_port = [*TILER_SERVE, "--port", server.url.rpartition(":")[2]]
+        second = subprocess.run(same_port, capture_output=True, text=True, timeout=120)
+        assert (second.returncode, "already in use" in second.stderr) == (2, True)
         _, *children = server.processes()
         server.process.terminate()
         assert server.process.wait(30) == 0
