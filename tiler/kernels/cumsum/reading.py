@@ -107,7 +107,7 @@ def read(problem: Scan, launch: Launch, fields: Fields) -> tuple[Scan, dict[str,
 
 
 def _folds(key: Key, fields: Fields) -> dict[str, int]:
-    choices = {}
+    choices: dict[str, int] = {}
     for core in ("main", "tail") if key.splits_r else ("tail",):
         for tile in ("main", "tail") if key.carries else ("tail",):
             fold = fields[f"{core}Core{tile.title()}UbFoldPara"]

@@ -1,0 +1,145 @@
+"""cumsum's answers: legal, repeatable, cheap, and refused only when there are none."""
+
+import math
+import random
+
+import numpy as np
+import pytest
+
+import tiler
+from cost_models.simulator import simulate
+from tiler.checking import trace_of
+from tiler.kernels.cumsum.cost import lower_bound
+from tiler.kernels.cumsum.problem import KEYS
+from tiler.request import parse_request
+from tiler.solver import candidates
+
+SOC = "Ascend950PR_9599"
+# For each key, a request that it can serve.
+SHAPES = {
+    1001: [150, 11, 70],
+    1002: [80, 300, 3],
+    1011: [90, 51, 20],
+    1012: [40, 1100, 3],
+    1101: [2, 301, 150],
+    1102: [3, 2500, 3],
+    1111: [2, 601, 70],
+    1112: [20, 2003, 2],
+}
+
+
+def request(shape, dtype="float32", *, exclusive=False, reverse=False, axis=1, **rest):
+    attrs = {"axis": axis, "exclusive": exclusive, "reverse": reverse}
+    return {"kernel": "cumsum", "soc": SOC, "shape": shape, "dtype": dtype, "attrs": attrs} | rest
+
+
+def solve(*args, **keys):
+    return tiler.solve(**request(*args, **keys))
+
+
+def random_requests(seed, count, log2_elements):
+    rng = random.Random(seed)
+    while count:
+        shape = [int(2 ** rng.uniform(0, top)) for top in rng.choice([(6, 31, 6), (31, 31, 31)])]
+        if math.prod(shape) <= 2**log2_elements:
+            count -= 1
+            dtype = rng.choice(["float32", "float16", "bfloat16"])
+            limits = {"max_cores": rng.randint(1, 72), "max_ub_bytes": rng.randint(12_000, 260_000)}
+            flags = {name: rng.random() < 0.5 for name in ("exclusive", "reverse")}
+            yield request(shape, dtype, **flags, **(limits if rng.random() < 0.4 else {}))
+
+
+@pytest.mark.parametrize("key", SHAPES)
+@pytest.mark.parametrize("dtype", ["float32", "float16", "bfloat16"])
+def test_every_key_scans_every_way(key, dtype):
+    for exclusive, reverse in np.ndindex(2, 2):
+        pin = {"tiling_key": key}
+        t = solve(SHAPES[key], dtype, exclusive=exclusive, reverse=reverse, pin=pin, check="full")
+        assert (t.tiling_key, t.schedule_mode, len(t.data)) == (key, key >= 1100, 1464)
+        assert t.check.notes == ()
+        assert bool(t.notes) == (key >= 1100 and dtype != "float32")
+
+
+@pytest.mark.parametrize(("log2_elements", "level"), [(15, "full"), (40, "bounds")])
+def test_random_requests_get_right_and_repeatable_tilings(log2_elements, level):
+    for asked in random_requests(log2_elements, 60, log2_elements):
+        t = tiler.solve(**asked, engine="grid", check=level)
+        assert t.check.notes == ()
+        assert tiler.solve(**asked, pin=t.choices).data == t.data
+        assert tiler.estimate(t.to_dict()).time_us == t.cost.time_us
+
+
+def test_the_cheapest_key_wins_and_none_is_skipped_wrongly():
+    for asked in random_requests(1, 40, 26):
+        times = []
+        for key in KEYS.values():
+            pinned = parse_request(asked | {"pin": {"tiling_key": key.number}})
+            for t in candidates(pinned, 1):
+                bound = lower_bound(pinned.problem(), key, pinned.usable_soc())
+                assert bound / pinned.soc.mhz <= t.cost.time_us
+                times.append(t.cost.time_us)
+        assert tiler.solve(**asked).cost.time_us == min(times)
+
+
+@pytest.mark.parametrize(
+    ("shape", "pin"),
+    [
+        ([64, 32000], {"tiling_key": 1012, "r_tile": 4096, "cores": 64}),
+        ([72, 512, 64], {"tiling_key": 1001, "m_per_core": 1, "cores": 72}),
+        ([33, 2048, 128], {"tiling_key": 1011, "n_per_core": 64, "cores": 66}),
+        ([36, 32000], {"tiling_key": 1112, "r_per_core": 16000, "cores": 72}),
+    ],
+)
+def test_known_good_tilings_do_not_beat_ours(shape, pin):
+    assert solve(shape).cost.time_us <= solve(shape, pin=pin).cost.time_us
+
+
+@pytest.mark.parametrize("key", SHAPES)
+@pytest.mark.parametrize("dtype", ["float32", "float16"])
+def test_the_cost_agrees_with_the_simulator(key, dtype):
+    t = solve(SHAPES[key], dtype, pin={"tiling_key": key})
+    assert simulate(trace_of(t), t.parsed.soc).time_us == pytest.approx(t.cost.time_us, rel=0.1)
+
+
+def test_cp_sat_proves_a_small_request():
+    exact = solve([40, 700, 3], engine="cpsat", check="full")
+    assert exact.search.status == "optimal"
+    assert exact.cost.time_us <= solve([40, 700, 3]).cost.time_us <= 1.01 * exact.cost.time_us
+
+
+def test_only_the_view_of_the_shape_matters():
+    assert solve([2, 3, 50, 4, 5], axis=-3).data == solve([6, 50, 20]).data
+    assert solve([], axis=0).data == solve([1, 1, 1]).data
+
+
+def test_a_pin_on_the_keys_avoids_extra_rounding():
+    assert "1001, 1002, 1011 and 1012" in solve([1, 50257], "float16").notes[0]
+    assert not solve([1, 50257], "float16", pin={"tiling_key": [1001, 1002, 1011, 1012]}).notes
+
+
+@pytest.mark.parametrize("axis", [2, -3])
+def test_an_axis_out_of_range_is_refused(axis):
+    with pytest.raises(tiler.InvalidRequest, match="-2 to 1"):
+        solve([4, 8], axis=axis)
+
+
+@pytest.mark.parametrize(
+    ("shape", "keys", "rule"),
+    [
+        ([37, 1 << 31], {}, "extent_32_bits"),
+        ([1 << 40, 1], {}, "extent_32_bits"),
+        ([2, 500, 33], {"pin": {"tiling_key": 1012}}, "narrow_rows"),
+        ([37, 5000], {"pin": {"tiling_key": 1102}}, "core_count"),
+    ],
+)
+def test_a_refusal_names_its_rule(shape, keys, rule):
+    with pytest.raises(tiler.Infeasible) as refusal:
+        solve(shape, **keys)
+    assert rule in refusal.value.rules
+
+
+def test_a_refusal_for_ub_gives_the_least_that_works():
+    # 1,024 rows in tiles of 8: 256 B of data and seven carry levels of 256 B.
+    with pytest.raises(tiler.Infeasible, match="needs 2048 B, has 2047"):
+        solve([40, 1024], max_ub_bytes=2047)
+    assert solve([40, 1024], max_ub_bytes=2048, check="full").tiling_key == 1011
