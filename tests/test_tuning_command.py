@@ -78,10 +78,10 @@ def test_the_last_line_is_the_time_or_the_run_has_failed(script, expected):
         ([f'\ufeff{HEADER}\r\n\r\n"Add<a, b>",vector, 7.34\t,8,\r\n'], 7.34),
         ([f"{HEADER}\nAdd,vector,{time_us},8,\n" for time_us in (30, 7, 8)], 8.0),
         ([f"{HEADER}\n{name},vector,7,8,\n" for name in ("Add", "Mul")], "--kernel-name"),
-        ([f"{HEADER}\nAdd,vector,NA,8,\n"], "'NA', is not a time"),
-        ([f"{HEADER}\nAdd,vector,7,34,8,\n"], "more cells"),
+        ([f"{HEADER}\nAdd,vector,NA,8,\n"], "'NA' is not a number"),
+        ([f"{HEADER}\nAdd,vector,7,34,8,1,\n"], "more cells"),
         ([f"{HEADER}\n"], "has no row"),
-        ([""], "has no Task Duration(us)"),
+        ([""], "gives no Task Duration(us)"),
     ],
 )
 def test_msprofs_report_comes_before_stdout(tmp_path, reports, expected):

@@ -27,7 +27,11 @@ class Location(NamedTuple):
         if self.url is None:
             return str(self.file)
         secrets = [key for key in self.url.query if "password" in key.lower()]
-        return self.url.difference_update_query(secrets).set(drivername="postgresql").__repr__()
+        return (
+            self.url.difference_update_query(secrets)
+            .set(drivername="postgresql")
+            .render_as_string()
+        )
 
 
 def default_store() -> Path:

@@ -1,16 +1,13 @@
 """Reads a kernel's duration from what `msprof op` writes."""
 
-import csv
-import io
-from collections.abc import Iterator
 from pathlib import Path
 from statistics import median
 
 from tiler.errors import InvalidRequest, shown
+from tiler.tables import column_name, read_table
 from tiler.tuning.runs import parse_time
 
 COLUMN = "Task Duration(us)"
-MAX_BYTES = 16 << 20
 
 
 def task_duration(folder: Path) -> float | None:
@@ -26,21 +23,16 @@ def task_duration(folder: Path) -> float | None:
     return median(time_us for _, time_us in launches)
 
 
-def _launches(report: Path) -> Iterator[tuple[str, float]]:
-    if report.stat().st_size > MAX_BYTES:
-        raise InvalidRequest(report.name, f"is over {MAX_BYTES >> 20} MiB")
-    text = report.read_text(encoding="utf-8-sig", errors="replace")
-    rows = [[cell.strip() for cell in row] for row in csv.reader(io.StringIO(text))]
-    header, *rows = [row for row in rows if any(row)] or [[]]
-    if COLUMN not in header or not rows:
-        raise InvalidRequest(report.name, f"has no {'row' if COLUMN in header else COLUMN}")
-    for row in rows:
-        if any(row[len(header) - (not header[-1]) :]):
-            raise InvalidRequest(report.name, "has a row with more cells than its header")
-        cells = dict(zip(header, row, strict=False))
-        try:
-            yield cells.get("Op Name", ""), parse_time(float(cells.get(COLUMN, "")))
-        except (ValueError, InvalidRequest):
-            raise InvalidRequest(
-                report.name, f"its {COLUMN}, {shown(cells.get(COLUMN, ''))}, is not a time"
-            ) from None
+def _launches(report: Path) -> list[tuple[str, float]]:
+    column, launches = column_name(COLUMN), []
+    try:
+        with report.open("rb") as stream:
+            for _, row in read_table(stream, [column]):
+                if isinstance(row, InvalidRequest):
+                    raise row
+                launches.append((row.get("op_name", ""), parse_time(row.number(column))))
+    except InvalidRequest as error:
+        raise InvalidRequest(report.name, f"gives no {COLUMN}: {error.problem}") from None
+    if not launches:
+        raise InvalidRequest(report.name, "has no row")
+    return launches
