@@ -10,7 +10,7 @@ import argparse
 import json
 import random
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 from pathlib import Path
 from statistics import mean, median
@@ -33,27 +33,29 @@ _RANKS = (*range(6), *(round(6 * 1.35**step) for step in range(14)))
 
 class Comparison(NamedTuple):
     request: Request
-    gap: float  # of the winner: the model's time over the simulator's, less 1
-    regret: float  # in the simulator: the winner's time over the best candidate's, less 1
-    winner: Mapping[str, int]
-    best: Mapping[str, int]
+    gap: float  # the model's time over the simulator's, less 1, for the tiling where it is widest
+    regret: float  # in the simulator: the winner's time over the best tiling's, less 1
+    widest: str
+    winner: str
+    best: str
 
     @property
     def agrees(self) -> bool:
         return abs(self.gap) <= MAX_GAP and self.regret <= MAX_REGRET
 
 
-def _simulated_us(answer: Answer, request: Request) -> float:
-    return simulate(trace_of(answer), request.soc).time_us
-
-
-def compare(request: Request) -> Comparison:
-    winner, ranked = solve_request(request), candidates(request, _RANKS[-1] + 1)
-    tilings = [winner, *(ranked[rank] for rank in _RANKS if rank < len(ranked))]
-    times = [_simulated_us(tiling, request) for tiling in tilings]
-    best = tilings[times.index(min(times))]
-    gap, regret = winner.cost.time_us / times[0] - 1, times[0] / min(times) - 1
-    return Comparison(request, gap, regret, winner.choices, best.choices)
+def compare(request: Request, recorded: Answer | None = None) -> Comparison:
+    """Simulates the winner, other candidates and, if it is a right one, a `recorded` answer."""
+    ranked = candidates(request, _RANKS[-1] + 1)
+    ours = [solve_request(request), *(ranked[rank] for rank in _RANKS if rank < len(ranked))]
+    answers: dict[str, Answer] = {str(tiling.choices): tiling for tiling in ours}
+    if recorded and tiler.check(recorded, "bounds").ok:
+        answers["the recorded answer"] = recorded
+    times = {name: simulate(trace_of(a), request.soc).time_us for name, a in answers.items()}
+    gaps = {name: tiler.estimate(a).time_us / times[name] - 1 for name, a in answers.items()}
+    winner, best = next(iter(times)), min(times, key=times.__getitem__)
+    widest = max(gaps, key=lambda name: abs(gaps[name]))
+    return Comparison(request, gaps[widest], times[winner] / times[best] - 1, widest, winner, best)
 
 
 def resized(
@@ -78,25 +80,30 @@ def resized(
         yield resize(rng.choice(models)) | {"kernel": kernel.name, "soc": rng.choice(chips)}
 
 
-def solvable(requests: Iterator[Mapping[str, Any]]) -> Iterator[Request]:
-    for request in requests:
+def _comparisons(lines: Iterable[Mapping[str, Any]]) -> Iterator[Comparison]:
+    """Skips the requests that have no tiling."""
+    for line in lines:
         try:
-            yield solve_request(parse_request(request)).parsed
+            request = solve_request(parse_request(line["request"])).parsed
         except (tiler.InvalidRequest, tiler.Infeasible):
             continue
+        yield compare(request, line if "data" in line else None)
 
 
 def _report(title: str, comparisons: Sequence[Comparison]) -> bool:
     gaps, regrets = [abs(c.gap) for c in comparisons], [c.regret for c in comparisons]
     apart = sorted((c for c in comparisons if not c.agrees), key=lambda c: -abs(c.gap) - c.regret)
     print(
-        f"{title:26}{len(comparisons):4} requests; gap: median {median(gaps):.1%}, worst "
+        f"{title:26}{len(comparisons):4} requests; widest gap: median {median(gaps):.1%}, worst "
         f"{max(gaps):.1%}; winner behind: mean {mean(regrets):.2%}, worst {max(regrets):.1%}; "
         f"{len(apart)} past the limits"
     )
-    for request, gap, regret, winner, best in apart[:3]:
-        print(f"  {json.dumps(request.to_dict())}\n    gap {gap:+.1%} for {winner}")
-        print(f"    {regret:.1%} behind {best}")
+    for request, gap, regret, widest, winner, best in apart[:3]:
+        print(f"  {json.dumps(request.to_dict())}")
+        if abs(gap) > MAX_GAP:
+            print(f"    gap of {gap:+.1%} for {widest}")
+        if regret > MAX_REGRET:
+            print(f"    {winner}\n    is {regret:.1%} behind {best}")
     return not apart
 
 
@@ -111,11 +118,12 @@ def main(arguments: Sequence[str] | None = None) -> int:
     for kernel in map(find_kernel, options.kernel or kernel_names()):
         rng, recorded = random.Random(options.seed), []
         if options.recorded and (path := options.recorded / f"{kernel.name}.jsonl").exists():
-            recorded = [json.loads(line)["request"] for line in path.read_text().splitlines()]
+            recorded = [json.loads(line) for line in path.read_text().splitlines()]
             rng.shuffle(recorded)
-        made_up = islice(resized(kernel, [*kernel.examples, *recorded], rng), 50 * options.requests)
-        for kind, requests in (("recorded", iter(recorded)), ("random", made_up)):
-            if found := [compare(r) for r in islice(solvable(requests), options.requests)]:
+        requests = resized(kernel, [*kernel.examples, *(line["request"] for line in recorded)], rng)
+        made_up = ({"request": request} for request in islice(requests, 50 * options.requests))
+        for kind, lines in (("recorded", recorded), ("random", made_up)):
+            if found := list(islice(_comparisons(lines), options.requests)):
                 agreed &= _report(f"{kernel.name}, {kind}", found)
     return 0 if agreed else 1
 
