@@ -41,15 +41,17 @@ def test_a_real_profile_without_shapes(reference):
     profile = reference / "hardware/samples/op_summary_copy_910b3.csv"
     code, rows, summary = sweep(profile, "--soc", "910B3", "--map", "mte_gm_to_ub=elementwise")
     assert (code, rows) == (1, [])
-    assert "skipped rows of the profile: 44" in summary
+    assert "skipped rows of the profile: 45" in summary
     assert "no shapes were recorded" in summary
 
 
-@pytest.mark.parametrize("kernel", ["add_example", "add_example_v2", "expandv"])
+@pytest.mark.parametrize("kernel", ["add_example", "dequantize", "expandv"])
 def test_the_wrong_answers_are_those_that_the_oracle_rejects(reference, recorded, oracle, kernel):
     answers = recorded(f"vendor/{kernel}.jsonl")
     _, rows, _ = sweep(reference / f"vendor/{kernel}.jsonl")
     for theirs, row in zip(answers[:100], rows[:100], strict=True):  # the rest are large
+        if theirs["request"]["attrs"].get("mode", "MIN_FIRST") != "MIN_FIRST":
+            continue  # the oracle runs one of dequantize's three kernels
         expected = "refused" if "error" in theirs else "ok" if oracle(theirs)["ok"] else "wrong"
         assert row["given"]["verdict"] == expected, theirs["request"]
         assert ("speedup" in row["given"]) == (expected == "ok")

@@ -7,8 +7,8 @@ import signal
 import sys
 import threading
 from collections import deque
-from collections.abc import Generator, Iterator
-from concurrent.futures import CancelledError, Executor, Future, ProcessPoolExecutor
+from collections.abc import Callable, Generator, Iterator
+from concurrent.futures import CancelledError, Executor, Future, ProcessPoolExecutor, wait
 from contextlib import contextmanager
 from functools import partial
 from itertools import islice
@@ -27,6 +27,7 @@ CONNECT_SECONDS = 10
 class Pool(NamedTuple):
     executor: Executor
     window: int  # the most chunks under way, which bounds memory
+    is_connected: Callable[[], bool] = lambda: True
 
 
 class _Chunks:
@@ -80,6 +81,10 @@ def _gather(job: Job, chunks: _Chunks, pool: Pool) -> Generator[Done, None, None
             waiting.extend(pool.executor.submit(partial(solve_chunk, job, c)) for c in batch)
             if not waiting:
                 return
+            # Dask never settles a future whose result it was fetching as the scheduler went.
+            while not wait([waiting[0]], timeout=1).done:
+                if not pool.is_connected():
+                    raise CancelledError
             done = waiting.popleft().result()
         except CancelledError:
             raise TilerError("the workers failed: their scheduler is gone") from None
@@ -125,7 +130,7 @@ def cluster_pool(address: str) -> Iterator[Pool]:
             "cluster", 'needs Dask: in the source folder, pip install ".[dask]"'
         ) from None
     # Dask logs a traceback for each try at a lost peer; what ends the sweep gets its own message.
-    logging.getLogger("distributed").setLevel(logging.CRITICAL)
+    logging.disable(logging.ERROR)
     try:
         client = Client(address, timeout=CONNECT_SECONDS, set_as_default=False)  # type: ignore[no-untyped-call]
     except Exception as error:
@@ -135,4 +140,5 @@ def cluster_pool(address: str) -> Iterator[Pool]:
     with client:
         if not (workers := len(client.nthreads())):  # type: ignore[no-untyped-call]
             print(f"waiting for a worker to join {address}", file=sys.stderr)
-        yield Pool(client.get_executor(pure=False), max(32, 4 * workers))  # type: ignore[no-untyped-call]
+        executor, connection = client.get_executor(pure=False), client.scheduler_comm  # type: ignore[no-untyped-call]
+        yield Pool(executor, max(32, 4 * workers), lambda: client.scheduler_comm is connection)
