@@ -1,13 +1,14 @@
 """Turns a core's trace into the stretches between its barriers, with each wait made explicit."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple, TypeAlias
 
 from cost_models.trace import Barrier, CoreTrace, Instruction, Loop, Pipe, Step, Wait
 
 # A moment that a core keeps track of, such as ("free", "mte2") or ("slot 1", "x").
 Clock: TypeAlias = tuple[str, str]
+_Filling: TypeAlias = frozenset[str]
 
 
 class Task(NamedTuple):
@@ -45,50 +46,77 @@ class Stretch(NamedTuple):
     barrier_cycles: int
 
 
-def stretches(core: CoreTrace, byte_cycles: Sequence[float]) -> list[Stretch]:
-    """`byte_cycles` is the demand of a byte that is read, read from L2, and written."""
-    depths = {buffer.name: buffer.depth for buffer in core.buffers}
+def stretches(cores: Sequence[CoreTrace], byte_cycles: Sequence[float]) -> list[list[Stretch]]:
+    """Each core's. `byte_cycles` is the demand of a byte that is read, read from L2, or written."""
+    translators: dict[frozenset[tuple[str, int]], _Translator] = {}
+    programs = []
+    for core in cores:
+        depths = {buffer.name: buffer.depth for buffer in core.buffers}
+        new = _Translator(depths, byte_cycles)
+        translate = translators.setdefault(frozenset(depths.items()), new).program
+        closed, rest = _cut(core.steps)
+        programs.append(
+            [
+                Stretch(times, translate(steps, frozenset())[0], cycles)
+                for times, steps, cycles in [*closed, (1, rest, 0)]
+            ]
+        )
+    return programs
 
-    def task(step: Instruction, filling: set[str]) -> Task:
-        # Writes with no read between them fill one slot, and so does work in place.
-        fresh = [name for name in step.writes if name not in filling and name not in step.reads]
-        filling.difference_update(step.reads)
-        filling.update(step.writes)
-        queues = [tuple((f"slot {i}", name) for i in range(depths.get(name, 1))) for name in fresh]
-        moved = step.read_bytes, step.cached_bytes, step.written_bytes
+
+class _Translator:
+    """`filling` holds the buffers written since their last read. A further write keeps its slot."""
+
+    def __init__(self, depths: dict[str, int], byte_cycles: Sequence[float]) -> None:
+        self._depths, self._byte_cycles = depths, byte_cycles
+        # Replays share loop bodies between cores and passes. The trace outlives these ids.
+        self._bodies: dict[tuple[int, _Filling], tuple[Program, _Filling]] = {}
+
+    def program(self, steps: list[Step], filling: _Filling) -> tuple[Program, _Filling]:
+        program: list[Task | Flag | Repeat] = []
+        for step in steps:
+            if isinstance(step, Instruction):
+                program.append(self._task(step, filling))
+                filling = filling.difference(step.reads).union(step.writes)
+            elif isinstance(step, Wait):
+                program.append(Flag(("free", step.pipe), ("done", step.after)))
+            elif isinstance(step, Loop) and step.times > 0:
+                first, filling = self._body(step, filling)
+                body, times = self._body(step, filling)[0], step.times
+                if times == 1 or first != body:  # the first pass may take other slots than the rest
+                    program += first
+                    times -= 1
+                if times and body:
+                    program.append(Repeat(times, body))
+        return tuple(program), filling
+
+    def _body(self, loop: Loop, filling: _Filling) -> tuple[Program, _Filling]:
+        key = id(loop.body), filling
+        if key not in self._bodies:
+            self._bodies[key] = self.program(loop.body, filling)
+        return self._bodies[key]
+
+    def _task(self, step: Instruction, filling: _Filling) -> Task:
+        read, cached, written = self._byte_cycles
+        rotates = [
+            tuple([(f"slot {i}", name) for i in range(depth)])
+            for name in step.writes
+            if name not in filling
+            and name not in step.reads
+            and (depth := self._depths.get(name, 1)) > 1
+        ]
         after = [("ready", name) for name in step.reads]
         after += [("slot 0", name) for name in step.writes]
         holds = [("slot 0", name) for name in step.reads]
         holds += [("ready", name) for name in step.writes]
         return Task(
             *(step.pipe, step.op, step.cycles, step.latency),
-            sum(size * cycles for size, cycles in zip(moved, byte_cycles, strict=True)),
+            step.read_bytes * read + step.cached_bytes * cached + step.written_bytes * written,
             ("free", step.pipe),
-            tuple(queue for queue in queues if len(queue) > 1),
+            tuple(rotates),
             tuple(after),
             (("done", step.pipe), *holds),
         )
-
-    def translate(steps: list[Step], filling: set[str]) -> Iterator[Task | Flag | Repeat]:
-        for step in steps:
-            if isinstance(step, Instruction):
-                yield task(step, filling)
-            elif isinstance(step, Wait):
-                yield Flag(("free", step.pipe), ("done", step.after))
-            elif isinstance(step, Loop) and step.times > 0:
-                before = set(filling)
-                body, times = tuple(translate(step.body, filling)), step.times
-                if filling != before:  # the first pass may take other slots than the rest
-                    yield from body
-                    body, times = tuple(translate(step.body, filling)), times - 1
-                if times and body:
-                    yield Repeat(times, body)
-
-    closed, rest = _cut(core.steps)
-    return [
-        Stretch(times, tuple(translate(steps, set())), cycles)
-        for times, steps, cycles in [*closed, (1, rest, 0)]
-    ]
 
 
 def _cut(steps: list[Step]) -> tuple[list[tuple[int, list[Step], int]], list[Step]]:

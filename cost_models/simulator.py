@@ -17,6 +17,7 @@ from cost_models.socs import Soc
 from cost_models.trace import CoreTrace, Pipe, Trace
 
 MAX_EVENTS = 20_000
+_TOLERANCE = 1e-5
 
 
 @dataclass(frozen=True)
@@ -71,7 +72,7 @@ def _phases(trace: Trace, soc: Soc) -> Iterator[_Phase]:
     rates = byte_cycles(soc, trace.footprint_bytes)
     # So scaled, loads that would just saturate the memory take `overlap_knee` longer.
     pressure = soc.constants.overlap_knee**2 / (rates[0] * soc.constants.load_bytes_per_cycle)
-    ahead = [(core, stretches(core, rates)) for core in trace.cores]
+    ahead = list(zip(trace.cores, stretches(trace.cores, rates), strict=True))
     while ahead:
         times = min(rest[0].times for _, rest in ahead)
         programs = [(core, rest[0].program) for core, rest in ahead]
@@ -89,26 +90,39 @@ def _phases(trace: Trace, soc: Soc) -> Iterator[_Phase]:
 
 
 def _settle(programs: list[Program], memory: float, pressure: float) -> tuple[Scheduler, float]:
+    """The schedule at the backlog that the slowest program causes, and that program's cycles.
+
+    Only programs that have proved slowest are settled, so most are scheduled just once or twice.
+    """
+    slowest = max(programs, key=lambda program: workload(program)[0].total())
+    for _ in programs:  # each round lowers the backlog, so none is the slowest twice
+        scheduler, cycles = _settle_one(slowest, memory, pressure)
+        times = [cycles if p is slowest else scheduler.cycles(p) for p in programs]
+        if max(times) <= cycles * (1 + _TOLERANCE):
+            break
+        slowest = programs[times.index(max(times))]
+    return scheduler, max(times)
+
+
+def _settle_one(program: Program, memory: float, pressure: float) -> tuple[Scheduler, float]:
     """Finds the backlog `pressure * u / (1 - u)`, where the utilisation u is `memory / cycles`."""
-
-    def run(backlog: float) -> tuple[Scheduler, float]:
-        scheduler = Scheduler(backlog)
-        return scheduler, max(map(scheduler.cycles, programs))
-
-    scheduler, cycles = run(0)
+    scheduler = Scheduler(0)
+    cycles = scheduler.cycles(program)
     if not memory:
         return scheduler, cycles
     # The time is piecewise linear in the backlog, so secants reach the answer in a few runs.
-    slope, target = max(sum(workload(p)[1].values()) for p in programs), pressure * memory
+    slope, target = sum(workload(program)[1].values()), pressure * memory
     for _ in range(30):
+        slope = max(slope, memory * 1e-6)
         slack = cycles - slope * scheduler.backlog - memory
         root = math.sqrt(slack * slack + 4 * slope * target)
         backlog = 2 * target / (slack + root) if slack > 0 else (root - slack) / (2 * slope)
-        if math.isclose(backlog, scheduler.backlog, rel_tol=1e-5):
+        if math.isclose(backlog, scheduler.backlog, rel_tol=_TOLERANCE):
             break
         last_backlog, last_cycles = scheduler.backlog, cycles
-        scheduler, cycles = run(backlog)
-        slope = max((cycles - last_cycles) / (backlog - last_backlog), memory * 1e-6)
+        scheduler = Scheduler(backlog)
+        cycles = scheduler.cycles(program)
+        slope = (cycles - last_cycles) / (backlog - last_backlog)
     return scheduler, cycles
 
 
