@@ -3,8 +3,7 @@
 from collections.abc import Collection
 
 from cost_models.ops import Int, maximum
-from tiler.search.cpsat import Outcome, minimise
-from tiler.search.expr import MEANING, Expr
+from tiler.search.cpsat import Outcome, minimise, value_at
 from tiler.search.symbolic import Formulation, describe
 from tiler.search.task import DeadEnd
 
@@ -41,8 +40,10 @@ def _reason(branch: Formulation, name: str, names: list[str], conflict: list[str
         worst = maximum(worst, shortfall)
     for others in (all_others, [other for other in conflict if other != name]):
         if (values := _solve(branch, worst, others).values) is not None:
-            rule = next(rule for rule in rules if not _value(rule.holds, values))
-            return describe(rule, *(_value(amount, values) for amount in (rule.amounts or ())[:2]))
+            rule = next(rule for rule in rules if not value_at(rule.holds, values))
+            return describe(
+                rule, *(value_at(amount, values) for amount in (rule.amounts or ())[:2])
+            )
     return describe(rules[0])
 
 
@@ -51,14 +52,3 @@ def _nearest_pin(branch: Formulation, choice: str, others: list[str]) -> str:
     values = _solve(branch, maximum(variable - pinned, pinned - variable), others).values
     instead = "dropping it is not enough" if values is None else f"{values[choice]} would work"
     return f"{choice} is pinned to {', '.join(map(str, branch.pins[choice][:8]))}; {instead}"
-
-
-def _value(expr: Int, values: dict[str, int], known: dict[int, int] | None = None) -> int:
-    if not isinstance(expr, Expr):
-        return int(expr)
-    known = {} if known is None else known
-    if expr.op == "var":
-        return values[expr.args[0]]
-    if id(expr) not in known:
-        known[id(expr)] = MEANING[expr.op](*(_value(arg, values, known) for arg in expr.args))
-    return known[id(expr)]

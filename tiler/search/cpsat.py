@@ -29,6 +29,7 @@ class _Lowering:
     def __init__(self, hint: Mapping[str, int] | None, cap: int) -> None:
         self.model = cp_model.CpModel()
         self.capped = 0
+        self.near_cap = False  # then the cap may well cut off tilings, and nothing is proved
         self._hint = hint
         self._cap = cap
         self._done: dict[Any, tuple[Any, int]] = {}
@@ -46,6 +47,7 @@ class _Lowering:
         variable = self.model.new_int_var(max(lo, -self._cap), min(hi, max(self._cap, lo)), "")
         if self._hint is not None:
             self.model.add_hint(variable, hinted)
+            self.near_cap |= hi > self._cap and hinted > self._cap >> 8
         return variable
 
     def _define(self, expr: Expr) -> tuple[Any, int]:
@@ -140,8 +142,20 @@ def minimise(
     if seconds is not None:
         solver.parameters.max_time_in_seconds = seconds
     status = solver.solve(model)
-    proved = status in (cp_model.OPTIMAL, cp_model.INFEASIBLE)
+    proved = status in (cp_model.OPTIMAL, cp_model.INFEASIBLE) and not lowering.near_cap
     if status not in (cp_model.OPTIMAL, cp_model.FEASIBLE):
         return Outcome(None, 0, proved, solver.deterministic_time)
     values = {name: solver.value(variable) for name, variable in lowered.items()}
     return Outcome(values, solver.value(goal), proved, solver.deterministic_time)
+
+
+def value_at(expr: Int, values: dict[str, int], known: dict[int, int] | None = None) -> int:
+    """What `expr` is with these choices."""
+    if not isinstance(expr, Expr):
+        return int(expr)
+    known = {} if known is None else known
+    if expr.op == "var":
+        return values[expr.args[0]]
+    if id(expr) not in known:
+        known[id(expr)] = MEANING[expr.op](*(value_at(arg, values, known) for arg in expr.args))
+    return known[id(expr)]

@@ -23,7 +23,7 @@ def search_exactly(
         raise _infeasible([[end] for end in dead])
     # OR-Tools takes long to import, and a request that breaks a plain rule never gets here.
     from tiler.search.conflict import find_conflict
-    from tiler.search.cpsat import minimise
+    from tiler.search.cpsat import minimise, value_at
 
     best, proved = start, True
     for done, branch in enumerate(alive):
@@ -33,6 +33,15 @@ def search_exactly(
             hint = best.choices if branch.branches.items() <= best.choices.items() else None
             rules.append(branch.cycles <= best.cycles - (hint is None))
         share = max(work, 0) / (len(alive) - done)
+        if best is None:
+            # The rules alone are a far smaller model, and a large cost needs a start to improve.
+            legal = minimise(0, branch.variables, rules, work=share, seconds=seconds)
+            if legal.values is None:
+                work -= legal.work
+                proved &= legal.proved
+                continue
+            hint = legal.values
+            best = Candidate(value_at(branch.cycles, hint), branch.branches | hint)
         found = minimise(
             branch.cycles, branch.variables, rules, work=share, hint=hint, seconds=seconds
         )

@@ -11,7 +11,7 @@ from tiler.kernels.stft.cost import Shares, stft_cost
 from tiler.kernels.stft.problem import MATMULS, MAX_N_FFT, PLAN_FIELDS, TILING_KEY, Stft
 from tiler.kernels.stft.shares import share_of
 from tiler.kernels.stft.tries import choose_buffers, choose_splits
-from tiler.kernels.stft.ub import largest_mask, ub_need
+from tiler.kernels.stft.ub import largest_mask, most_frames, ub_need
 from tiler.modelling import Plan, Space, Split, ceil_div, implies, round_up
 from tiler.structs import Fields, u32
 
@@ -77,7 +77,7 @@ def _require_limits(s: Space, p: Stft, soc: Soc) -> None:
 
 
 def _advice(p: Stft, soc: Soc) -> str:
-    frames = 2 * soc.cube_cores * (largest_mask(soc, 1) // 8 - 2)
+    frames = most_frames(soc)
     if p.frames <= frames:
         return "allow more cores, or split the work fewer ways"
     return (

@@ -9,17 +9,18 @@ from cost_models.socs import REGISTER_BYTES, Soc
 from tiler.kernels.matmul.problem import FRACTAL
 from tiler.kernels.stft.cost import LINE
 from tiler.kernels.stft.problem import Stft
-from tiler.kernels.stft.ub import CHUNK_GRAIN, largest_chunk, largest_mask
+from tiler.kernels.stft.ub import CHUNK_GRAIN, largest_chunk, largest_mask, most_frames
 from tiler.modelling import MAX_TILE, Int, Space, ceil_div, maximum, minimum, round_up, where
 from tiler.modelling.together import Together, entry, even_piece
 
 _ROUNDS = np.array([6, 2, 16])  # of the last phase, for each batch item
+_ROOM_GRAIN = REGISTER_BYTES // 8  # frames
 _LONGEST_CHUNK = 2048  # takes half of UB, and copies gain nothing beyond it
 
 
 def choose_splits(s: Space, p: Stft, soc: Soc) -> tuple[Int, Int, Int]:
     most = 2 * soc.cube_cores
-    table = _splits(p.batch, p.n_fft, p.frames, most)
+    table = _splits(p.batch, p.n_fft, p.frames, soc)
     grid = Together(s, table.shape[1])
     return (
         grid.choose("batch_cores", 1, most, lambda k: entry(table[0], k)),
@@ -29,8 +30,9 @@ def choose_splits(s: Space, p: Stft, soc: Soc) -> tuple[Int, Int, Int]:
 
 
 @lru_cache(maxsize=16)
-def _splits(batch: int, rows: int, frames: int, most: int) -> NDArray[np.int64]:
+def _splits(batch: int, rows: int, frames: int, soc: Soc) -> NDArray[np.int64]:
     """Every grid of the vector cores in which the last core on each axis shortens the busiest."""
+    most = 2 * soc.cube_cores
 
     def shares(total: int) -> dict[int, int]:
         """The fewest cores for each even share."""
@@ -41,8 +43,13 @@ def _splits(batch: int, rows: int, frames: int, most: int) -> NDArray[np.int64]:
     row_cores = np.array(sorted(shares(rows).values()))
     # Of two parts along the frames, one can fill its cube blocks and so spare the other one.
     filled = round_up(ceil_div(frames, 2), FRACTAL)
-    per_core = np.array(_frame_shares(frames, [*shares(frames), filled - 3, filled - 1]))
+    worthwhile = _frame_shares(frames, [*shares(frames), filled - 3, filled - 1])
+    if frames > most_frames(soc):
+        worthwhile += _long_shares(frames, most // rows, largest_mask(soc, 1) // 8)
+    per_core = np.array(worthwhile)
     parts = batch_cores[:, None, None] * row_cores[:, None] * ceil_div(frames, per_core)
+    if frames > most_frames(soc):
+        parts += most * (row_cores[:, None] < rows) * (per_core > largest_mask(soc, 1) // 8)
     i, j, k = np.nonzero(parts <= most)
     return np.array([batch_cores[i], row_cores[j], per_core[k]])
 
@@ -60,8 +67,24 @@ def _frame_shares(total: int, starts: list[int]) -> list[int]:
     return sorted(shares or [total], reverse=True)
 
 
+def _long_shares(total: int, most: int, room: int) -> list[int]:
+    """Shares of whole masks for up to `most` cores that each have one row."""
+    rooms = np.arange(_ROOM_GRAIN, room + 1, _ROOM_GRAIN)
+    above = round_up(ceil_div(total, np.arange(1, most + 1))[:, None], rooms)
+    shares = np.concatenate([above, above - rooms])
+    tails = total % shares.clip(1)
+    fitting = (shares > 0) & (shares <= total) & ((tails % rooms == 0) | (tails < rooms))
+    return sorted(set(shares[fitting].tolist()), reverse=True)
+
+
 def choose_buffers(s: Space, p: Stft, soc: Soc, m: Int, n: Int, tail: Int) -> tuple[Int, Int]:
     """The chunk, leaving room for a mask of one row; then masks for a few counts of rounds."""
+    if p.frames > most_frames(soc):  # no row fits, so the mask must divide a share: try them all
+        every = largest_mask(soc, 1) // REGISTER_BYTES
+        mask = s.choose(
+            "mask", REGISTER_BYTES, MAX_TILE, tries=lambda k: (k + 1) * REGISTER_BYTES, count=every
+        )
+        return s.choose("chunk", 1, p.n_fft, tries=lambda _: largest_chunk(soc, mask)), mask
     row = 8 * round_up(n, 8)
 
     def chunks(_: Int) -> Int:
