@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import socket
 import subprocess
 import sys
 import time
@@ -89,3 +90,15 @@ def test_a_lost_scheduler_stops_the_sweep_with_a_message(cluster, tmp_path):
     assert running.returncode == 1
     assert "--resume" in message and "the workers failed" in message, message
     assert "Traceback" not in message, message
+
+
+@pytest.mark.parametrize("form", ["tcp://127.0.0.1:{}", "tpc://127.0.0.1:{}"])
+def test_no_scheduler_is_a_clear_error_that_leaves_no_file(tmp_path, form):
+    with socket.socket() as silent:  # holds the port, and never listens
+        silent.bind(("127.0.0.1", 0))
+        options = ["--cluster", form.format(silent.getsockname()[1]), "--out", tmp_path / "out"]
+        command = [*SWEEP, "--kernel", "add_example_v2", "--shape", "8", *options]
+        result = subprocess.run(command, capture_output=True, text=True, timeout=120)
+    (message,) = result.stderr.splitlines()
+    assert (result.returncode, (tmp_path / "out").exists()) == (2, False)
+    assert "no Dask scheduler answers" in message

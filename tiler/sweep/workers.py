@@ -125,6 +125,7 @@ def cluster_pool(address: str) -> Iterator[Pool]:
     """Dask runs a lost worker's chunks again elsewhere, and each is read once."""
     try:
         from distributed import Client
+        from distributed.comm import resolve_address
     except ImportError:
         raise InvalidRequest(
             "cluster", 'needs Dask: in the source folder, pip install ".[dask]"'
@@ -132,6 +133,7 @@ def cluster_pool(address: str) -> Iterator[Pool]:
     # Dask logs a traceback for each try at a lost peer; what ends the sweep gets its own message.
     logging.disable(logging.ERROR)
     try:
+        resolve_address(address)  # a Client with a malformed one would also hang at exit
         client = Client(address, timeout=CONNECT_SECONDS, set_as_default=False)  # type: ignore[no-untyped-call]
     except Exception as error:
         raise InvalidRequest(
