@@ -37,6 +37,7 @@ def test_schemathesis_finds_no_5xx_and_no_reply_outside_the_schema(tmp_path):
         command = [sys.executable, "-m", "schemathesis.cli", "run", server.url + "/openapi.json"]
         command += ["--checks", CONFORMANCE, "--max-examples", "50", "--seed", "1"]
         command += ["--header", "Authorization: Bearer sesame"]
+        command += ["--request-timeout", "90"]  # past the limit of work: a CP-SAT batch is slow
         run = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
         print(run.stdout)
         assert run.returncode == 0, run.stderr
@@ -131,11 +132,9 @@ def test_a_minute_of_mixed_load_from_64_connections():
     connections = [light] * 27 + [heavy] * 24 + [bad] * 12 + [health]
     with running() as server:
         asyncio.run(mixed_load(server, [cpsat] * 3 + [light], 10))  # each process loads OR-Tools
-        statuses, times, memory = asyncio.run(mixed_load(server, connections, 60))
+        statuses, _, memory = asyncio.run(mixed_load(server, connections, 60))
         assert "Traceback" not in server.log.read_text()
-    for kind, seconds in times.items():
-        typical, worst = median(seconds) * 1000, quantiles(seconds, n=100)[-1] * 1000
-        print(f"{kind.__name__}: {dict(statuses[kind])}, {typical:.0f} ms, p99 {worst:.0f} ms")
+    print({kind.__name__: dict(counts) for kind, counts in statuses.items()})
     half = len(memory) // 2
     early, late, peak = median(memory[:half]), median(memory[half:]), max(memory)
     print(f"MiB in all processes: {early / 2**20:.0f}, then {late / 2**20:.0f}; peak {peak >> 20}")
@@ -143,6 +142,18 @@ def test_a_minute_of_mixed_load_from_64_connections():
     assert set(statuses[heavy]) == {200, 503}
     assert set(statuses[bad]) == {404, 413, 422}
     assert late < 1.2 * early
+
+
+def test_light_requests_do_not_wait_for_heavy_ones():
+    # Few light connections, or this client's own loop would be what they wait for.
+    with running() as server:
+        statuses, times, _ = asyncio.run(mixed_load(server, [heavy] * 24 + [light, health], 15))
+    assert set(statuses[heavy]) == {200, 503}
+    for kind in (light, health):
+        typical, slowest = median(times[kind]), quantiles(times[kind], n=100)[-1]
+        print(f"{kind.__name__}: median {typical * 1000:.0f} ms, p99 {slowest * 1000:.0f} ms")
+        assert set(statuses[kind]) == {200}
+        assert len(times[kind]) > 5 * statuses[heavy][200]
 
 
 def test_metrics_are_summed_over_workers_which_all_stop():
