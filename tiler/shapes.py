@@ -1,6 +1,7 @@
 """Broadcasting, and the fewest dimensions that describe it."""
 
 from collections.abc import Sequence
+from math import prod
 from typing import NamedTuple
 
 from cost_models.ops import Int
@@ -13,6 +14,7 @@ class View(NamedTuple):
 
     sizes: Shape
     varies: tuple[tuple[bool, ...], ...]
+    parts: Sequence[Sequence[Int]] = ()  # the dimensions that were merged into each
 
     def input_shape(self, which: int) -> Shape:
         pairs = zip(self.sizes, self.varies[which], strict=True)
@@ -25,20 +27,20 @@ def merged_view(output: Shape, inputs: Sequence[Shape]) -> View:
     A dynamic dimension is taken not to be 1.
     """
     padded = [(1,) * (len(output) - len(shape)) + shape for shape in inputs]
-    sizes: list[Int] = []
+    parts: list[list[Int]] = []
     patterns: list[list[bool]] = []
     for size, *of_inputs in zip(output, *padded, strict=True):
         if (size == 1) is True:
             continue
         pattern = [(of_input == 1) is not True for of_input in of_inputs]
         if patterns and patterns[-1] == pattern:
-            sizes[-1] *= size
+            parts[-1].append(size)
         else:
-            sizes.append(size)
+            parts.append([size])
             patterns.append(pattern)
-    return View(
-        tuple(sizes) or (1,), tuple(zip(*patterns, strict=True)) or ((False,),) * len(inputs)
-    )
+    if not parts:
+        return View((1,), ((False,),) * len(inputs))
+    return View(tuple(map(prod, parts)), tuple(zip(*patterns, strict=True)), parts)
 
 
 def row_major(shape: Shape) -> list[Int]:

@@ -123,6 +123,10 @@ def _solve(request: Request, engine: Engine, check: CheckLevel) -> Tiling:
     return tiling if check == "none" else checked(tiling, check)
 
 
+def forget_answers() -> None:
+    _solve.cache_clear()
+
+
 def checked(tiling: Tiling, level: Literal["auto", "bounds", "full"] = "auto") -> Tiling:
     """One of our tilings with its verdict. One that fails is an error, never an answer."""
     if tiling.parsed.kernel.replay is None:

@@ -80,3 +80,10 @@ def test_a_tile_of_several_copies_is_right():
 )
 def test_damage_is_found(change, kinds):
     assert fault_kinds(changed(tiler.solve(**DEQUANTIZE), **change)) == kinds
+
+
+def test_short_tiles_between_full_ones_even_out_the_cores():
+    """Two rows fit a tile and each core has three, so the best is a tile of two and one of one."""
+    tiling = dequantize([72, 3, 5120], [5120], check="bounds")
+    assert tiling.fields["max_bro_shape"] == [1, 72, 3, 5120]
+    assert (tiling.fields["split"]["a_i"], tiling.fields["multicore"]["tiles_main"]) == (2, 2)

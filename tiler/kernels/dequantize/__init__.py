@@ -21,7 +21,7 @@ KERNEL = Kernel(
     choices={
         "tiling_key": "the mode (0, 1, 2), plus 4 for the struct with arrays of 8",
         "cores": "block_dim",
-        "axis": "the dimension that tiles cut, counted from 0 in the merged shape",
+        "axis": "what tiles cut: a dimension of the merged shape or, past those, a factor of one",
         "tile": "split.a_i: a tile's extent along that dimension",
     },
     examples=[

@@ -1,21 +1,14 @@
 """dequantize: single-buffered tiles that cut one dimension of the merged shape."""
 
-from functools import lru_cache
 from math import prod
-from typing import NamedTuple
 
-from cost_models import rates
-from cost_models.launch import Cost, launch_cost, memory
-from cost_models.pipeline import Stages, in_turn
-from cost_models.rates import Rate
-from cost_models.socs import BLOCK_BYTES, LINE_BYTES, REGISTER_BYTES, Soc
-from tiler.dtypes import DType
-from tiler.errors import InvalidRequest
+from cost_models.socs import BLOCK_BYTES, REGISTER_BYTES, Soc
 from tiler.kernel import Launch
+from tiler.kernels.dequantize.cost import LINE, Tiles, cost
+from tiler.kernels.dequantize.cuts import Cut, cuts_of, shortest_view
 from tiler.kernels.dequantize.problem import LONG_STRUCT, MODES, Dequantize
 from tiler.modelling import (
     MAX_TILE,
-    EvenSplit,
     Int,
     Plan,
     Space,
@@ -30,34 +23,25 @@ from tiler.modelling import (
     round_up,
     split_evenly,
 )
-from tiler.shapes import View, merged_view, row_major
+from tiler.shapes import View, row_major
 from tiler.structs import Fields
-from tiler.values import Shape
 
 BUFFERS = 5  # each holds a tile as float32
 COPY_RANK = 5  # dimensions of one NDDMA copy
-LINE = LINE_BYTES // 4
-
-
-class Tiles(NamedTuple):
-    """A tile is one index of each dimension before `axis`, a piece of it, and all after it."""
-
-    axis: Int
-    along: Split
-    inner: Int
-    elements: Int
-    over_cores: EvenSplit
 
 
 def model(s: Space, problem: Dequantize, soc: Soc) -> Plan:
-    view = problem.view or _shortest_view(problem)
+    view = problem.view or shortest_view(problem)
     sizes, mode = view.sizes, MODES.index(problem.mode)
     keys = [mode, mode + LONG_STRUCT][len(sizes) > 4 :]
-    key = s.branch("tiling_key", keys, tries=keys[:1])
+    # The long struct is slower to index, but may have room for a cut that the short one lacks.
+    more_cuts = len(sizes) == 4 and len(cuts_of(view, 8)) > 4
+    key = s.branch("tiling_key", keys, tries=keys[: 1 + more_cuts])
+    rank = 8 if key >= LONG_STRUCT else 4
 
-    axis = s.choose("axis", 0, len(sizes) - 1)
-    extent, inner = lookup(axis, sizes), lookup(axis, row_major(sizes))
-    outer = lookup(axis, [prod(sizes[:d]) for d in range(len(sizes))])
+    cuts = cuts_of(view, rank)
+    which = s.choose("axis", 0, len(cuts) - 1)
+    dimension, outer, extent, inner = (lookup(which, [cut[i] for cut in cuts]) for i in range(4))
     longest = maximum(_largest_tile(soc, problem) // inner, 1)
     fewest = ceil_div(extent, longest)
 
@@ -85,24 +69,16 @@ def model(s: Space, problem: Dequantize, soc: Soc) -> Plan:
             "a tile of several copies would put them at unaligned UB addresses",
         )
     over_cores = split_evenly(s, outer * along.pieces, soc.vector_cores)
-    tiles = Tiles(axis, along, inner, elements, over_cores)
+    tiles = Tiles(rank - len(sizes) + dimension, along, inner, elements, copies, over_cores)
     return Plan(
         over_cores.cores,
-        _cost(soc, problem, view, tiles, copies),
-        lambda: _fields(problem, view, 8 if key >= LONG_STRUCT else 4, tiles, buffer),
+        cost(soc, problem, view, tiles),
+        lambda: (
+            _fields(problem, _shapes(view, rank, cuts, which), tiles, buffer)
+            | {"rank": lookup(which, [len(sizes) + cut.factored for cut in cuts])}
+        ),
         key,
     )
-
-
-def _shortest_view(problem: Dequantize) -> View:
-    # SCALED never reads min_range, so that need not hold dimensions apart.
-    min_shape = (1,) if problem.mode == "SCALED" else problem.min_shape
-    view = merged_view(problem.shape, [min_shape, problem.max_shape])
-    if len(view.sizes) > 8:
-        raise InvalidRequest(
-            "shape", f"has {len(view.sizes)} dimensions even when merged; dequantize takes 8"
-        )
-    return view
 
 
 def _has_zero_point(problem: Dequantize) -> bool:
@@ -115,57 +91,17 @@ def _largest_tile(soc: Soc, problem: Dequantize) -> Int:
     if not _has_zero_point(problem):
         return largest
     others = soc.ub_bytes - round_up(4 * largest, REGISTER_BYTES)
-    return max(round_down(others // (4 * (BUFFERS - 1)), 8), round_down(largest, 64))
+    return max(min(round_down(others // (4 * (BUFFERS - 1)), 8), largest), round_down(largest, 64))
 
 
-def _cost(soc: Soc, problem: Dequantize, view: View, tiles: Tiles, copies: Int) -> Cost:
-    along, n, itemsize = tiles.along, problem.elements, problem.dtype.itemsize
-    # Core 0 is the busiest: it has the most tiles, and starts furthest from a short one.
-    rounds = tiles.over_cores.busiest
-    tails_save = rounds // along.pieces * (along.pieces * along.size - along.total) * tiles.inner
-    elements = rounds * tiles.elements - tails_save
-
-    ranges = view.varies[problem.mode == "SCALED" :]
-    load = rates.nddma(soc, itemsize) + rates.nddma(soc, 4) * len(ranges)
-    bursts = sum(_burst_ticks(soc, view.sizes, varies) for varies in ranges)
-    load = Rate(load.fixed * copies, load.per_element + bursts)
-    row = along.total * tiles.inner
-    aligned = tiles.elements % LINE * (along.pieces > 1) + row % LINE * (row < n) == 0
-    store = rates.either(aligned, rates.store(soc, 4), rates.store(soc, 4, False))
-    stages = Stages(load, _vector_work(soc, problem.dtype, problem.mode), store)
-    # Later tiles find their coordinates while the tile before them runs.
-    scalar = rates.scalar_loop(soc, accesses=0, divides=1)(len(view.sizes) + 1)
-
-    range_bytes = 4 * (prod(problem.max_shape) + prod(problem.min_shape) * (len(ranges) - 1))
-    return launch_cost(
-        soc,
-        cores=tiles.over_cores.cores,
-        busiest_core=in_turn(soc, stages, elements, rounds) + scalar,
-        memory_cycles=memory(soc, read=n * itemsize + range_bytes, written=4 * n),
-        pipes=lambda: {"scalar": scalar * rounds, **stages.busy(elements, rounds)},
-    )
+def _shapes(view: View, rank: int, cuts: list[Cut], which: Int) -> list[list[Int]]:
+    if type(which) is int:
+        return cuts[which].shapes(view, rank)
+    options = [cut.shapes(view, rank) for cut in cuts]  # generated code looks each size up
+    return [[lookup(which, [o[row][d] for o in options]) for d in range(rank)] for row in range(3)]
 
 
-def _burst_ticks(soc: Soc, sizes: Shape, varies: tuple[bool, ...]) -> Int:
-    """For each element: a range's copy starts a new burst wherever it stops or starts varying."""
-    changes = [d for d in range(1, len(sizes)) if varies[d] != varies[d - 1]]
-    return rates.burst(soc).per_element // prod(sizes[changes[-1] :]) if changes else 0
-
-
-@lru_cache(maxsize=256)
-def _vector_work(soc: Soc, dtype: DType, mode: str) -> Rate:
-    cast = rates.vector(soc, 4)
-    work = cast * (2 if dtype.itemsize == 1 else 1)
-    work += rates.register_loop(soc, 4, operations=5 if mode == "SCALED" else 9)
-    if mode == "MIN_FIRST" and dtype.itemsize == 1:
-        work += rates.register_loop(soc, 4, operations=6, divides=1) + cast * 2
-        work += rates.register_loop(soc, 4, operations=10)
-    return work
-
-
-def _fields(problem: Dequantize, view: View, rank: int, tiles: Tiles, buffer: Int) -> Fields:
-    ones = (1,) * (rank - len(view.sizes))
-    shapes = [ones + shape for shape in (view.sizes, view.input_shape(0), view.input_shape(1))]
+def _fields(problem: Dequantize, shapes: list[list[Int]], tiles: Tiles, buffer: Int) -> Fields:
     strides = [
         [stride * (size > 1) for size, stride in zip(shape, row_major(shape), strict=True)]
         for shape in shapes
@@ -174,7 +110,7 @@ def _fields(problem: Dequantize, view: View, rank: int, tiles: Tiles, buffer: In
     scaled, along, over_cores = problem.mode == "SCALED", tiles.along, tiles.over_cores
     return {
         "split": {
-            "axis": len(ones) + tiles.axis,
+            "axis": tiles.axis,
             "a_i": along.size,
             "a_o": along.pieces,
             "a_i_tail": along.tail,
@@ -185,7 +121,6 @@ def _fields(problem: Dequantize, view: View, rank: int, tiles: Tiles, buffer: In
             "tiles_main": over_cores.small,
             "cores_tail": over_cores.big_cores,
         },
-        "rank": len(view.sizes),
         "per_buf_bytes": buffer,
         "max_bro_shape": shapes[0],
         "num_inputs": 3,

@@ -14,7 +14,7 @@ from tiler.kernels.expandv.problem import MAX_RANK, Expand
 from tiler.replay import Buffer, Core, Machine, Tensor, require
 from tiler.replay.indexing import Levels, broadcast_levels, require_same_index, source_index
 from tiler.replay.integers import signed, unsigned
-from tiler.replay.loops import big_small_shares
+from tiler.replay.loops import Share, big_small_shares
 from tiler.structs import Fields
 
 
@@ -32,6 +32,7 @@ def replay(machine: Machine, problem: Expand, fields: Fields) -> None:
     for share in big_small_shares(machine, fields):
         core = share.core
         queue = core.buffer("y", unsigned(share.tile * dtype.itemsize), depth=2)
+        core.record(_misses(share, x, levels, n))
         for start, count in share.pieces():
             queue.require_room("SetValue", count, dtype)
             y.overrun(start, count, writes=True)
@@ -64,6 +65,16 @@ def _levels(fields: Fields) -> Levels:
     return list(zip(steps, strides, strict=False))
 
 
+def _misses(share: Share, x: Tensor, levels: Levels, n: int) -> Instruction:
+    """All of a core's waits for lines of x at once; a small x stays in the cache."""
+    repeats = min((step for step, stride in levels if stride), default=n)
+    length, x_bytes = (share.tiles - 1) * share.tile + share.tail, x.elements * x.itemsize
+    lines = ceil_div(length * x.itemsize, repeats * rates.SCALAR_LINE_BYTES)
+    if x_bytes <= rates.SCALAR_CACHE_BYTES:
+        lines = min(lines, ceil_div(x_bytes, rates.SCALAR_LINE_BYTES))
+    return Instruction("scalar", "cache misses", lines * rates.scalar_miss(share.core.soc))
+
+
 def _fill(core: Core, queue: Buffer, x: Tensor, levels: Levels, span: range, n: int) -> None:
     if core.computes and span:
         rest = np.arange(span.start, span.stop, dtype=np.uint64)
@@ -77,16 +88,7 @@ def _fill(core: Core, queue: Buffer, x: Tensor, levels: Levels, span: range, n: 
     else:
         for index in range(max(span.start, n), span.stop):  # those below n are shown right
             core.touch(x, source_index(levels, index), 1)
-    repeats = min((step for step, stride in levels if stride), default=n)
-    lines = ceil_div(len(span) * x.itemsize, repeats * rates.SCALAR_LINE_BYTES)
-    if x.elements * x.itemsize <= rates.SCALAR_CACHE_BYTES:
-        lines = (
-            0
-            if core.tile
-            else min(lines, ceil_div(x.elements * x.itemsize, rates.SCALAR_LINE_BYTES))
-        )
     cycles = rates.scalar_loop(core.soc, 2, len(levels))(len(span))
-    cycles += lines * rates.scalar_miss(core.soc)
     core.record(
         Instruction("scalar", "GetValue/SetValue", cycles, 0, (), (queue.name,), len(span)),
         effort=20 + (1 + len(levels)) * (4 + len(span) / 200),

@@ -1,0 +1,73 @@
+"""What dequantize's tiles cost. Nothing overlaps: load, compute and store run in turn."""
+
+from functools import lru_cache
+from math import prod
+from typing import NamedTuple
+
+from cost_models import rates
+from cost_models.launch import Cost, launch_cost, memory
+from cost_models.pipeline import Stages, in_turn
+from cost_models.rates import Rate
+from cost_models.socs import LINE_BYTES, Soc
+from tiler.dtypes import DType
+from tiler.kernels.dequantize.problem import Dequantize
+from tiler.modelling import EvenSplit, Int, Split
+from tiler.shapes import View
+from tiler.values import Shape
+
+LINE = LINE_BYTES // 4
+
+
+class Tiles(NamedTuple):
+    """A tile is one index of each dimension before `axis`, a piece of it, and all after it."""
+
+    axis: Int  # in the struct's padded shape
+    along: Split
+    inner: Int
+    elements: Int
+    copies: Int  # of each input
+    over_cores: EvenSplit
+
+
+def cost(soc: Soc, problem: Dequantize, view: View, tiles: Tiles) -> Cost:
+    along, n, itemsize = tiles.along, problem.elements, problem.dtype.itemsize
+    # Core 0 is the busiest: it has the most tiles, and starts furthest from a short one.
+    rounds, row = tiles.over_cores.busiest, along.total * tiles.inner
+    rows, more_tiles = rounds // along.pieces, rounds % along.pieces
+    elements = rows * row + more_tiles * tiles.elements
+
+    ranges = view.varies[problem.mode == "SCALED" :]
+    load = rates.nddma(soc, itemsize) + rates.nddma(soc, 4) * len(ranges)
+    bursts = sum(_burst_ticks(soc, view.sizes, varies) for varies in ranges)
+    load = Rate(load.fixed * tiles.copies, load.per_element + bursts)
+    aligned = tiles.elements % LINE * (along.pieces > 1) + row % LINE * (row < n) == 0
+    store = rates.either(aligned, rates.store(soc, 4), rates.store(soc, 4, False))
+    stages = Stages(load, _vector_work(soc, problem.dtype, problem.mode), store)
+    # Later tiles find their coordinates while the tile before them runs.
+    scalar = rates.scalar_loop(soc, accesses=0, divides=1)(tiles.axis + 2)
+
+    range_bytes = 4 * (prod(problem.max_shape) + prod(problem.min_shape) * (len(ranges) - 1))
+    return launch_cost(
+        soc,
+        cores=tiles.over_cores.cores,
+        busiest_core=in_turn(soc, stages, elements, rounds) + scalar,
+        memory_cycles=memory(soc, read=n * itemsize + range_bytes, written=4 * n),
+        pipes=lambda: {"scalar": scalar * rounds, **stages.busy(elements, rounds)},
+    )
+
+
+def _burst_ticks(soc: Soc, sizes: Shape, varies: tuple[bool, ...]) -> Int:
+    """For each element: a range's copy starts a new burst wherever it stops or starts varying."""
+    changes = [d for d in range(1, len(sizes)) if varies[d] != varies[d - 1]]
+    return rates.burst(soc).per_element // prod(sizes[changes[-1] :]) if changes else 0
+
+
+@lru_cache(maxsize=256)
+def _vector_work(soc: Soc, dtype: DType, mode: str) -> Rate:
+    cast = rates.vector(soc, 4)
+    work = cast * (2 if dtype.itemsize == 1 else 1)
+    work += rates.register_loop(soc, 4, operations=5 if mode == "SCALED" else 9)
+    if mode == "MIN_FIRST" and dtype.itemsize == 1:
+        work += rates.register_loop(soc, 4, operations=6, divides=1) + cast * 2
+        work += rates.register_loop(soc, 4, operations=10)
+    return work
