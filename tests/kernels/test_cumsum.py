@@ -107,6 +107,11 @@ def test_cp_sat_proves_a_small_request():
     assert exact.cost.time_us <= solve([40, 700, 3]).cost.time_us <= 1.01 * exact.cost.time_us
 
 
+def test_the_grid_reaches_two_way_tiles_of_a_row_or_two():
+    keys = {"max_ub_bytes": 21576, "pin": {"tiling_key": 1012}, "engine": "grid", "check": "bounds"}
+    assert solve([17530, 296535, 7], "bfloat16", reverse=True, **keys).choices["r_tile"] <= 2
+
+
 def test_only_the_view_of_the_shape_matters():
     assert solve([2, 3, 50, 4, 5], axis=-3).data == solve([6, 50, 20]).data
     assert solve([], axis=0).data == solve([1, 1, 1]).data

@@ -1,6 +1,6 @@
 """Choices that follow from others. They are still choices, so that they can be pinned and read."""
 
-from cost_models.ops import Int
+from cost_models.ops import Int, maximum
 from tiler.modelling.space import Space
 
 _MAX_INT32 = (1 << 31) - 1
@@ -13,9 +13,13 @@ def fixed(s: Space, name: str, value: Int, rule: str) -> Int:
     return value
 
 
-def buffer_bytes(s: Space, name: str, need: Int, rule: str) -> Int:
-    """The size of a buffer that `rule` asks to hold `need` bytes, a whole number of blocks."""
-    size = s.choose(name, 1, _MAX_INT32, tries=lambda _: need, rule=rule)
+def buffer_bytes(s: Space, name: str, need: Int, rule: str, usual: int = 0) -> Int:
+    """The size, in whole blocks, of a buffer that `rule` asks to hold `need` bytes.
+
+    The quick search takes the least, but no less than `usual`.
+    """
+    worth_trying = maximum(need, usual) if usual else need
+    size = s.choose(name, 1, _MAX_INT32, tries=lambda _: worth_trying, rule=rule)
     s.fits(rule, need, size, f"B in {name}")
     s.block_aligned(size, 1)
     return size

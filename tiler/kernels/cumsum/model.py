@@ -13,6 +13,7 @@ from tiler.kernels.cumsum.layout import (
     MAX_LOG2_FOLDS,
     MAX_R_CORES,
     MAX_SIDE_BY_SIDE,
+    MIN_SOURCE_BYTES,
     Fold,
     Join,
     Layout,
@@ -40,6 +41,8 @@ from tiler.modelling import (
     where,
 )
 from tiler.modelling.derived import buffer_bytes, fixed
+
+_COPY_ROWS = "a strided copy is documented for no more"
 
 
 def model(s: Space, problem: Scan, soc: Soc) -> Plan:
@@ -223,11 +226,11 @@ def _join(s: Space, problem: Scan, soc: Soc, shares: Shares) -> Join:
     s.require("slice_width", implies(sliced, LANES % main == 0), "slices must divide 64")  # C7
     common = gcd(last, LANES)
     repeated = maximum(round_up(last + LANES - common, last), LANES * sliced)
-    source = buffer_bytes(
-        s, "source_bytes", round_up(4 * repeated, BLOCK_BYTES), "source_covers"
-    )  # C4
-    indices = 4 * LANES * maximum(last // common, main // gcd(main, LANES))
-    index = buffer_bytes(s, "index_bytes", indices, "index_table")  # C5
+    need = round_up(4 * repeated, BLOCK_BYTES)
+    source = buffer_bytes(s, "source_bytes", need, "source_covers", MIN_SOURCE_BYTES)  # C4
+    s.fits("tested_range", MIN_SOURCE_BYTES, source, "B in source_bytes")
+    need = 4 * LANES * maximum(last // common, main // gcd(main, LANES))
+    index = buffer_bytes(s, "index_bytes", need, "index_table")  # C5
     taken = source * (4 // itemsize) + index
     data = s.choose("data_bytes", 1, MAX_TILE, **tries.rest_of_ub(problem, soc, taken))
     s.block_aligned(data, 1)
@@ -245,9 +248,6 @@ def _chunk(s: Space, name: str, most: Int) -> Int:
     s.fits("chunk_fits", rows, most, "rows in the data buffer")
     s.fits("api_copy_rows", rows, MAX_COPY_ROWS, "rows in a copy", _COPY_ROWS)  # A1
     return rows
-
-
-_COPY_ROWS = "a strided copy is documented for no more"
 
 
 def _notes(layout: Layout) -> list[str]:

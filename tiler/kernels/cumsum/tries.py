@@ -212,7 +212,8 @@ def folded_rows(problem: Scan, key: Key, soc: Soc, shares: Shares) -> Tries:
     a_fold_row = LANES * problem.dtype.itemsize * problem.with_twin + (4 * problem.n << folds)
     longest = min(_floor_log2(max(room // a_fold_row, 1)), MAX_LOG2_FOLD_LEN) + folds
     longest = minimum(ceil_log2(shares.r.tail) - 1, longest)
-    sizes = [1 << maximum(longest - less, 0) for less in range(3)]
+    count = MAX_LOG2_FOLD_LEN if soc.ub_bytes < _TIGHT_UB else 3
+    sizes = [1 << maximum(longest - less, 0) for less in range(count)]
     if not problem.reverse:  # shorter main tiles carry less, if the tail's fold has room to spare
         tiles = Split.of(shares.r.size, sizes[0])
         rest = tiles.total - (1 << ceil_log2(tiles.tail))
