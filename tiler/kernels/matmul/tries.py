@@ -39,10 +39,10 @@ _MODES = np.array(
         (1, 1, 2, 1, 1),
     ]
 ).T
-# Steps along K of A's tile and of B's, in units of the shorter; and what part of L1 they fill.
+# Steps along K of A's tile and of B's, in units of the shorter; and the sixteenths of L1 they fill.
 _LAYOUTS = np.array(
-    [(1, 1, part) for part in (2, 1, 3, 4, 8, 16)]
-    + [(2, 1, 1), (1, 2, 1), (4, 1, 1), (1, 4, 1), (2, 1, 2), (1, 2, 2)]
+    [(1, 1, sixteenths) for sixteenths in (8, 16, 12, 5, 4, 2, 1)]
+    + [(2, 1, 16), (1, 2, 16), (4, 1, 16), (1, 4, 16), (2, 1, 8), (1, 2, 8)]
 ).T
 
 
@@ -162,7 +162,7 @@ def choose_mdl_blocking(s: Space, soc: Soc, p: Matmul, m: Int, n: Int) -> Blocki
             most = minimum(left // maximum(a * units_a + b * units_b, 1), spanned)
             line = _line_along_k(p)
             grain = line // gcd(base.k, line) if line > 1 else 1
-            unit = _piece(spanned, ceil_div(most, entry(_LAYOUTS[2], k)), 1, grain)
+            unit = _piece(spanned, ceil_div(most * entry(_LAYOUTS[2], k), 16), 1, grain)
             unit = where(both_span == 1, 1, unit)
             known.append((round_up(spanned, unit) * longest, unit, units_a, units_b))
         return known[0]

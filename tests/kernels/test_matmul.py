@@ -1,0 +1,203 @@
+import random
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+import tiler
+from cost_models.trace import Instruction, Loop
+from tests.helpers import changed, fault_kinds
+from tests.kernels.cube import log_uniform, matmul, simulated_us
+from tiler.checking import trace_of
+from tiler.request import parse_request
+from tiler.search.point import Point
+from tiler.solver import task_of, tiling_at
+
+FLAGS = ("transpose_a", "transpose_b", "bias")
+SQUARE = matmul([1024, 1024, 1024])
+# One core, 2 by 2 base blocks and 4 steps along K, of which L1 holds two at a time.
+BY_HAND = {
+    "single_m": 64, "single_n": 64, "cores": 1, "base_m": 32, "base_n": 32, "base_k": 32,
+    "step_m": 1, "step_n": 1, "step_ka": 2, "step_kb": 2, "order": 0,
+    **dict.fromkeys(("db_l1a", "db_l1b", "db_l0a", "db_l0b", "db_l0c"), 2),
+}
+
+
+def random_matmuls(count, most, seed=0):
+    rng = random.Random(seed)
+    for _ in range(count):
+        shape = [log_uniform(rng, most) for _ in range(3)]
+        dtype = rng.choice(["float16", "bfloat16", "float32", "int8"])
+        flags = [flag for flag in FLAGS if rng.random() < 0.5]
+        yield matmul(shape, dtype, *flags, max_cores=rng.choice([None, rng.randint(1, 24)]))
+
+
+def by_hand(*flags, dtype="float16", **choices):
+    return tiling_at(parse_request(matmul([64, 64, 128], dtype, *flags)), BY_HAND | choices)
+
+
+def loaded_bytes(steps):
+    return sum(
+        step.times * loaded_bytes(step.body)
+        if isinstance(step, Loop)
+        else step.read_bytes + step.cached_bytes
+        for step in steps
+        if isinstance(step, Loop | Instruction)
+    )
+
+
+def test_random_answers_compute_the_product():
+    for request in random_matmuls(40, 300):
+        t = tiler.solve(**request, check="full")
+        assert t.check.level == "full"
+        assert t.block_dim == t.fields["usedCoreNum"] <= (request["max_cores"] or 24)
+
+
+def test_large_answers_are_legal_repeatable_and_scored_alike():
+    for request in random_matmuls(40, 60_000, seed=1):
+        t = tiler.solve(**request, check="bounds")
+        assert t.search.engine == "grid"
+        assert tiler.solve(**request, pin=t.choices).data == t.data
+        assert tiler.estimate(t.to_dict()) == t.cost
+        assert t.cost.floor_us <= t.cost.time_us
+
+
+def test_the_cost_is_close_to_the_simulator():
+    for request in random_matmuls(12, 8000, seed=2):
+        t = tiler.solve(**request)
+        assert t.cost.time_us == pytest.approx(simulated_us(t), rel=0.15)
+
+
+def test_execute_multiplies_the_callers_matrices():
+    rng = np.random.default_rng(0)
+    a, b = rng.integers(-128, 128, (70, 45)), rng.integers(-128, 128, (70, 33))
+    bias = rng.integers(-999, 999, 33)
+    t = tiler.solve(**matmul([45, 33, 70], "int8", "transpose_a", "bias"))
+    c = tiler.execute(t, a=a, b=b, bias=bias)["c"]
+    assert c.dtype == np.int32
+    assert np.array_equal(c.reshape(45, 33), a.T @ b + bias)
+
+
+def test_the_model_and_the_check_agree_on_which_blockings_are_legal():
+    rng, legal = random.Random(3), 0
+    for _ in range(500):
+        flags = [flag for flag in FLAGS if rng.random() < 0.5]
+        request = matmul([100, 90, 150], rng.choice(["float16", "float32", "int8"]), *flags)
+        choices = {"single_m": 50, "single_n": 90, "cores": 2, "order": rng.randint(0, 1)}
+        choices |= {f"base_{x}": rng.choice([16, 24, 32, 32, 48, 64, 96, 288]) for x in "mnk"}
+        choices |= {f"step_{x}": rng.choice([1, 1, 1, 2, 3]) for x in "mn"}
+        choices |= {f"step_k{x}": rng.choice([1, 2, 3, 4, 12]) for x in "ab"}
+        choices |= {name: rng.randint(1, 2) for name in BY_HAND if name.startswith("db_")}
+        point, ours = Point(choices, strict=False), tiler.solve(**request)
+        plan = task_of(ours.parsed).run(point)
+        answer = replace(ours, block_dim=2, data=ours.struct.pack(plan.fields()))
+        verdict = tiler.check(answer, "bounds" if point.broken else "full")
+        assert verdict.ok == (not point.broken), (request, choices, point.broken, verdict)
+        legal += verdict.ok
+    assert legal > 40
+
+
+@pytest.mark.parametrize(
+    ("choices", "passes"),
+    [
+        ({}, 2 + 2),
+        ({"step_kb": 4}, 2 + 1),  # B stays while the rows go by
+        ({"step_kb": 4, "order": 1}, 2 + 2),
+        ({"step_ka": 4, "order": 1}, 1 + 2),
+        ({"step_ka": 4, "step_kb": 4, "step_n": 2}, 1 + 1),
+    ],
+)
+def test_only_a_tile_that_spans_k_is_reused(choices, passes):
+    t = by_hand(**choices)
+    assert loaded_bytes(trace_of(t).cores[0].steps) == passes * 64 * 128 * 2
+    assert fault_kinds(t) == (None, None)
+
+
+@pytest.mark.parametrize("single", ["db_l1a", "db_l0b", "db_l0c"])
+def test_a_single_buffer_costs_time(single):
+    double = tiler.solve(**matmul([2048, 2048, 256]), pin={"base_m": 128, "base_n": 128})
+    choices = double.choices | dict.fromkeys(("step_m", "step_n", "step_ka", "step_kb"), 1)
+    choices |= {"db_l1a": 2, "db_l1b": 2}
+    fast, slow = (tiling_at(double.parsed, choices | {single: db}) for db in (2, 1))
+    assert fast.cost.time_us < slow.cost.time_us
+    assert simulated_us(fast) < simulated_us(slow)
+
+
+@pytest.mark.parametrize(
+    ("damage", "kind", "words"),
+    [
+        ({"Kb": 64}, "matmul_tiling", "M1"),
+        ({"isBias": 0}, "matmul_tiling", "M1"),
+        ({"singleCoreM": 32}, "matmul_tiling", "M2"),
+        ({"block_dim": 2}, "matmul_tiling", "M2"),
+        ({"singleCoreN": 0}, "matmul_tiling", "M3"),
+        ({"dbL0C": 3}, "matmul_tiling", "M3"),
+        ({"baseK": 24}, "matmul_tiling", "M4"),
+        ({"baseM": 528}, "l0a_overflow", "L0A"),
+        ({"baseM": 144, "baseN": 128}, "l0c_overflow", "L0C"),
+        ({"baseN": 272}, "bt_overflow", "bias table"),
+        ({"stepKa": 128, "depthA1": 256}, "l1_overflow", "L1"),
+        ({"depthA1": 3}, "matmul_tiling", "M8"),
+        ({"stepM": 2}, "matmul_tiling", "M9"),
+        ({"stepKa": 3, "depthA1": 3}, "matmul_tiling", "M10"),
+        ({"workspace_bytes": 0}, "workspace_overrun", "16777216"),
+    ],
+)
+def test_the_check_names_what_is_wrong(damage, kind, words):
+    answer = changed(by_hand("bias"), **damage)
+    assert fault_kinds(answer) == (kind, kind)
+    assert words in tiler.check(answer).faults[0].detail
+
+
+@pytest.mark.parametrize(
+    "pin",
+    [{"cores": 7}, {"base_m": 128, "base_n": 256, "base_k": 64}, {"base_k": 128}, {"step_ka": 3}],
+)
+def test_the_grid_serves_the_usual_pins(pin):
+    t = tiler.solve(**SQUARE, pin=pin, check="bounds")
+    assert t.search.engine == "grid"
+    assert pin.items() <= t.choices.items()
+    assert t.block_dim == t.choices["cores"]
+
+
+def test_cp_sat_proves_a_tiny_product_optimal_and_claims_nothing_of_a_huge_one():
+    tiny = tiler.solve(**matmul([16, 16, 16]), engine="cpsat", check="full")
+    assert (tiny.block_dim, tiny.search.status) == (1, "optimal")
+    huge = tiler.solve(**matmul([2**20, 2**20, 65535], "float32", "transpose_b"), engine="cpsat")
+    assert huge.search.status == "best_within_limit"
+
+
+@pytest.mark.parametrize(
+    "request_",
+    [
+        matmul([2**20, 2**20, 65535], "float32", "transpose_b"),
+        matmul([65535, 65535, 2**24], "float32", "transpose_a"),
+        matmul([2**31 - 1, 512, 512], "int8"),
+    ],
+)
+@pytest.mark.parametrize("slowest", [False, True])
+def test_nothing_wraps_at_the_limits(request_, slowest):
+    pin = {"cores": 1, "base_m": 16, "base_n": 32, "step_ka": 1, "step_kb": 1} if slowest else None
+    t = tiler.solve(**request_, pin=pin, check="auto")
+    assert t.check.level == "bounds"
+    assert t.cost.floor_us <= t.cost.time_us < (1000 if slowest else 3) * t.cost.floor_us
+
+
+@pytest.mark.parametrize(
+    ("request_", "error", "words"),
+    [
+        (matmul([8, 8]), tiler.InvalidRequest, r"\[M, N, K\]"),
+        (matmul([2**21, 2**20, 1], "int8", "transpose_b"), tiler.InvalidRequest, r"2\^40"),
+        (matmul([2**31, 1, 1]), tiler.Infeasible, "width_of_M"),
+        (matmul([4, 70000, 4]), tiler.Infeasible, "M1_row_length.*70000.*65535.*transpose_b"),
+        (SQUARE | {"pin": {"base_m": 40}}, tiler.Infeasible, "would work.*M4_base_alignment"),
+        (
+            SQUARE | {"pin": {"base_m": 256, "base_n": 256}},
+            tiler.Infeasible,
+            "128 would work.*M5_l0c_capacity .needs 262144 B, has 131072",
+        ),
+    ],
+)
+def test_a_refusal_names_its_cause(request_, error, words):
+    with pytest.raises(error, match=words):
+        tiler.solve(**request_)
