@@ -121,6 +121,16 @@ def test_only_a_gain_above_the_noise_replaces_the_untuned_answer(gain, least, mo
     assert least <= replaced <= most
 
 
+def test_with_no_noise_the_fastest_trial_wins():
+    strategy, trials = trials_of(ADD, lambda _: 1, 4)
+    for fastest in range(4):
+        times = {run.tiling.launch: 9.95 if run.number == fastest else 10 for run in trials}
+        runs = [run._replace(time_us=times[run.tiling.launch]) for run in trials]
+        while tiling := next_repeat(strategy, runs):
+            runs.append(Run(len(runs), "repeat", tiling, "done", times[tiling.launch]))
+        assert decide(strategy, runs).winner.launch == trials[fastest].tiling.launch
+
+
 @pytest.mark.parametrize("again", [10, "crash"])
 def test_one_lucky_run_does_not_win(again):
     device = Device(lambda t: 10 if is_untuned(t) else 1 if len(device.seen) == 2 else again)

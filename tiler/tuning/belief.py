@@ -2,7 +2,7 @@
 
 Log time is the model's prediction plus an error, and the error is a Gaussian process of three
 parts: what wrong constants would do, a wrong scale of all differences, and a smooth function of
-the choices for what the model lacks. The measurements weigh a few sizes of the last two.
+the choices for what the model lacks. The measurements weigh a few hypotheses on how much it lacks.
 """
 
 import math
@@ -101,11 +101,11 @@ def _expected_gain(lead: Vector, variance: Vector) -> Vector:
 
 
 def _likeness(places: Vector, rows: list[int]) -> Vector:
-    """Half is the sum of an effect of each choice, and half depends on all together."""
+    """The error has an effect of each choice, one of all together, and a tiling's own."""
     gaps = np.abs(places[:, None] - places[rows]) / _REACH
-    if not gaps.shape[2]:
-        return np.ones(gaps.shape[:2])
-    likeness: Vector = (_matern(gaps).mean(2) + _matern(np.linalg.norm(gaps, axis=2))) / 2
+    each = _matern(gaps).mean(2) if gaps.shape[2] else 1
+    same = np.arange(len(places))[:, None] == rows
+    likeness: Vector = 0.48 * (each + _matern(np.linalg.norm(gaps, axis=2))) + 0.04 * same
     return likeness
 
 

@@ -7,6 +7,7 @@ from statistics import median
 from typing import NamedTuple
 
 from tiler.answer import Tiling
+from tiler.kernel import Launch
 from tiler.tuning.runs import Run, times_by_launch
 from tiler.tuning.strategy import Strategy
 
@@ -37,28 +38,39 @@ def next_repeat(strategy: Strategy, runs: Sequence[Run]) -> Tiling | None:
     untuned_works = sum(run.state == "failed" for run in untuned_runs) < 2
     if not rivals:
         return strategy.checked(strategy.untuned) if untuned_works and repeats < 2 else None
-    return strategy.checked(strategy.untuned if repeats % 2 and untuned_works else rivals[0])
+    if repeats % 2 and untuned_works:
+        return strategy.checked(strategy.untuned)
+    # Once repeats have shown the noise, a time that is faster beyond it outranks any belief.
+    times = times_by_launch(runs)
+    fastest = min(rivals, key=lambda tiling: _cautious(times[tiling.launch]))
+    lead = 1 - _cautious(times[fastest.launch]) / _cautious(times[rivals[0].launch])
+    return strategy.checked(fastest if repeats and lead > _noise(times) else rivals[0])
 
 
 def decide(strategy: Strategy, runs: Sequence[Run]) -> Decision | None:
     """None if no tiling ran soundly."""
     times = times_by_launch(runs)
-    gaps = [abs(math.log(a / b)) for each in times.values() for a, b in combinations(each, 2)]
-    noise = max(_NOISE_MARGIN * median(gaps or [0]), _LEAST_NOISE)
+    noise = max(_noise(times), _LEAST_NOISE)
     untuned = times.get(strategy.untuned.launch)
     rivals = _rivals(strategy, runs)
     confirmed = [tiling for tiling in rivals if len(times[tiling.launch]) > 1]
-    leader = min(confirmed, key=lambda tiling: median(times[tiling.launch]), default=None)
+    leader = min(confirmed, key=lambda tiling: _cautious(times[tiling.launch]), default=None)
     if untuned is None:
         leader = leader or next(iter(rivals), None)
         return Decision(leader, median(times[leader.launch]), None, noise) if leader else None
-    if leader is not None:
-        time_us = median(times[leader.launch])
-        # Its trial was the luckiest of many, so the repeats alone must also show the gain.
-        slowest = max(time_us, median(times[leader.launch][1:]))
-        if 1 - slowest / median(untuned) > noise:
-            return Decision(leader, time_us, median(untuned), noise)
+    if leader is not None and 1 - _cautious(times[leader.launch]) / median(untuned) > noise:
+        return Decision(leader, median(times[leader.launch]), median(untuned), noise)
     return Decision(strategy.untuned, median(untuned), median(untuned), noise)
+
+
+def _cautious(times: list[float]) -> float:
+    """A leader's trial was the luckiest of many, so its repeats alone must be as fast."""
+    return max(median(times), median(times[1:] or times))
+
+
+def _noise(times: dict[Launch, list[float]]) -> float:
+    gaps = [abs(math.log(a / b)) for each in times.values() for a, b in combinations(each, 2)]
+    return _NOISE_MARGIN * median(gaps or [0])
 
 
 def _rivals(strategy: Strategy, runs: Sequence[Run]) -> list[Tiling]:

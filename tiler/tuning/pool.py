@@ -21,6 +21,7 @@ from tiler.tuning.spaces import Batch, Domains, domains_at
 GRID_BEST = 64
 CHIPS = 32
 CONSTANT_DOUBT = 0.3  # standard deviation of a constant's logarithm
+SMALL = 128  # past this, a step of one only spoils an alignment
 _FACTORS = (1 / 16, 1 / 8, 1 / 4, 1 / 3, 1 / 2, 2 / 3, 5 / 6, 6 / 5, 3 / 2, 2, 3, 4, 8, 16)
 
 
@@ -110,14 +111,20 @@ class Pool:
 
 
 def _ladder(value: int) -> Iterator[int]:
-    """Values near and far. A round number is the most likely to be aligned or to divide."""
-    yield from (value - 2, value - 1, value + 1, value + 2)
+    """Values near and far."""
+    if value <= SMALL:
+        yield from (value - 2, value - 1, value + 1, value + 2)
     for factor in _FACTORS:
         target = round(value * factor)
-        grain = 1 << max(target.bit_length() - 3, 0)
-        yield (target + grain // 2) // grain * grain
+        yield rounded(target, 3)
         if 2 * factor in (1, 4):
             yield target
+
+
+def rounded(value: int, bits: int) -> int:
+    """To so many leading bits: a round number is the most likely to be aligned or to divide."""
+    grain = 1 << max(value.bit_length() - bits, 0)
+    return (value + grain // 2) // grain * grain
 
 
 def distinct(tilings: Iterable[Tiling]) -> list[Tiling]:

@@ -9,7 +9,7 @@ from optuna.distributions import BaseDistribution, CategoricalDistribution, IntD
 from optuna.trial import create_trial
 
 from tiler.answer import Tiling
-from tiler.tuning.pool import Pool
+from tiler.tuning.pool import SMALL, Pool, rounded
 from tiler.tuning.runs import Run
 from tiler.tuning.store import quiet_optuna
 
@@ -30,9 +30,11 @@ def suggestions(pool: Pool, trials: Sequence[Run], seed: int) -> Iterator[Tiling
         params = {name: value // grains[name] for name, value in tiling.chosen if name in space}
         known = {name: space[name] for name in params}
         study.add_trial(create_trial(params=params, distributions=known, value=time_us))
+    listed = {name for name in space if isinstance(space[name], CategoricalDistribution)}
     draw = random.Random(seed)
     for _ in range(SUGGESTIONS if space else 0):
         wish = [(name, value * grains[name]) for name, value in study.ask(space).params.items()]
+        wish = [(n, v if v <= SMALL or n in listed else rounded(v, 4)) for n, v in wish]
         draw.shuffle(wish)
         # Choices depend on each other: keep as much of the wish as is legal, and then less.
         kept = len(wish)
