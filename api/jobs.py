@@ -79,7 +79,7 @@ def solve_at_once(body: bytes, solving: Solving, raw: bool) -> Reply | None:
 
 
 def solve_one(light: bool, limits: Limits, body: bytes, solving: Solving, raw: bool) -> Reply:
-    return _reply(_solve(parse_json(body), solving, limits, light), raw)
+    return _reply(solve_within_limits(parse_json(body), solving, limits, light), raw)
 
 
 def solve_batch(light: bool, limits: Limits, body: bytes, solving: Solving, lines: bool) -> Reply:
@@ -94,7 +94,7 @@ def solve_batch(light: bool, limits: Limits, body: bytes, solving: Solving, line
                 raise Heavy if light else OverLimit("max_seconds", late)
             if isinstance(item, TilerError):
                 raise item
-            results.append(to_json(_solve(item, solving, limits, light).to_dict()))
+            results.append(to_json(solve_within_limits(item, solving, limits, light).to_dict()))
         except TilerError as error:
             results.append(_refusal(item, error))
     return Reply(b"[%b]" % b",".join(results))
@@ -107,7 +107,7 @@ def check_one(light: bool, limits: Limits, body: bytes, level: Level) -> Reply:
     return Reply(json.dumps(check(answer, level).to_dict()).encode())
 
 
-def _solve(keys: object, solving: Solving, limits: Limits, light: bool) -> Tiling:
+def solve_within_limits(keys: object, solving: Solving, limits: Limits, light: bool) -> Tiling:
     request = parse_request(keys)
     if light and (solving.engine == "cpsat" or is_slow(request)):
         request.problem()  # a bad request is refused now, not after a wait

@@ -24,7 +24,7 @@ from .settings import Settings
 
 router = APIRouter(tags=["tilings"])
 
-_SOLVE_QUERY = {
+SOLVE_QUERY = {
     "check": Parameter("How to check the answer by replay.", get_args(CheckLevel)),
     "engine": Parameter("`cpsat` searches the whole domain.", get_args(Engine)),
     "label": Parameter("With a store: the build whose measured winner is wanted."),
@@ -48,18 +48,18 @@ _JSON_LINES = ("application/x-ndjson", "application/jsonl")
     "/v1/tilings",
     response_model=schemas.Answer,
     responses={200: {"content": _RAW_STRUCT, "headers": _RAW_HEADERS}},
-    openapi_extra=operation(schemas.TilingRequest, _SOLVE_QUERY),
+    openapi_extra=operation(schemas.TilingRequest, SOLVE_QUERY),
 )
 async def solve(request: Request) -> Response:
     """The best tiling. `Accept: application/octet-stream` gives the raw struct."""
     request.scope["route"] = shortcut  # for the metrics; FastAPI records only its own routes
-    solving, raw = _solving(request), _prefers_raw(request.headers.get("accept", ""))
+    solving, raw = solving_of(request), _prefers_raw(request.headers.get("accept", ""))
     body = await request.body()
     # Yielding before and after lines up the solves of concurrent requests, on warm CPU caches.
     await asyncio.sleep(0)
     reply = jobs.solve_at_once(body, solving, raw)
     await asyncio.sleep(0)
-    return _response(reply or await _run(request, jobs.solve_one, solving, raw))
+    return response_of(reply or await run_job(request, jobs.solve_one, solving, raw))
 
 
 # The route above gives the OpenAPI entry. This one takes the traffic, past FastAPI's machinery.
@@ -69,12 +69,12 @@ shortcut = Route("/v1/tilings", solve, methods=["POST"])
 @router.post(
     "/v1/tilings/batch",
     response_model=list[schemas.Answer | schemas.Refusal],
-    openapi_extra=operation(schemas.Batch, _SOLVE_QUERY),
+    openapi_extra=operation(schemas.Batch, SOLVE_QUERY),
 )
 async def solve_batch(request: Request) -> Response:
     """An answer or a refusal for each request, in order. As `application/x-ndjson`, one a line."""
     lines = request.headers.get("content-type", "").lower().startswith(_JSON_LINES)
-    return _response(await _run(request, jobs.solve_batch, _solving(request), lines))
+    return response_of(await run_job(request, jobs.solve_batch, solving_of(request), lines))
 
 
 @router.post(
@@ -87,7 +87,7 @@ async def check(request: Request) -> Response:
     levels = set(_query(request.scope["query_string"], _CHECK_QUERY).values()) or {"auto"}
     if len(levels) > 1:
         raise InvalidRequest("level", "differs from `check`, which is another name for it")
-    return _response(await _run(request, jobs.check_one, *levels))
+    return response_of(await run_job(request, jobs.check_one, *levels))
 
 
 def _query(text: bytes, known: Mapping[str, Parameter]) -> dict[str, Any]:
@@ -102,10 +102,10 @@ def _query(text: bytes, known: Mapping[str, Parameter]) -> dict[str, Any]:
 
 @lru_cache(maxsize=64)
 def _solve_query(text: bytes) -> Mapping[str, Any]:
-    return _query(text, _SOLVE_QUERY)
+    return _query(text, SOLVE_QUERY)
 
 
-def _solving(request: Request) -> jobs.Solving:
+def solving_of(request: Request) -> jobs.Solving:
     query, settings = _solve_query(request.scope["query_string"]), request.app.state.settings
     return jobs.Solving(
         query.get("engine", "auto"),
@@ -128,7 +128,7 @@ def _prefers_raw(accept: str) -> bool:
     return weights.get(jobs.RAW_MEDIA_TYPE, 0) > weights.get("application/json", 0)
 
 
-async def _run(request: Request, job: Callable[..., jobs.Reply], *options: object) -> jobs.Reply:
+async def run_job(request: Request, job: Callable[..., jobs.Reply], *options: object) -> jobs.Reply:
     settings: Settings = request.app.state.settings
     limits = jobs.Limits(settings.max_batch, settings.max_check_bytes, settings.max_seconds)
     arguments = (limits, await request.body(), *options)
@@ -139,5 +139,5 @@ async def _run(request: Request, job: Callable[..., jobs.Reply], *options: objec
     return reply
 
 
-def _response(reply: jobs.Reply) -> Response:
+def response_of(reply: jobs.Reply) -> Response:
     return Response(reply.content, headers=reply.headers, media_type=reply.media_type)

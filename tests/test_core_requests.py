@@ -38,7 +38,7 @@ from tiler.values import list_from_text, parse_shape
         (ADD | {"max_cores": 0}, "max_cores", "at least 1"),
         (ADD | {"pin": {"core": 8}}, "pin", "Did you mean 'cores'"),
         (ADD | {"pin": {"cores": []}}, "pin.cores", "from 1"),
-        (ADD | {"pin": {"cores": range(10**12)}}, "pin.cores", "1024"),
+        (ADD | {"pin": {"cores": range(10**12)}}, "pin.cores", "256"),
         (ADD | {"max_core": 4}, "request", "Did you mean 'max_cores'"),
         (ADD | {"engine": "best"}, "engine", "cpsat"),
         (ADD | {"check": True}, "check", "bounds"),

@@ -63,14 +63,14 @@ def check(answer: Answer, level: Level = "auto") -> Verdict:
     if level not in get_args(Level):
         raise unknown("level", level, get_args(Level))
     submission = parse_answer(answer)
-    machine, verdict = _replay(submission)
+    machine, verdict = run_replay(submission)
     if level == "bounds" or (level == "auto" and machine.effort > QUICK_EFFORT):
         return verdict
     if not verdict.ok and _too_large(machine):
         return verdict
     _require_size(machine)
     try:
-        return _replay(submission, {}, 2 * (QUICK_EFFORT if level == "auto" else MAX_EFFORT))[1]
+        return run_replay(submission, {}, 2 * (QUICK_EFFORT if level == "auto" else MAX_EFFORT))[1]
     except OverBudget:
         return verdict
 
@@ -78,19 +78,19 @@ def check(answer: Answer, level: Level = "auto") -> Verdict:
 def execute(answer: Answer, **inputs: ArrayLike) -> dict[str, NDArray[Any]]:
     """Runs the replay on your inputs, by name, and returns its outputs, flat."""
     submission = parse_answer(answer)
-    machine = _accepted(*_replay(submission))
+    machine = _accepted(*run_replay(submission))
     _require_size(machine)
     for name in inputs.keys() - machine.inputs.keys():
         raise unknown("inputs", name, machine.inputs)
     for name in machine.inputs.keys() - inputs.keys():
         raise InvalidRequest("inputs", f"{name} is missing")
-    machine = _accepted(*_replay(submission, inputs, 2 * MAX_EFFORT))
+    machine = _accepted(*run_replay(submission, inputs, 2 * MAX_EFFORT))
     return {name: tensor.values for name, tensor in machine.outputs.items()}
 
 
 def trace_of(answer: Answer) -> Trace:
     """The instructions of a right tiling, on the chip and constants of its request."""
-    return _accepted(*_replay(parse_answer(answer))).trace
+    return _accepted(*run_replay(parse_answer(answer))).trace
 
 
 def _accepted(machine: Machine, verdict: Verdict) -> Machine:
@@ -112,9 +112,10 @@ def _require_size(machine: Machine) -> None:
         )
 
 
-def _replay(
+def run_replay(
     submission: Submission, inputs: Mapping[str, ArrayLike] | None = None, budget: int = 0
 ) -> tuple[Machine, Verdict]:
+    """With `inputs`, even none, a full run that may spend `budget`; else a bounds run."""
     request, launch, schedule_mode = submission
     kernel, problem = request.kernel, request.problem()
     if kernel.replay is None:

@@ -5,11 +5,10 @@ from math import prod
 from typing import NamedTuple
 
 from tiler.answer import Tiling
-from tiler.checking import Answer, _replay, parse_answer
+from tiler.checking import Answer, parse_answer, run_replay
 from tiler.request import Request
-from tiler.search.grid import best_of_grid
 from tiler.search.symbolic import formulate
-from tiler.solver import _BY_GRID, CACHE_SIZE, _build, task_of
+from tiler.solver import CACHE_SIZE, grid_tiling, task_of
 
 _FEW_PIN_COMBINATIONS = 16
 
@@ -25,11 +24,7 @@ class FullCheck(NamedTuple):
 @lru_cache(maxsize=CACHE_SIZE)
 def quick_tiling(request: Request) -> Tiling | None:
     """The grid's answer, unchecked; None if there is none, or if long pins make the grid large."""
-    if _pins_are_long(request):
-        return None
-    task = task_of(request)
-    best = best_of_grid(task)
-    return None if best is None else _build(request, task, best.choices, _BY_GRID, best.cycles)
+    return None if _pins_are_long(request) else grid_tiling(request)
 
 
 def is_slow(request: Request) -> bool:
@@ -40,7 +35,7 @@ def is_slow(request: Request) -> bool:
 
 
 def weigh_full_check(answer: Answer) -> FullCheck:
-    machine, verdict = _replay(parse_answer(answer))
+    machine, verdict = run_replay(parse_answer(answer))
     return FullCheck(machine.trace.footprint_bytes, machine.effort, verdict.ok)
 
 

@@ -1,6 +1,6 @@
 """A request, validated and normalised."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple, TypeAlias
 
 from cost_models.socs import Soc, host_view
@@ -9,11 +9,18 @@ from tiler.errors import Infeasible, InvalidRequest, shown, unknown
 from tiler.kernel import Kernel
 from tiler.mistakes import mistake
 from tiler.registry import find_kernel, find_soc
-from tiler.values import REQUIRED, Shape, parse_integer, parse_shape
+from tiler.values import (
+    REQUIRED,
+    Shape,
+    integer_from_text,
+    list_from_text,
+    parse_integer,
+    parse_shape,
+)
 
 REQUIRED_KEYS = ("kernel", "soc", "shape", "dtype")
 KEYS = (*REQUIRED_KEYS, "attrs", "max_cores", "max_ub_bytes", "pin")
-MAX_PIN_VALUES = 1024
+MAX_PIN_VALUES = 256
 
 Pins: TypeAlias = tuple[tuple[str, tuple[int, ...]], ...]
 _KEY_SET = frozenset(KEYS)
@@ -90,6 +97,26 @@ def parse_request(given: object) -> Request:
         None if max_ub_bytes is None else parse_integer(max_ub_bytes, "max_ub_bytes", 1),
         () if pin is None else _parse_pins(kernel, pin),
     )
+
+
+def as_typed(given: Mapping[str, Any]) -> dict[str, Any]:
+    """Reads each value that is text, such as `8x4096`; what is malformed is left for the parser."""
+
+    def read(values: Any, readers: Mapping[str, Callable[[str], Any]]) -> Any:
+        if not isinstance(values, Mapping):
+            return values
+        return {
+            name: readers[name](value) if isinstance(value, str) and name in readers else value
+            for name, value in values.items()
+        }
+
+    limits = dict.fromkeys(("max_cores", "max_ub_bytes"), integer_from_text)
+    keys: dict[str, Any] = read(given, {"shape": list_from_text, **limits})
+    if keys.get("kernel") is not None:
+        kernel = find_kernel(keys["kernel"])
+        keys["attrs"] = read(keys.get("attrs"), {n: a.from_text for n, a in kernel.attrs.items()})
+        keys["pin"] = read(keys.get("pin"), dict.fromkeys(kernel.choices, list_from_text))
+    return keys
 
 
 def as_mapping(value: object, key: str) -> Mapping[Any, Any]:

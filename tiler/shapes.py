@@ -43,7 +43,7 @@ def merged_view(output: Shape, inputs: Sequence[Shape]) -> View:
     return View(tuple(map(prod, parts)), tuple(zip(*patterns, strict=True)), parts)
 
 
-def row_major(shape: Shape) -> list[Int]:
+def row_major(shape: Sequence[Int]) -> list[Int]:
     """Strides in elements."""
     strides = [1] * len(shape)
     for i in range(len(shape) - 1, 0, -1):

@@ -111,20 +111,26 @@ def solve_request(
 
 @lru_cache(maxsize=CACHE_SIZE)
 def _solve(request: Request, engine: Engine, check: CheckLevel) -> Tiling:
-    task = task_of(request)
-    best, search = best_of_grid(task), _BY_GRID
-    if best is None or engine == "cpsat":
-        on_grid = best is not None
-        best, proved = search_exactly(task, best)
-        if engine == "grid" and not on_grid:
+    tiling = grid_tiling(request)
+    if tiling is None or engine == "cpsat":
+        task = task_of(request)
+        best, proved = search_exactly(task, best_of_grid(task))
+        if engine == "grid":
             raise Infeasible("the grid holds no tiling, but the engine 'auto' finds one")
         search = Search("cpsat", "optimal" if proved else "best_within_limit")
-    tiling = _build(request, task, best.choices, search, best.cycles)
+        tiling = _build(request, task, best.choices, search, best.cycles)
     return tiling if check == "none" else checked(tiling, check)
 
 
 def forget_answers() -> None:
     _solve.cache_clear()
+
+
+def grid_tiling(request: Request) -> Tiling | None:
+    """The grid's answer, unchecked and uncached, if it has one."""
+    task = task_of(request)
+    best = best_of_grid(task)
+    return None if best is None else _build(request, task, best.choices, _BY_GRID, best.cycles)
 
 
 def checked(tiling: Tiling, level: Literal["auto", "bounds", "full"] = "auto") -> Tiling:

@@ -50,7 +50,7 @@ class Explanation(BaseModel):
 
 
 def _operation() -> dict[str, Any]:
-    described = operation(ExplanationRequest, tilings._SOLVE_QUERY)
+    described = operation(ExplanationRequest, tilings.SOLVE_QUERY)
     example = {"kernel": "add_example_v2", "soc": "910B2", "shape": [100003], "dtype": "float32"}
     content = {"schema": ExplanationRequest.model_json_schema(), "example": example}
     described["requestBody"]["content"] = {"application/json": content}
@@ -60,7 +60,9 @@ def _operation() -> dict[str, Any]:
 @router.post("/v1/explanations", response_model=Explanation, openapi_extra=_operation())
 async def explain(request: Request) -> Response:
     """The best tiling, with the data behind the page's pictures."""
-    return tilings._response(await tilings._run(request, explain_one, tilings._solving(request)))
+    return tilings.response_of(
+        await tilings.run_job(request, explain_one, tilings.solving_of(request))
+    )
 
 
 @router.api_route("/", methods=["GET", "HEAD"], include_in_schema=False)

@@ -7,10 +7,9 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from tiler.errors import InvalidRequest, shown
-from tiler.registry import find_kernel
+from tiler.request import as_typed
 from tiler.solver import CheckLevel, Engine
 from tiler.user_kernels import load_kernel_file
-from tiler.values import list_from_text
 
 
 def _load_kernels(paths: list[Path] | None) -> list[Path] | None:
@@ -68,17 +67,15 @@ def request_keys(
     max_ub_bytes: int | None,
 ) -> dict[str, Any]:
     """The request as JSON would have it; what is malformed is left for the parser to name."""
-    known = find_kernel(kernel).attrs
-    return {
-        "kernel": kernel,
-        "soc": soc,
-        "shape": list_from_text(shape),
-        "dtype": dtype,
-        "attrs": {
-            name: known[name].from_text(text) if name in known else text
-            for name, text in assignments("attrs", attrs)
-        },
-        "max_cores": max_cores,
-        "max_ub_bytes": max_ub_bytes,
-        "pin": {name: list_from_text(text) for name, text in assignments("pin", pins)},
-    }
+    return as_typed(
+        {
+            "kernel": kernel,
+            "soc": soc,
+            "shape": shape,
+            "dtype": dtype,
+            "attrs": dict(assignments("attrs", attrs)),
+            "max_cores": max_cores,
+            "max_ub_bytes": max_ub_bytes,
+            "pin": dict(assignments("pin", pins)),
+        }
+    )
