@@ -76,7 +76,7 @@ def _chip(name: str, mhz: int) -> Soc:
 
 def _run(row: Row) -> Run:
     def text(column: str) -> str:
-        return row.get(column, "")
+        return " ".join(row.get(column, "").split())
 
     def number(column: str, least: int = 1) -> float:
         """An empty cell is 0, where that is allowed."""
@@ -85,31 +85,36 @@ def _run(row: Row) -> Run:
             raise InvalidRequest(column, f"must be from {least} to 2^53, not {row[column]}")
         return value
 
-    def pair(prefix: str) -> tuple[int, int]:
-        return int(number(prefix + "rows")), int(number(prefix + "cols"))
+    def whole(column: str, least: int = 1) -> int:
+        if (value := number(column, least)) % 1:
+            raise InvalidRequest(column, f"must be a whole number, not {row[column]}")
+        return int(value)
 
-    k = int(number("k", 0))
+    def pair(prefix: str) -> tuple[int, int]:
+        return whole(prefix + "rows"), whole(prefix + "cols")
+
+    k = whole("k", 0)
     return Run(
         series=text("series"),
         case=text("case"),
         kernel=text("kernel").lower(),
-        soc=_chip(text("soc_assumed"), int(number("mhz", 0))),
+        soc=_chip(text("soc_assumed"), whole("mhz", 0)),
         triton=text("language").lower() == "triton",
         on_cube=text("unit").lower() == "cube",
         dtype=parse_dtype(text("dtype")),
         shape=pair(""),
         k=k,
-        inputs=int(number("inputs", 0)),
-        outputs=int(number("outputs", 0)),
+        inputs=whole("inputs", 0),
+        outputs=whole("outputs", 0),
         vector_calls=number("vector_calls", 0),
-        blocks=int(number("block_dim")),
+        blocks=whole("block_dim"),
         block=pair("block_"),
         tile=pair("tile_"),
-        tile_k=int(number("tile_k")) if k else 0,
-        buffers=int(number("buffers", 0)),
+        tile_k=whole("tile_k") if k else 0,
+        buffers=whole("buffers", 0),
         bypass=text("cache_mode").lower() == "bypass",
         warm=text("l2_state").lower() == "warm",
-        passes=int(number("passes", 0)) or 1,
+        passes=whole("passes", 0) or 1,
         settings=text("settings").lower(),
         task_us=number("task_us", 0),
     )
