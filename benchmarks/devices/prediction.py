@@ -121,14 +121,14 @@ def _pass(run: Run, soc: Soc, copy: _Copy, *, warm: bool) -> int:
 
 
 def _matmul(run: Run, soc: Soc) -> Work:
-    transposed = (f"{operand} transposed" in run.settings for operand in "ab")
-    buffers = run.buffers or 2
+    a_turned, b_turned = (f"{operand} transposed" in run.settings for operand in "ab")
+    (m, n), buffers = run.shape, run.buffers or 2
     # A refill of L1 brings several steps along K. Unless the row says, as many as it has buffers.
     step_ka = _setting(run, "stepka", buffers)
     steps = (1, 1, step_ka, _setting(run, "stepkb", step_ka))
     timing = product_time(
         soc,
-        Matmul(*run.shape, run.k, run.dtype, *transposed, mdl=buffers > 1),
+        Matmul(m, n, run.k, run.dtype, a_turned, b_turned, mdl=buffers > 1),
         *run.block,
         Blocking(*run.tile, run.tile_k, *steps, buffers, buffers, 2, 2, db_l0c=1, order=0),
     )
