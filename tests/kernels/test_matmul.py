@@ -17,8 +17,17 @@ FLAGS = ("transpose_a", "transpose_b", "bias")
 SQUARE = matmul([1024, 1024, 1024])
 # One core, 2 by 2 base blocks and 4 steps along K, of which L1 holds two at a time.
 BY_HAND = {
-    "single_m": 64, "single_n": 64, "cores": 1, "base_m": 32, "base_n": 32, "base_k": 32,
-    "step_m": 1, "step_n": 1, "step_ka": 2, "step_kb": 2, "order": 0,
+    "single_m": 64,
+    "single_n": 64,
+    "cores": 1,
+    "base_m": 32,
+    "base_n": 32,
+    "base_k": 32,
+    "step_m": 1,
+    "step_n": 1,
+    "step_ka": 2,
+    "step_kb": 2,
+    "order": 0,
     **dict.fromkeys(("db_l1a", "db_l1b", "db_l0a", "db_l0b", "db_l0c"), 2),
 }
 
@@ -147,6 +156,12 @@ def test_the_check_names_what_is_wrong(damage, kind, words):
     answer = changed(by_hand("bias"), **damage)
     assert fault_kinds(answer) == (kind, kind)
     assert words in tiler.check(answer).faults[0].detail
+
+
+def test_a_feature_that_the_replay_lacks_is_a_note():
+    verdict = tiler.check(changed(by_hand(), shareMode=1))
+    assert verdict.ok
+    assert [note.kind for note in verdict.notes] == ["unmodelled_field"]
 
 
 @pytest.mark.parametrize(

@@ -25,6 +25,11 @@ _NAMES = (
 STRUCT = Struct("TCubeTiling", dict.fromkeys(_NAMES, i32))
 # What a field holds unless the tiling sets it.
 DEFAULTS = dict.fromkeys(_NAMES, 0) | dict.fromkeys(_BATCHES, 1)
+# These turn on features that a plain matmul does not use.
+FIXED = (
+    *("transLength", "shareMode", "depthAL1CacheUB", "depthBL1CacheUB", "BatchNum", "mxTypePara"),
+    *(*_BATCHES, *_LAYOUTS),
+)
 
 
 class Matmul(NamedTuple):

@@ -23,7 +23,7 @@ _NORM_HEIGHTS = np.array([0, 128, 176, 96, 64, 48, 32, 16])
 _MDL_WIDTHS = np.array([(1, 8), (2, 8), (2, 7), (1, 6), (2, 5), (2, 2)]).T
 _SHORT_K_WIDTHS = _MDL_WIDTHS[:, [1, 0, 2, 3, 4, 5]]  # Fixpipe is worth hiding from the start
 _SHORT_K_BYTES = 2048
-_NORM_WIDTHS = np.array([(1, 8), (1, 11), (1, 6), (1, 3)]).T
+_NORM_WIDTHS = np.array([(1, 8), (1, 11), (1, 7), (1, 6), (1, 3)]).T
 # Its depth, in eighths of what half of L0A and L0B then holds; and whether in whole lines.
 _MDL_DEPTHS = np.array([(8, 1), (8, 0), (4, 1), (2, 1)]).T
 _NORM_DEPTHS = np.array([(8, 1), (16, 1), (4, 1), (16, 0)]).T
@@ -41,7 +41,7 @@ _MODES = np.array(
 ).T
 # Steps along K of A's tile and of B's, in units of the shorter; and the sixteenths of L1 they fill.
 _LAYOUTS = np.array(
-    [(1, 1, sixteenths) for sixteenths in (8, 16, 12, 5, 4, 2, 1)]
+    [(1, 1, sixteenths) for sixteenths in (10, 16, 12, 7, 4, 2, 1)]
     + [(2, 1, 16), (1, 2, 16), (4, 1, 16), (1, 4, 16), (2, 1, 8), (1, 2, 8)]
 ).T
 
@@ -120,7 +120,7 @@ class _Base:
             most = minimum(columns, longest if p.mdl else 128)
             most = minimum(area // entry(widths[0], k) // self.m, most)
             line = _line(p, p.pitch_b, not p.transpose_b)
-            return _piece(n, most * entry(widths[1], k) // 8, grain_n, line)
+            return _piece(n, (most * entry(widths[1], k) + 7) // 8, grain_n, line)
 
         def depth(k: Int) -> Int:
             most = minimum(elements // maximum(self.m, self.n), round_up(p.k, grain_k))
@@ -162,7 +162,7 @@ def choose_mdl_blocking(s: Space, soc: Soc, p: Matmul, m: Int, n: Int) -> Blocki
             most = minimum(left // maximum(a * units_a + b * units_b, 1), spanned)
             line = _line_along_k(p)
             grain = line // gcd(base.k, line) if line > 1 else 1
-            unit = _piece(spanned, ceil_div(most * entry(_LAYOUTS[2], k), 16), 1, grain)
+            unit = _piece(spanned, (most * entry(_LAYOUTS[2], k) + 8) // 16, 1, grain)
             unit = where(both_span == 1, 1, unit)
             known.append((round_up(spanned, unit) * longest, unit, units_a, units_b))
         return known[0]

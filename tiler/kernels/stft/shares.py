@@ -69,7 +69,7 @@ def require_request(machine: Machine, p: Stft, f: Fields) -> None:
     need += 4 * (3 * f["batch"] + p.batch) * p.n_fft * p.frames
     detail = f"the kernel uses {need} B of workspace, and has {machine.workspace_bytes} (C9)"
     require(machine.workspace_bytes >= need, "workspace_overrun", detail)
-    detail = f"is {machine.schedule_mode}, but a vector core waits for its cube core, which needs 1"
+    detail = f"is {machine.schedule_mode}, but this kernel is launched with 1"
     require(machine.schedule_mode in (None, 1), "schedule_mode", detail)
 
 

@@ -80,4 +80,4 @@ class Tensors:
                 if f["normalized"]:
                     result.view(np.float32)[:] *= np.float32(f["rootNfft"])
                 y[top : top + rows, left : left + width] = result[:, :width]
-        self.y.written = [(0, p.outputs)]  # what is left out stays NaN, and so compares wrong
+        self.y.written = [(0, p.outputs)]  # the shares are shown to cover it
