@@ -1,3 +1,4 @@
+import pickle
 import subprocess
 import sys
 
@@ -78,6 +79,14 @@ def test_a_caller_cannot_damage_the_cached_answer():
     for part in (tiling.fields, tiling.choices, tiling.request, tiling.cost.pipes_us):
         part.clear()
     assert repr(tiler.solve(**EXPAND).to_dict()) == before
+
+
+def test_answers_and_errors_can_go_to_another_process():
+    tiling, *errors = tiler.solve_many([EXPAND, OLD_ADD | {"shape": [9]}, {}], check="auto")
+    copy, *copied_errors = pickle.loads(pickle.dumps([tiling, *errors]))
+    assert copy.to_dict() == tiling.to_dict()
+    assert tiler.check(copy).ok
+    assert [(str(e), vars(e)) for e in copied_errors] == [(str(e), vars(e)) for e in errors]
 
 
 def test_solve_many_keeps_order_and_errors():

@@ -21,6 +21,9 @@ class DType:
             import_module("ml_dtypes")  # teaches NumPy the name; only a full check needs it
         return np.dtype(self.name)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return parse_dtype, (self.name,)
+
     def __repr__(self) -> str:
         return self.name
 

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from importlib import import_module
 from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
 
 from cost_models.socs import FAMILIES, Soc
@@ -64,6 +65,10 @@ class Kernel(Generic[P]):
         if isinstance(self.struct, Struct):
             return self.struct
         return self.struct(problem) if callable(self.struct) else self.struct.get(tiling_key)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """By name, so that an answer can go to another process."""
+        return import_module("tiler.registry").find_kernel, (self.name,)
 
     def __repr__(self) -> str:
         return f"Kernel({self.name})"

@@ -72,7 +72,7 @@ class Struct:
             end = self.offsets[member_name] + member.size
         self.size: int = round_up(end, self.alignment)
         self.leaves = list(_leaves(self, "", 0))
-        self._codec = struct.Struct(_format(self.leaves, self.size))
+        self._format = _format(self.leaves, self.size)
 
     def __getitem__(self, length: int) -> Array:
         return Array(self, length)
@@ -86,7 +86,7 @@ class Struct:
     def pack(self, fields: Mapping[str, Any]) -> bytes:
         values = self.flatten(fields)
         try:
-            return self._codec.pack(*values)
+            return struct.pack(self._format, *values)
         except (struct.error, OverflowError):
             leaf, value = next(p for p in zip(self.leaves, values, strict=True) if not _fits(*p))
             raise ModelError(
@@ -94,7 +94,7 @@ class Struct:
             ) from None
 
     def unpack(self, data: bytes) -> Fields:
-        fields: Fields = _nest(self, iter(self._codec.unpack(data)))
+        fields: Fields = _nest(self, iter(struct.unpack(self._format, data)))
         return fields
 
 

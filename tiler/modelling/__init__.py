@@ -16,6 +16,7 @@ from cost_models.ops import (
     settled,
     where,
 )
+from tiler.modelling.lookups import lookup_row
 from tiler.modelling.plan import Plan
 from tiler.modelling.space import Space
 from tiler.modelling.splits import (
@@ -40,6 +41,7 @@ __all__ = [
     "gcd",
     "implies",
     "lookup",
+    "lookup_row",
     "maximum",
     "minimum",
     "negate",

@@ -2,12 +2,12 @@
 
 from typing import NamedTuple
 
-from cost_models.ops import Int, ceil_div, maximum, minimum, where
+from cost_models.ops import Int, ceil_div, lookup, maximum, minimum, where
 from tiler.modelling.space import Space
 
 # Above any UB, so that a pin that is too large meets the capacity rule and its amounts.
 MAX_TILE = 1 << 20
-_COUNTS_TRIED = 5
+_MORE_TILES = tuple(more for more in (0, 1, 2, 3, 4, 7, 12, 24) for _ in range(2))
 
 
 class Split(NamedTuple):
@@ -81,19 +81,27 @@ _USUAL_TAIL = Tail()
 
 
 def split_tiles(
-    s: Space, total: Int, largest: Int, *, grain: int = 1, block: int = 1, tail: Tail = _USUAL_TAIL
+    s: Space,
+    total: Int,
+    largest: Int,
+    *,
+    grain: int = 1,
+    block: int = 1,
+    tail: Tail = _USUAL_TAIL,
+    counts: int = 8,
 ) -> Split:
     """A tail-tile split, with the choice `tile`; the model still states the capacity rule.
 
-    It tries the fewest tiles of at most `largest` and the next few counts, each rounded both ways
-    to a multiple of `grain`, or of `block` where UB is too small for that.
+    It tries `counts` numbers of tiles, from the fewest of at most `largest`, each rounded both
+    ways to a multiple of `grain`, or of `block` where UB is too small for that.
     """
     step = where(grain <= largest, grain, block)
     most_steps = maximum(largest // step, 1)
 
     def tries(k: Int) -> Int:
-        full_tiles = (total - 1) // (most_steps * step) + k // 2
-        steps = maximum(total - tail.extra, 0) * 64 // step // (full_tiles * 64 + tail.sixtyfourths)
-        return minimum(maximum(steps + k % 2, 1), minimum(ceil_div(total, step), most_steps)) * step
+        last = total - 1
+        tiles = (last // (most_steps * step) + lookup(k, _MORE_TILES)) * 64 + tail.sixtyfourths
+        steps = maximum(total - tail.extra, 0) * 64 // step // tiles + k % 2
+        return minimum(maximum(steps, 1), minimum(last // step + 1, most_steps)) * step
 
-    return Split.of(total, s.choose("tile", 1, MAX_TILE, tries=tries, count=2 * _COUNTS_TRIED))
+    return Split.of(total, s.choose("tile", 1, MAX_TILE, tries=tries, count=2 * counts))

@@ -76,7 +76,13 @@ class Stream:
         """
         s.at_least(lambda: self._least_cycles(soc, cores))
         tiles = split_tiles(
-            s, cores.size, largest, grain=self.line, block=self.block, tail=_best_tail(self, soc)
+            s,
+            cores.size,
+            largest,
+            grain=self.line,
+            block=self.block,
+            tail=_best_tail(self, soc),
+            counts=5,
         )
         self.fits_ub(s, tiles.size, soc)
         aligned = off_line + tiles.misalignment(self.line) == 0

@@ -120,10 +120,7 @@ class Grid(Space):
             cycles = np.where(self._legal, cycles, _ILLEGAL)
         # Transposed, the first choice is the most significant, which is the rule for ties.
         costs = np.asarray(cycles).T
-        if limit == 1:
-            order = [int(costs.argmin())]
-        else:
-            order = costs.argsort(axis=None, kind="stable")[:limit].tolist()
+        order = [int(costs.argmin())] if limit == 1 else _cheapest(costs.ravel(), limit)
         found = []
         for flat in order:
             cost, index = costs.item(flat), []
@@ -133,6 +130,13 @@ class Grid(Space):
             if cost != _ILLEGAL:
                 found.append((cost, (0,) * (self._axes - len(index)) + tuple(index)))
         return found
+
+
+def _cheapest(costs: NDArray[np.int64], limit: int) -> list[int]:
+    """The places of the lowest `limit`, in a stable order, without sorting the rest."""
+    last = min(limit, len(costs)) - 1
+    places = np.flatnonzero(costs <= min(np.partition(costs, last)[last], _ILLEGAL - 1))
+    return list(map(int, places[costs[places].argsort(kind="stable")[:limit]]))
 
 
 def _pick(arrays: Mapping[str, Any], index: tuple[int, ...]) -> dict[str, int]:

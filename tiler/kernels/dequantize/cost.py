@@ -12,7 +12,6 @@ from cost_models.socs import LINE_BYTES, Soc
 from tiler.dtypes import DType
 from tiler.kernels.dequantize.problem import Dequantize
 from tiler.modelling import EvenSplit, Int, Split
-from tiler.shapes import View
 from tiler.values import Shape
 
 LINE = LINE_BYTES // 4
@@ -29,8 +28,8 @@ class Tiles(NamedTuple):
     over_cores: EvenSplit
 
 
-def cost(soc: Soc, problem: Dequantize, view: View, tiles: Tiles) -> Cost:
-    along, n, itemsize = tiles.along, problem.elements, problem.dtype.itemsize
+def cost(soc: Soc, problem: Dequantize, tiles: Tiles) -> Cost:
+    along, n, itemsize, view = tiles.along, problem.elements, problem.dtype.itemsize, problem.view
     # Core 0 is the busiest: it has the most tiles, and starts furthest from a short one.
     rounds, row = tiles.over_cores.busiest, along.total * tiles.inner
     rows, more_tiles = rounds // along.pieces, rounds % along.pieces
@@ -40,8 +39,8 @@ def cost(soc: Soc, problem: Dequantize, view: View, tiles: Tiles) -> Cost:
     load = rates.nddma(soc, itemsize) + rates.nddma(soc, 4) * len(ranges)
     bursts = sum(_burst_ticks(soc, view.sizes, varies) for varies in ranges)
     load = Rate(load.fixed * tiles.copies, load.per_element + bursts)
-    aligned = tiles.elements % LINE * (along.pieces > 1) + row % LINE * (row < n) == 0
-    store = rates.either(aligned, rates.store(soc, 4), rates.store(soc, 4, False))
+    off_line = tiles.elements % LINE * (along.pieces > 1) + row % LINE * (row < n)
+    store = rates.either(off_line == 0, rates.store(soc, 4), rates.store(soc, 4, False))
     stages = Stages(load, _vector_work(soc, problem.dtype, problem.mode), store)
     # Later tiles find their coordinates while the tile before them runs.
     scalar = rates.scalar_loop(soc, accesses=0, divides=1)(tiles.axis + 2)

@@ -4,11 +4,7 @@ from math import prod
 from typing import NamedTuple
 
 from cost_models.ops import Int
-from tiler.errors import InvalidRequest
-from tiler.kernels.dequantize.problem import Dequantize
-from tiler.shapes import View, merged_view, row_major
-
-MAX_RANK = 8
+from tiler.shapes import View, row_major
 
 
 class Cut(NamedTuple):
@@ -32,30 +28,16 @@ class Cut(NamedTuple):
         return [ones + shape for shape in (sizes, *ranges)]
 
 
-def shortest_view(problem: Dequantize) -> View:
-    # SCALED never reads min_range, so that need not hold dimensions apart.
-    min_shape = (1,) if problem.mode == "SCALED" else problem.min_shape
-    view = merged_view(problem.shape, [min_shape, problem.max_shape])
-    if len(view.sizes) > MAX_RANK:
-        raise InvalidRequest(
-            "shape",
-            f"has {len(view.sizes)} dimensions even when merged; dequantize takes {MAX_RANK}",
-        )
-    return view
-
-
-def cuts_of(view: View, rank: int) -> list[Cut]:
-    """Each dimension whole; then, if the struct has room, its factors as the caller gave them.
+def cuts_of(view: View) -> list[Cut]:
+    """Each dimension whole; then its factors as the caller gave them.
 
     A factor puts a short tile after every few full ones, which evens out the cores where a tile
     holds only a few rows. The last dimension can be cut evenly without that.
     """
     sizes, inners = view.sizes, row_major(view.sizes)
-    cuts = [Cut(d, prod(sizes[:d]), size, inners[d]) for d, size in enumerate(sizes)]
-    if len(sizes) < rank:
-        cuts += [
-            Cut(d, prod((*sizes[:d], *parts[:i])), prod(parts[i:]), inners[d], factored=True)
-            for d, parts in enumerate(view.parts[:-1])
-            for i in range(1, len(parts))
-        ]
-    return cuts
+    whole = [Cut(d, prod(sizes[:d]), size, inners[d]) for d, size in enumerate(sizes)]
+    return whole + [
+        Cut(d, prod((*sizes[:d], *parts[:i])), prod(parts[i:]), inners[d], factored=True)
+        for d, parts in enumerate(view.parts[:-1])
+        for i in range(1, len(parts))
+    ]

@@ -5,7 +5,7 @@ from math import prod
 from cost_models.socs import BLOCK_BYTES, REGISTER_BYTES, Soc
 from tiler.kernel import Launch
 from tiler.kernels.dequantize.cost import LINE, Tiles, cost
-from tiler.kernels.dequantize.cuts import Cut, cuts_of, shortest_view
+from tiler.kernels.dequantize.cuts import Cut, cuts_of
 from tiler.kernels.dequantize.problem import LONG_STRUCT, MODES, Dequantize
 from tiler.modelling import (
     MAX_TILE,
@@ -17,6 +17,7 @@ from tiler.modelling import (
     gcd,
     implies,
     lookup,
+    lookup_row,
     maximum,
     minimum,
     round_down,
@@ -31,17 +32,17 @@ COPY_RANK = 5  # dimensions of one NDDMA copy
 
 
 def model(s: Space, problem: Dequantize, soc: Soc) -> Plan:
-    view = problem.view or shortest_view(problem)
+    view = problem.view
     sizes, mode = view.sizes, MODES.index(problem.mode)
     keys = [mode, mode + LONG_STRUCT][len(sizes) > 4 :]
     # The long struct is slower to index, but may have room for a cut that the short one lacks.
-    more_cuts = len(sizes) == 4 and len(cuts_of(view, 8)) > 4
+    more_cuts = len(sizes) == 4 and len(problem.cuts) > 4
     key = s.branch("tiling_key", keys, tries=keys[: 1 + more_cuts])
     rank = 8 if key >= LONG_STRUCT else 4
 
-    cuts = cuts_of(view, rank)
+    cuts = problem.cuts if len(sizes) < rank else problem.cuts[:rank]
     which = s.choose("axis", 0, len(cuts) - 1)
-    dimension, outer, extent, inner = (lookup(which, [cut[i] for cut in cuts]) for i in range(4))
+    dimension, outer, extent, inner = lookup_row(which, [cut[:4] for cut in cuts])
     longest = maximum(_largest_tile(soc, problem) // inner, 1)
     fewest = ceil_div(extent, longest)
 
@@ -54,7 +55,7 @@ def model(s: Space, problem: Dequantize, soc: Soc) -> Plan:
     piece = s.choose("tile", 1, MAX_TILE, tries=tiles_worth_trying, count=count)
     s.require("within_axis", piece <= extent, "a tile cannot be longer than the dimension it cuts")
     along, elements = Split.of(extent, piece), piece * inner
-    buffer = round_up(4 * elements, BLOCK_BYTES)
+    buffer = ceil_div(elements, BLOCK_BYTES // 4) * BLOCK_BYTES
     # 8-bit MIN_FIRST loads whole registers from the last buffer, and they must stay inside UB.
     last_buffer = round_up(buffer, REGISTER_BYTES) if _has_zero_point(problem) else buffer
     s.fits_ub((BUFFERS - 1) * buffer + last_buffer, soc)
@@ -72,7 +73,7 @@ def model(s: Space, problem: Dequantize, soc: Soc) -> Plan:
     tiles = Tiles(rank - len(sizes) + dimension, along, inner, elements, copies, over_cores)
     return Plan(
         over_cores.cores,
-        cost(soc, problem, view, tiles),
+        cost(soc, problem, tiles),
         lambda: (
             _fields(problem, _shapes(view, rank, cuts, which), tiles, buffer)
             | {"rank": lookup(which, [len(sizes) + cut.factored for cut in cuts])}
@@ -98,7 +99,7 @@ def _shapes(view: View, rank: int, cuts: list[Cut], which: Int) -> list[list[Int
     if type(which) is int:
         return cuts[which].shapes(view, rank)
     options = [cut.shapes(view, rank) for cut in cuts]  # generated code looks each size up
-    return [[lookup(which, [o[row][d] for o in options]) for d in range(rank)] for row in range(3)]
+    return [list(lookup_row(which, rows)) for rows in zip(*options, strict=True)]
 
 
 def _fields(problem: Dequantize, shapes: list[list[Int]], tiles: Tiles, buffer: Int) -> Fields:
@@ -140,4 +141,5 @@ def read(problem: Dequantize, launch: Launch, fields: Fields) -> tuple[Dequantiz
     varies = tuple(tuple(row[d] != 0 for d in kept) for row in fields["input_strides"][1:])
     piece = min(fields["split"]["a_i"], sizes[axis])
     choices = {"cores": launch.block_dim, "axis": kept.index(axis), "tile": piece}
-    return problem._replace(view=View(tuple(sizes[d] for d in kept), varies)), choices
+    view = View(tuple(sizes[d] for d in kept), varies)
+    return problem._replace(view=view, cuts=cuts_of(view)), choices

@@ -4,7 +4,9 @@ from typing import NamedTuple
 
 from cost_models.ops import Int
 from tiler.dtypes import DType
-from tiler.shapes import View, require_broadcast
+from tiler.errors import InvalidRequest
+from tiler.kernels.dequantize.cuts import Cut, cuts_of
+from tiler.shapes import View, merged_view, require_broadcast
 from tiler.structs import Struct, f32, i64
 from tiler.values import Shape, count_elements
 
@@ -53,7 +55,8 @@ class Dequantize(NamedTuple):
     max_shape: Shape
     mode: str
     elements: Int
-    view: View | None = None  # only others' tilings have one that is not the shortest
+    view: View  # the shortest, but for scoring others' tilings
+    cuts: list[Cut]
 
     @classmethod
     def of(
@@ -61,4 +64,9 @@ class Dequantize(NamedTuple):
     ) -> "Dequantize":
         require_broadcast("attrs.min_shape", min_shape, shape)
         require_broadcast("attrs.max_shape", max_shape, shape)
-        return cls(shape, dtype, min_shape, max_shape, mode, count_elements(shape))
+        elements = count_elements(shape)
+        # SCALED never reads min_range, so that need not hold dimensions apart.
+        view = merged_view(shape, [(1,) if mode == "SCALED" else min_shape, max_shape])
+        if (rank := len(view.sizes)) > 8:
+            raise InvalidRequest("shape", f"has {rank} dimensions even when merged; the most is 8")
+        return cls(shape, dtype, min_shape, max_shape, mode, elements, view, cuts_of(view))

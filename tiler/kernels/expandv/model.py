@@ -1,13 +1,13 @@
 """expandv: a scalar loop fills each tile, so time follows the busiest core and the loop's depth."""
 
 from math import prod
-from typing import Any, NamedTuple
+from typing import Any
 
 from cost_models import rates
 from cost_models.launch import Cost, launch_cost, memory
 from cost_models.socs import BLOCK_BYTES, Soc
 from tiler.kernel import Launch
-from tiler.kernels.expandv.problem import MAX_RANK, Expand
+from tiler.kernels.expandv.problem import MAX_RANK, Expand, IndexLoop
 from tiler.modelling import (
     MAX_TILE,
     Int,
@@ -21,25 +21,10 @@ from tiler.modelling import (
     where,
 )
 from tiler.modelling.big_small import overrun_note, read_big_small, split_big_small
-from tiler.shapes import merged_view, row_major
+from tiler.shapes import row_major
 from tiler.structs import Fields
-from tiler.values import Shape
 
 BUFFERS = 2
-
-
-class IndexLoop(NamedTuple):
-    """The shortest view of the broadcast. The kernel runs its first `levels` dimensions."""
-
-    in_shape: Shape
-    out_shape: Shape
-    levels: int
-
-    @classmethod
-    def of(cls, problem: Expand) -> "IndexLoop":
-        view = merged_view(problem.out_shape, [problem.shape])
-        # A last level that is broadcast adds nothing to the index.
-        return cls(view.input_shape(0), view.sizes, len(view.sizes) - (not view.varies[0][-1]))
 
 
 def model(s: Space, problem: Expand, soc: Soc) -> Plan:
@@ -59,18 +44,17 @@ def model(s: Space, problem: Expand, soc: Soc) -> Plan:
     s.block_aligned(tile, itemsize)
     s.fits_ub(BUFFERS * itemsize * tile, soc)
 
-    loop = IndexLoop.of(problem)
     return Plan(
         cores,
-        _cost(soc, problem, loop, cores, Split.of(per_core, tile)),
-        lambda: split.fields(tile) | _loop_fields(loop),
+        _cost(soc, problem, cores, Split.of(per_core, tile)),
+        lambda: split.fields(tile) | _loop_fields(problem.loop),
         key,
         notes=lambda: [overrun_note("y", n, itemsize, block)] if n < block else [],
     )
 
 
-def _cost(soc: Soc, problem: Expand, loop: IndexLoop, cores: Int, tiles: Split) -> Cost:
-    itemsize = problem.dtype.itemsize
+def _cost(soc: Soc, problem: Expand, cores: Int, tiles: Split) -> Cost:
+    itemsize, loop = problem.dtype.itemsize, problem.loop
     x_bytes = prod(loop.in_shape) * itemsize
     # x is read in order, each element `repeats` times running; a small x stays in the cache.
     repeats = prod(loop.out_shape[loop.levels :])
@@ -102,5 +86,5 @@ def _loop_fields(loop: IndexLoop) -> dict[str, Any]:
 
 
 def read(problem: Expand, launch: Launch, fields: Fields) -> tuple[Expand, dict[str, int]]:
-    viewed = problem._replace(spare_levels=fields["in_rank"] - IndexLoop.of(problem).levels)
+    viewed = problem._replace(spare_levels=fields["in_rank"] - problem.loop.levels)
     return viewed, read_big_small(fields, launch.block_dim)

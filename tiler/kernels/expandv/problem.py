@@ -6,7 +6,7 @@ from cost_models.ops import Int
 from tiler import layouts
 from tiler.dtypes import DType
 from tiler.errors import InvalidRequest
-from tiler.shapes import require_broadcast
+from tiler.shapes import merged_view, require_broadcast
 from tiler.structs import Struct, u64
 from tiler.values import Shape, count_elements
 
@@ -31,11 +31,26 @@ STRUCT = Struct(
 )
 
 
+class IndexLoop(NamedTuple):
+    """The shortest view of the broadcast. The kernel runs its first `levels` dimensions."""
+
+    in_shape: Shape
+    out_shape: Shape
+    levels: int
+
+    @classmethod
+    def of(cls, shape: Shape, out_shape: Shape) -> "IndexLoop":
+        view = merged_view(out_shape, [shape])
+        # A last level that is broadcast adds nothing to the index.
+        return cls(view.input_shape(0), view.sizes, len(view.sizes) - (not view.varies[0][-1]))
+
+
 class Expand(NamedTuple):
     shape: Shape
     out_shape: Shape
     dtype: DType
     elements: Int
+    loop: IndexLoop
     spare_levels: int = 0  # of the index loop, beyond the fewest: only others' tilings have any
 
     @classmethod
@@ -44,7 +59,9 @@ class Expand(NamedTuple):
         if len(out_shape) > MAX_RANK:
             raise InvalidRequest(key, f"has {len(out_shape)} dimensions; expandv takes {MAX_RANK}")
         require_broadcast(key, shape, out_shape)
-        return cls(shape, out_shape, dtype, count_elements(out_shape, key))
+        return cls(
+            shape, out_shape, dtype, count_elements(out_shape, key), IndexLoop.of(shape, out_shape)
+        )
 
     @property
     def tiling_key(self) -> int:
