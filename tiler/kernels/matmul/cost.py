@@ -46,6 +46,7 @@ class Loads(NamedTuple):
     bytes: Int
     sweeps: Int
     double: Bool
+    first: Int = 0  # MDL: cycles of the full tile with which each block starts, unless it spans K
 
 
 class Timing(NamedTuple):
@@ -79,6 +80,10 @@ def product_time(soc: Soc, p: Matmul, m: Int, n: Int, t: Blocking) -> Timing:
     # With two L0 buffers, the shorter of a step's load and its Mmad shows only once.
     shorter = minimum(mte1, mmad)
     on_chip = mte1 + mmad - (t.db_l0a + t.db_l0b == 4) * (shorter - shorter // steps)
+    if p.mdl:  # a short last step along K does not hide the next block's first load
+        full, tail = minimum(t.base_k, p.k), (p.k - 1) % t.base_k + 1
+        shows = (mte1 // blocks * full - mmad // blocks * tail) // p.k
+        on_chip = maximum(on_chip, mmad + mte1 // steps + shows * (blocks - 1))
     # MDL refills L1 a tile at a time, and Norm at any step.
     refills = maximum(loads_a.copies, loads_b.copies) if p.mdl else steps
     use = on_chip // refills
@@ -101,6 +106,12 @@ def product_time(soc: Soc, p: Matmul, m: Int, n: Int, t: Blocking) -> Timing:
         + (loads_a.copies - both) * stall(copy_a, loads_a.double)
         + (loads_b.copies - both) * stall(copy_b, loads_b.double)
     )
+    if p.mdl:  # nor does a short last tile hide the next block's first copies
+        tile = minimum(t.step_ka, t.step_kb)
+        last_use = on_chip // steps * ((k_steps - 1) % tile + 1)
+        shows = loads_a.first + loads_b.first + (latency + held - use - last_use)
+        shows = shows * (tile < k_steps)
+        stalls = maximum(stalls, shows * (blocks - 1))
     # Time that the cube spares while MTE2 is the slower goes to refilling, up to a tile ahead.
     mte2 = loads_a.cycles + loads_b.cycles
     multiplied = on_chip + stalls
@@ -148,8 +159,11 @@ class _Operand(NamedTuple):
         rows = axis.size * along if self.along_k else p.k * across
         cycles = copy_cycles(soc, size, rows, aligned, copies)
         if p.mdl:
-            passes = where(along == 1, sweeps, other.blocks)
-            return Loads(copies * passes, cycles * passes, size * passes, sweeps, self.buffers == 2)
+            streams = along > 1
+            passes = where(streams, other.blocks, sweeps)
+            totals = copies * passes, cycles * passes, size * passes
+            first = cycles * self.step_k // (across * k_steps) * streams
+            return Loads(*totals, sweeps, self.buffers == 2, first)
         depth = self.buffers * axis.step * self.step_k
         lines = where(stays, minimum(axis.step, axis.blocks), 1)
         kept = where(depth >= lines * k_steps, k_steps, maximum(depth - 2, 0) // lines)

@@ -44,6 +44,8 @@ _LAYOUTS = np.array(
     [(1, 1, sixteenths) for sixteenths in (10, 16, 12, 7, 4, 2, 1)]
     + [(2, 1, 16), (1, 2, 16), (4, 1, 16), (1, 4, 16), (2, 1, 8), (1, 2, 8)]
 ).T
+# A layout with small tiles also takes only a part of the blocks along M or N that would fit.
+_LINE_PARTS = np.maximum(8 // _LAYOUTS[2], 1)
 
 
 def _choose(
@@ -184,7 +186,7 @@ def choose_mdl_blocking(s: Space, soc: Soc, p: Matmul, m: Int, n: Int) -> Blocki
     def lines(k: Int, outer: Int, blocks: Int, fit: Int, step_k: Int) -> Int:
         """One block, or where a tile spans K as many as fit: those first if both operands do."""
         many = (step_k >= k_steps) & (k != outer * both_span)
-        return even_piece(blocks, maximum(fit * many, 1))
+        return even_piece(blocks, maximum(fit * many // entry(_LINE_PARTS, tiles.step), 1))
 
     def rows(k: Int) -> Int:
         return lines(k, order, ceil_div(m, base.m), (room - tile_b) // tile_a, step_ka)
