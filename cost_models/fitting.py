@@ -29,7 +29,6 @@ def fit(
     *,
     spread: float | Mapping[str, float] = 0.5,
     noise: float = 0.05,
-    weights: ArrayLike = 1.0,
 ) -> dict[str, float]:
     """The values for `start`'s names with which `predict(values)` comes closest to `measured_us`.
 
@@ -48,19 +47,23 @@ def fit(
     def values_at(shift: NDArray[np.float64]) -> dict[str, float]:
         return dict(zip(start, (origin * np.exp(shift)).tolist(), strict=True))
 
+    def errors_at(shift: NDArray[np.float64]) -> NDArray[np.float64]:
+        errors: NDArray[np.float64] = np.log(np.asarray(predict(values_at(shift))) / measured)
+        return errors / noise
+
     def residuals(shift: NDArray[np.float64]) -> NDArray[np.float64]:
-        errors = np.log(np.asarray(predict(values_at(shift))) / measured) / noise
-        softened = errors * np.sqrt(2 * np.asarray(weights) / (np.hypot(1, errors) + 1))
-        return np.concatenate([softened, shift / spreads])
+        errors = errors_at(shift)
+        return np.concatenate([errors * np.sqrt(2 / (np.hypot(1, errors) + 1)), shift / spreads])
 
     def slopes(shift: NDArray[np.float64]) -> NDArray[np.float64]:
-        steps = _STEP * np.eye(len(shift))
-        return np.transpose([residuals(shift + d) - residuals(shift - d) for d in steps]) / (
-            2 * _STEP
-        )
+        # The softening bends within a step, so its slope is taken exactly.
+        size = np.hypot(1, errors_at(shift))
+        steps, softening = _STEP * np.eye(len(shift)), np.sqrt((size + 1) / 2) / size
+        rises = np.array([errors_at(shift + step) - errors_at(shift - step) for step in steps])
+        return np.vstack([(rises * softening / (2 * _STEP)).T, np.diag(1 / spreads)])
 
     limit = np.log(MAX_FACTOR)
     found = least_squares(
-        residuals, np.zeros(len(start)), slopes, (-limit, limit), ftol=1e-4, xtol=1e-4, max_nfev=50
+        residuals, np.zeros(len(start)), slopes, (-limit, limit), ftol=1e-5, xtol=1e-4, max_nfev=50
     )
     return values_at(np.round(found.x, 6))
