@@ -125,7 +125,7 @@ def cluster_pool(address: str) -> Iterator[Pool]:
     """Dask runs a lost worker's chunks again elsewhere, and each is read once."""
     try:
         from distributed import Client
-        from distributed.comm import resolve_address
+        from distributed.comm.addressing import resolve_address
     except ImportError:
         raise InvalidRequest(
             "cluster", 'needs Dask: in the source folder, pip install ".[dask]"'
