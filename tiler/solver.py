@@ -103,7 +103,7 @@ def solve_request(
         from tiler.tuning.winners import measured_winner
 
         if (winner := measured_winner(request, store, label)) is not None:
-            return checked(winner, "auto" if check == "none" else check)
+            return _checked_once(winner, "auto" if check == "none" else check)
     elif label is not None:
         raise InvalidRequest("label", "names results in a store, so it needs one")
     return _solve(request, engine, check)
@@ -143,6 +143,9 @@ def checked(tiling: Tiling, level: Literal["auto", "bounds", "full"] = "auto") -
             f"the model's tiling {tiling.choices} fails its check: {verdict.faults[0]}"
         )
     return replace(tiling, check=verdict)
+
+
+_checked_once = lru_cache(maxsize=CACHE_SIZE)(checked)
 
 
 def task_of(request: Request) -> Task:

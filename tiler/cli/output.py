@@ -3,11 +3,13 @@
 import json
 import sys
 from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
 from typing import Annotated, Any, Literal, TypeAlias
 
 from typer import Option
 
 from tiler.answer import Tiling
+from tiler.checking import trace_of
 from tiler.header import c_header
 
 AnswerFormat: TypeAlias = Literal["table", "json", "bin", "header"]
@@ -26,6 +28,12 @@ def print_answer(tiling: Tiling, answer_format: AnswerFormat) -> None:
         print_table([*_launch_rows(tiling), *(("note", n) for n in tiling.notes)], sys.stderr)
     else:
         print_table(_answer_rows(tiling))
+
+
+def write_trace(tiling: Tiling, file: Path) -> None:
+    from cost_models.perfetto import perfetto_trace
+
+    file.write_text(json.dumps(perfetto_trace(trace_of(tiling), tiling.parsed.soc)))
 
 
 def print_table(rows: Iterable[Sequence[object]], file: Any = None) -> None:

@@ -1,12 +1,10 @@
-import json
 from pathlib import Path
 from typing import Annotated
 
 from typer import Option
 
-from tiler.checking import trace_of
 from tiler.cli import options
-from tiler.cli.output import Format, print_answer
+from tiler.cli.output import Format, print_answer, write_trace
 from tiler.solver import solve
 
 
@@ -32,7 +30,5 @@ def command(
     keys = options.request_keys(kernel, soc, shape, dtype, attrs, pins, max_cores, max_ub_bytes)
     tiling = solve(**keys, engine=engine, check=check, store=store, label=label, profile=profile)
     if trace is not None:
-        from cost_models.perfetto import perfetto_trace
-
-        trace.write_text(json.dumps(perfetto_trace(trace_of(tiling), tiling.parsed.soc)))
+        write_trace(tiling, trace)
     print_answer(tiling, answer_format)

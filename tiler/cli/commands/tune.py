@@ -1,4 +1,3 @@
-import json
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -6,9 +5,8 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
-from tiler.checking import trace_of
 from tiler.cli import options
-from tiler.cli.output import Format, print_answer, print_table
+from tiler.cli.output import Format, print_answer, print_table, write_trace
 
 if TYPE_CHECKING:
     from tiler.tuning.result import Report
@@ -42,7 +40,6 @@ def command(
     kernel_files: options.KernelFiles = None,
 ) -> None:
     """Measure a few tilings of one request, and remember the fastest."""
-    from cost_models.perfetto import perfetto_trace
     from tiler.tuning import tune
 
     keys = options.request_keys(kernel, soc, shape, dtype, attrs, pins, max_cores, max_ub_bytes)
@@ -59,7 +56,7 @@ def command(
         progress=_Progress(trials, "simulated" if runner is None else "measured"),
     )
     if trace is not None:
-        trace.write_text(json.dumps(perfetto_trace(trace_of(winner), winner.parsed.soc)))
+        write_trace(winner, trace)
     print_answer(winner, answer_format)
     if answer_format == "table":
         print()
