@@ -9,6 +9,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
+from tiler.answer import Tiling
 from tiler.errors import TilerError
 from tiler.request import parse_request
 from tiler.solver import CheckLevel, Engine, solve_request
@@ -59,7 +60,9 @@ def solve_chunk(job: Job, items: Sequence[Item]) -> Done:
         _load_kernels(job.kernel_files)
         profile = None if job.profile is None else _local_copy(job.profile)
         start, encode = time.perf_counter(), FORMATS[job.format].encode
-        records = [_record(job, item, profile) for item in items]
+        # Each step runs over the whole chunk, which keeps its code in the processor's cache.
+        results = [_solved(job, item, profile) for item in items]
+        records = [_record(job, *pair) for pair in zip(items, results, strict=True)]
         text = "".join(map(encode, records))
         if not job.for_report:  # sending the requests back would cost a twentieth of the sweep
             for record in records:
@@ -84,22 +87,27 @@ def _head(request: Any, item: Item) -> Record:
     )
 
 
-def _record(job: Job, item: Item, profile: Path | None) -> Record:
-    tiling, error, given = None, item.error, None
+def _solved(job: Job, item: Item, profile: Path | None) -> Tiling | str:
+    """The tiling, or why there is none."""
+    if item.error is not None:
+        return item.error
     try:
-        if error is None:
-            request = parse_request(item.request)
-            tiling = solve_request(request, job.engine, job.check, job.store, job.label, profile)
+        request = parse_request(item.request)
+        return solve_request(request, job.engine, job.check, job.store, job.label, profile)
     except TilerError as refusal:
-        error = str(refusal)
+        return str(refusal)
     except Exception as fault:  # in a user's kernel, say; it still costs only this row
-        error = f"the kernel's code failed: {type(fault).__name__}: {fault}"
+        return f"the kernel's code failed: {type(fault).__name__}: {fault}"
+
+
+def _record(job: Job, item: Item, result: Tiling | str) -> Record:
+    tiling, given = None if isinstance(result, str) else result, None
     if item.given is not None:
         given = compare(
             item.given, item.request, tiling, "auto" if job.check == "none" else job.check
         )
     if tiling is None:
-        record = {**head_of(item), "error": error}
+        record = {**head_of(item), "error": result}
     else:
         record = tiling.to_dict()
         if item.weight is not None:
