@@ -18,7 +18,8 @@ _POWERS_OF_TWO = 1 << np.arange(63, dtype=np.int64)
 
 def ceil_div(a: Int, b: Int) -> Int:
     """`a / b` rounded up; `b` must be at least 1."""
-    return (a - 1) // b + 1
+    # Of two equal forms, the one with fewer operations on an array.
+    return (a + (b - 1)) // b if type(b) is int else (a - 1) // b + 1
 
 
 def round_up(a: Int, multiple: Int) -> Int:
@@ -67,7 +68,7 @@ def lookup(index: Int, table: Sequence[Int]) -> Int:
     """`table[index]`; a table that holds arrays has at most 64 entries."""
     if type(index) is int:
         return table[index]
-    if type(index) is np.ndarray and all(type(entry) is int for entry in table):
+    if type(index) is np.ndarray and set(map(type, table)) == {int}:
         return np.array(table)[index]
     return np.choose(index, table)
 
