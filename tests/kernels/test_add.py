@@ -42,6 +42,11 @@ def test_eight_cores_of_sixteen_tiles_suit_few_lengths(length, kind):
     assert fault_kinds(changed(tiling, block_dim=8, tileNum=8)) == (kind, kind)
 
 
+def test_the_new_kernels_cores_must_cover_the_tensor():
+    with pytest.raises(tiler.Infeasible, match="tail_core"):
+        tiler.solve(**ADD, pin={"per_core": 2000})
+
+
 def test_little_work_takes_one_core_and_much_takes_all_on_aligned_boundaries():
     assert tiler.solve(**ADD | {"shape": [48]}).block_dim == 1
     large = tiler.solve(**ADD | {"shape": [2**28 + 1]})

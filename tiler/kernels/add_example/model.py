@@ -5,7 +5,7 @@ from tiler.kernel import Launch
 from tiler.kernels.add_example.problem import Add
 from tiler.modelling import MAX_TILE, Plan, Space, Split, maximum
 from tiler.modelling.streaming import Stream
-from tiler.structs import Fields, i32
+from tiler.structs import Fields
 
 ADD = Stream(inputs=(4, 4), outputs=(4,), calls=((4, 1),))
 
@@ -32,8 +32,8 @@ def model(s: Space, problem: Add, soc: Soc) -> Plan:
     )
     per_core = n // cores
     tiles = Split(per_core, tile, maximum(per_core // tile, 1))
+    # This also keeps the count of tiles, each of at least 8 elements, within its 31 bits.
     s.fits("offset_in_core", per_core, 1 << 32, "elements a core", _USE_V2)
-    s.fits_width("loop_counter", tiles.pieces, i32)
     cost = ADD.cost(soc, n, cores, tiles, tail=tile, aligned=tile % ADD.line == 0)
     return Plan(cores, cost, lambda: {"totalLength": n, "tileNum": tiles.pieces // 2}, key)
 
