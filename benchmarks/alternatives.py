@@ -7,6 +7,7 @@ unless we are 100 times as fast as CP-SAT at the median.
 
 import argparse
 import sys
+from math import inf
 from statistics import median
 from time import perf_counter
 
@@ -17,7 +18,7 @@ from benchmarks.latency import first_solve_us
 from benchmarks.report import figure, print_table
 from benchmarks.tuning_baselines import tpe_search
 from benchmarks.workloads import KERNELS, random_requests
-from tiler.search.cpsat import solve_plainly
+from tiler.search.cpsat import minimise
 from tiler.search.symbolic import formulate
 from tiler.solver import task_of
 
@@ -29,7 +30,8 @@ def cpsat_seconds(ours: tiler.Tiling) -> float:
     start = perf_counter()
     for branch in formulate(task_of(ours.parsed))[0]:
         if (left := SECONDS - (perf_counter() - start)) > 0:
-            solve_plainly(branch, left)
+            rules, plain = [rule.holds for rule in branch.rules], {"max_time_in_seconds": left}
+            minimise(branch.cycles, branch.variables, rules, work=inf, parameters=plain)
     return min(perf_counter() - start, SECONDS)
 
 

@@ -1,5 +1,6 @@
 """The `tiler` command. Each module in `commands` is one subcommand, its function `command`."""
 
+import io
 import pkgutil
 import sys
 from collections.abc import Sequence
@@ -18,6 +19,8 @@ def _overview() -> None:
 def main(arguments: Sequence[str] | None = None) -> None:
     """Exits 0 on success, 1 if there is no tiling or a check fails, and 2 on bad usage."""
     arguments = list(sys.argv[1:] if arguments is None else arguments)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # users' text may not suit the locale
+        sys.stdout.reconfigure(errors="backslashreplace")
     app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
     app.callback()(_overview)
     names = [module.name for module in pkgutil.iter_modules(commands.__path__)]

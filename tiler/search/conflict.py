@@ -40,7 +40,7 @@ def _reason(branch: Formulation, name: str, names: list[str], conflict: list[str
         worst = maximum(worst, shortfall)
     for others in (all_others, [other for other in conflict if other != name]):
         if (values := _solve(branch, worst, others).values) is not None:
-            rule = next(rule for rule in rules if not value_at(rule.holds, values))
+            rule = min(rules, key=lambda rule: value_at(rule.holds, values))
             return describe(
                 rule, *(value_at(amount, values) for amount in (rule.amounts or ())[:2])
             )

@@ -14,6 +14,15 @@ from tiler.search.expr import MEANING, Expr, bounds
 _CAP = 1 << 56
 
 
+# The models are chains of products and quotients. A linear relaxation bounds them poorly, and
+# it and the linear propagator take far longer than the work that CP-SAT counts for them.
+_PARAMETERS: Mapping[str, object] = {
+    "linearization_level": 0,
+    "cp_model_probing_level": 0,
+    "new_linear_propagation": False,
+}
+
+
 class Outcome(NamedTuple):
     """`proved` says that `values` are optimal or, if there are none, that none exist."""
 
@@ -114,9 +123,9 @@ def minimise(
     *,
     work: float,
     hint: Mapping[str, int] | None = None,
-    seconds: float | None = None,
+    parameters: Mapping[str, object] = _PARAMETERS,
 ) -> Outcome:
-    """`work` is CP-SAT's deterministic time, so without `seconds` the outcome is repeatable."""
+    """`work` is CP-SAT's deterministic time, so the outcome is repeatable."""
     rules = list(rules)
     if not all(isinstance(rule, Expr) or rule for rule in rules):
         return Outcome(None, 0, True, 0)
@@ -136,11 +145,11 @@ def minimise(
             raise ModelError(f"CP-SAT cannot take this model: {error}")
         cap >>= 3
     solver = cp_model.CpSolver()
+    for name, value in parameters.items():
+        setattr(solver.parameters, name, value)
     solver.parameters.num_workers = 1
     solver.parameters.max_deterministic_time = work
     solver.parameters.catch_sigint_signal = False
-    if seconds is not None:
-        solver.parameters.max_time_in_seconds = seconds
     status = solver.solve(model)
     proved = status in (cp_model.OPTIMAL, cp_model.INFEASIBLE) and not lowering.near_cap
     if status not in (cp_model.OPTIMAL, cp_model.FEASIBLE):

@@ -14,10 +14,8 @@ class Exact(NamedTuple):
     proved: bool
 
 
-def search_exactly(
-    task: Task, start: Candidate | None = None, work: float = WORK, seconds: float | None = None
-) -> Exact:
-    """Improves on `start` or proves it optimal. `seconds` also limits each branch by the clock."""
+def search_exactly(task: Task, start: Candidate | None = None, work: float = WORK) -> Exact:
+    """Improves on `start` or proves it optimal. It raises Infeasible if there is no tiling."""
     alive, dead = formulate(task)
     if not alive:
         raise _infeasible([[end] for end in dead])
@@ -35,16 +33,14 @@ def search_exactly(
         share = max(work, 0) / (len(alive) - done)
         if best is None:
             # The rules alone are a far smaller model, and a large cost needs a start to improve.
-            legal = minimise(0, branch.variables, rules, work=share, seconds=seconds)
+            legal = minimise(0, branch.variables, rules, work=share)
             if legal.values is None:
                 work -= legal.work
                 proved &= legal.proved
                 continue
             hint = legal.values
             best = Candidate(value_at(branch.cycles, hint), branch.branches | hint)
-        found = minimise(
-            branch.cycles, branch.variables, rules, work=share, hint=hint, seconds=seconds
-        )
+        found = minimise(branch.cycles, branch.variables, rules, work=share, hint=hint)
         work -= found.work
         proved &= found.proved
         if found.values is not None and (best is None or found.objective < best.cycles):
