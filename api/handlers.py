@@ -11,7 +11,7 @@ from starlette.requests import ClientDisconnect
 
 from tiler.errors import InvalidRequest, TilerError
 
-from .problems import MEDIA_TYPE, plain_problem, problem_of
+from .problems import MEDIA_TYPE, invalid_problem, plain_problem, problem_of
 
 RETRY_SECONDS = 2
 
@@ -37,8 +37,8 @@ def install_handlers(app: FastAPI) -> None:
     async def malformed(_: Request, error: RequestValidationError) -> Response:
         first = error.errors()[0]
         place, *path = first["loc"]
-        key = "json" if first["type"] == "json_invalid" else ".".join(map(str, path)) or place
-        return problem_response(problem_of(InvalidRequest(key, first["msg"])))
+        key = ".".join(map(str, path)) or place
+        return problem_response(invalid_problem(InvalidRequest(key, first["msg"])))
 
     @app.exception_handler(ClientDisconnect)
     async def abandoned(_: Request, error: ClientDisconnect) -> Response:

@@ -145,6 +145,8 @@ def _reply(tiling: Tiling, raw: bool) -> Reply:
     headers = {header: str(getattr(tiling, name)) for name, header in LAUNCH_HEADERS.items()}
     if tiling.check is not None:
         headers["X-Check-Level"] = tiling.check.level
+    if tiling.tuned is not None:
+        headers["X-Tuned"] = json.dumps(tiling.tuned._asdict())
     if tiling.notes:
         headers["X-Notes"] = json.dumps(tiling.notes)
     return Reply(tiling.data, RAW_MEDIA_TYPE, headers)

@@ -6,6 +6,7 @@ from typing import Any
 from tiler.errors import Infeasible, InvalidRequest, TilerError
 
 MEDIA_TYPE = "application/problem+json"
+_SERVERS_OWN = ("store", "profile", "kernel_file")  # settings, which no client can mend
 
 
 class OverLimit(TilerError):
@@ -23,11 +24,15 @@ def plain_problem(status: int, detail: str) -> dict[str, Any]:
     return {"type": "about:blank", "title": title, "status": status, "detail": detail}
 
 
+def invalid_problem(error: InvalidRequest) -> dict[str, Any]:
+    return _refusal("invalid-request", "Invalid request", str(error), key=error.key)
+
+
 def problem_of(error: TilerError) -> dict[str, Any]:
     if isinstance(error, InvalidRequest):
-        if error.key in ("store", "kernel_file"):  # the server's own, which no request names
+        if error.key.partition(".")[0] in _SERVERS_OWN:
             return plain_problem(503, str(error))
-        return _refusal("invalid-request", "Invalid request", str(error), key=error.key)
+        return invalid_problem(error)
     if isinstance(error, Infeasible):
         return _refusal("infeasible", "No tiling exists", str(error), rules=list(error.rules))
     if isinstance(error, OverLimit):

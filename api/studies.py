@@ -1,14 +1,12 @@
 """Studies that many hosts share: each asks for a tiling, measures it and reports the time."""
 
 import re
-import secrets
 from contextlib import suppress
 from datetime import UTC, datetime
 from os import PathLike
 from typing import Annotated, Any, Literal
 
-from fastapi import APIRouter, Depends, HTTPException, Query, Response
-from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
+from fastapi import APIRouter, HTTPException, Query, Response
 from pydantic import BaseModel, ConfigDict, Field, SkipValidation
 
 from tiler.calibration.profile import with_profile
@@ -21,11 +19,11 @@ from tiler.tuning.runs import Basis, Kind, State, parse_time
 from tiler.tuning.store import Record, Store
 from tiler.tuning.study import MAX_TRIALS, NoSuchRun, NotPending, Study, TuningFailed
 
+from .guard import guarded_router
 from .handlers import RETRY_SECONDS
 from .schemas import Answer, TilingRequest
 
 _STUDY_ID = re.compile(r"[0-9a-f]{32}")
-_BEARER = HTTPBearer(auto_error=False, description="The server's `TILER_TOKEN`.")
 
 
 class NewStudy(BaseModel):
@@ -184,21 +182,8 @@ def _summary(record: Record) -> dict[str, Any]:
 
 def studies_router(store: str, token: str, profile: str | PathLike[str] | None) -> APIRouter:
     """Makes the store if it is missing. Every route needs `token`, and none runs a command."""
-    if not token.strip():
-        raise InvalidRequest("token", "must not be empty")
-
-    async def authorised(
-        given: Annotated[HTTPAuthorizationCredentials | None, Depends(_BEARER)],
-    ) -> None:
-        # Headers arrive decoded as Latin-1, so this gives back the bytes that were sent.
-        sent = given.credentials.encode("latin-1") if given else b""
-        if not secrets.compare_digest(sent, token.strip().encode()):
-            raise HTTPException(
-                401, "studies need the bearer token", {"WWW-Authenticate": "Bearer"}
-            )
-
+    router = guarded_router(token, "/v1/studies", "studies")
     studies = _Studies(store, profile)
-    router = APIRouter(prefix="/v1/studies", tags=["studies"], dependencies=[Depends(authorised)])
     for method, path, endpoint, reply, status in (
         ("POST", "", studies.create, StudyDetail, 201),
         ("GET", "", studies.list, StudyList, 200),

@@ -38,6 +38,7 @@ _RAW_HEADERS = {
     for name, header in jobs.LAUNCH_HEADERS.items()
 } | {
     "X-Check-Level": {"description": "The check that it passed.", "schema": {"type": "string"}},
+    "X-Tuned": {"description": "A winner's `tuned`, as JSON.", "schema": {"type": "string"}},
     "X-Notes": {"description": "Its `notes`, if any, as JSON.", "schema": {"type": "string"}},
 }
 _RAW_STRUCT = {jobs.RAW_MEDIA_TYPE: {"schema": {"type": "string", "format": "binary"}}}

@@ -13,6 +13,7 @@ from tiler_api.settings import Settings
 import tiler
 from benchmarks.serving import TILER_SERVE, running
 from tests.test_api import ADD, problem
+from tests.test_calibration_profile import PROFILE
 from tiler.tuning.store import Store
 
 KERNEL_FILE = """
@@ -96,3 +97,12 @@ def test_studies_need_a_store_and_a_token(tmp_path, monkeypatch):
     client = TestClient(create_app(Settings(store=store)))
     problem(client.get("/v1/studies"), 401)
     assert client.get("/v1/studies", headers={"Authorization": "Bearer sesame"}).status_code == 200
+
+
+def test_a_profile_that_breaks_is_the_servers_fault_and_another_chip_the_clients(tmp_path):
+    (profile := tmp_path / "profile.json").write_text(json.dumps(PROFILE))
+    with TestClient(create_app(Settings(profile=profile))) as client:
+        assert problem(client.post("/v1/tilings", json=ADD | {"soc": "950PR_9599"}))["key"] == "soc"
+        for text in ("", json.dumps(PROFILE | {"constants": {"launch_us": 0}})):
+            profile.write_text(text)
+            assert "profile" in problem(client.post("/v1/tilings", json=ADD), 503)["detail"]

@@ -1,5 +1,6 @@
 """`/v1/studies`."""
 
+import json
 import time
 
 import pytest
@@ -8,6 +9,7 @@ from tiler_api.app import create_app
 from tiler_api.settings import Settings
 
 import tiler
+from tests.test_api import RAW, problem
 from tests.test_tuning import ADD, ONE_TILING
 from tiler.tuning import study as study_module
 
@@ -52,6 +54,8 @@ def test_hosts_share_a_study_and_the_last_report_names_the_winner(client, store)
     study = client.get(url).json()
     assert study["winner"]["tuned"] == {"time_us": 8, "basis": "measured", "label": "shared"}
     assert (study["status"], study["tuning"]["gain"]) == ("finished", pytest.approx(0.2))
+    raw = client.post("/v1/tilings?label=shared", json=ADD, headers=RAW)
+    assert json.loads(raw.headers["X-Tuned"]) == study["winner"]["tuned"]
     listed = client.get("/v1/studies").json()["studies"]
     assert [each["time_us"] for each in listed if each["id"] == study["id"]] == [8]
 
@@ -87,6 +91,8 @@ def test_a_bad_report_is_refused_and_a_failure_keeps_its_reason(client):
     [
         ({"runner": "echo 1"}, "runner"),
         ({"request": ADD | {"shape": [0]}}, "shape"),
+        ({"store": "mine.db"}, "store"),
+        ({"profile": "mine.json"}, "profile"),
         ({"request": 3}, "request"),
         ({"timeout": 0}, "timeout"),
         ({"label": "a\x00"}, "label"),
@@ -95,6 +101,19 @@ def test_a_bad_report_is_refused_and_a_failure_keeps_its_reason(client):
 def test_a_bad_study_is_refused_by_name(client, change, key):
     reply = client.post("/v1/studies", json={"request": ADD} | change)
     assert (reply.status_code, reply.json()["key"]) == (422, key)
+
+
+@pytest.mark.parametrize("kind", ["application/x-www-form-urlencoded", "text/plain", ""])
+def test_a_body_is_json_whatever_it_is_called(client, kind):
+    def post(url, body):
+        return client.post(url, content=body, headers={"Content-Type": kind})
+
+    study = post("/v1/studies", json.dumps({"request": ONE_TILING, "label": f"as {kind}"})).json()
+    url = f"/v1/studies/{study['id']}/trials"
+    assert post(url, "").json()["number"] == 0
+    for broken in ("", "{", b'{"error": "\xe9"}', "[" * 5000):
+        assert problem(post(f"{url}/0", broken))["key"] == "json"
+    assert post(f"{url}/0", '{"time_us": 3}').json()["time_us"] == 3
 
 
 def test_a_simulated_study_takes_no_measured_time(client, store):
@@ -115,5 +134,5 @@ def test_every_route_needs_the_token(client, header):
     assert len(routes) == 5
     for method, path in routes:
         url = path.format(study_id="0" * 32, number=0)
-        reply = client.request(method, url, json={}, headers={"Authorization": header})
+        reply = client.request(method, url, content="{", headers={"Authorization": header})
         assert (reply.status_code, reply.headers["WWW-Authenticate"]) == (401, "Bearer")

@@ -178,6 +178,24 @@ def test_a_study_that_only_failed_says_why_and_starts_anew():
     assert [run.time_us for run in report.trials] == [10, 8]
 
 
+def test_a_runner_that_stops_working_costs_no_winner_and_leaves_no_dead_study(tmp_path):
+    store = tmp_path / "tuning.db"
+    tune = partial(tiler.tune, **ADD, label="build", store=store)
+    winner = tune(runner=Device(), trials=2)
+    with pytest.raises(tiler.TilerError, match="ZeroDivisionError"):
+        tune(runner=lambda _: 1 / 0, trials=3)
+    assert tiler.solve(**ADD, store=store).data == winner.data != tiler.solve(**ADD).data
+    assert [run.state for run in tune(runner=Device(), trials=3).tuning.trials] == ["done"] * 3
+
+
+def test_an_untuned_answer_that_keeps_failing_does_not_win():
+    strategy, runs = trials_of(ADD, lambda tiling: 5 if is_untuned(tiling) else 9, 2)
+    while tiling := next_repeat(strategy, runs):
+        outcome = ("failed", None) if is_untuned(tiling) else ("done", 9)
+        runs += (Run(len(runs), "repeat", tiling, *outcome),)
+    assert not is_untuned(decide(strategy, runs).winner)
+
+
 def test_an_interrupted_run_resumes_and_a_finished_one_is_only_read():
     def interrupted(tiling):
         if len(first.seen) == 3:

@@ -129,6 +129,13 @@ def test_a_store_that_was_left_half_made_is_completed(store):
         ("postgresql:/me:s3cret@db/tuning", "malformed"),
         ("mysql://me:s3cret@db/tuning", "not supported"),
         ("host=db password=s3cret", "connection string"),
+        ("host=db password = s3cret", "connection string"),
+        ('"postgresql://me:s3cret@db/tuning"', "connection string"),
+        ("jdbc:postgresql://me:s3cret@db/tuning", "connection string"),
+        ("postgresql//me:s3cret@db/tuning", "connection string"),
+        ("me:s3cret@db/tuning", "connection string"),
+        ("postgresql://db/tuning?user=me&pwd=s3cret", "postgresql://db/tuning?user=me"),
+        ("/runs/12:30/me@lab.db", "/runs/12:30/me@lab.db"),
         ("sqlite://", "outlast"),
     ],
 )

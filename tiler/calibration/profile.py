@@ -37,8 +37,8 @@ class Profile(NamedTuple):
     def applied_to(self, soc: Soc) -> Soc:
         if soc.architecture != self.architecture:
             raise InvalidRequest(
-                "profile",
-                f"is for architecture {self.architecture}, "
+                "soc",
+                f"the profile is for architecture {self.architecture}, "
                 f"but {soc.name} has architecture {soc.architecture}",
             )
         return with_constants(soc, self.constants)

@@ -7,7 +7,7 @@ from types import ModuleType
 from tiler.errors import TilerError
 
 if find_spec("onnx") is None:
-    raise TilerError("tiling a graph needs ONNX: pip install 'ascend-tiler[onnx]'")
+    raise TilerError("tiling a graph needs ONNX: in tiler's clone, run pip install '.[onnx]'")
 
 from tiler.graph.tilings import GraphTilings, NodeTiling, tile_graph
 

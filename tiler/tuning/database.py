@@ -82,7 +82,8 @@ class Database:
         try:
             self._engine = sql.create_engine(self.url, **self.engine_options)
         except ImportError:
-            raise self.error("needs psycopg: pip install 'ascend-tiler[postgres]'") from None
+            advice = "in tiler's clone, run pip install '.[postgres]'"
+            raise self.error(f"needs psycopg: {advice}") from None
 
     def error(self, problem: str) -> InvalidRequest:
         return InvalidRequest("store", f"{self.location} {problem}")

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from itertools import combinations
+from itertools import combinations, takewhile
 from statistics import median
 from typing import NamedTuple
 
@@ -29,13 +29,11 @@ class Decision(NamedTuple):
 
 def next_repeat(strategy: Strategy, runs: Sequence[Run]) -> Tiling | None:
     """The leader and the untuned answer in turn, so that a drifting device favours neither."""
-    repeats = next((n for n, run in enumerate(reversed(runs)) if run.kind == "trial"), 0)
+    repeats = len(_last_repeats(runs))
     if repeats >= MAX_REPEATS or not times_by_launch(runs):
         return None
     rivals = _rivals(strategy, runs)
-    untuned_runs = [run for run in runs if run.tiling.launch == strategy.untuned.launch]
-    # One failure may be the device's, and no gain can be told without the untuned time.
-    untuned_works = sum(run.state == "failed" for run in untuned_runs) < 2
+    untuned_works = _untuned_works(strategy, runs)
     if not rivals:
         return strategy.checked(strategy.untuned) if untuned_works and repeats < 2 else None
     if repeats % 2 and untuned_works:
@@ -48,10 +46,12 @@ def next_repeat(strategy: Strategy, runs: Sequence[Run]) -> Tiling | None:
 
 
 def decide(strategy: Strategy, runs: Sequence[Run]) -> Decision | None:
-    """None if no tiling ran soundly."""
+    """None if no tiling ran soundly, or if the runner no longer times those that did."""
     times = times_by_launch(runs)
+    if not times or {run.state for run in _last_repeats(runs)} == {"failed"}:
+        return None
     noise = max(_noise(times), _LEAST_NOISE)
-    untuned = times.get(strategy.untuned.launch)
+    untuned = times.get(strategy.untuned.launch) if _untuned_works(strategy, runs) else None
     rivals = _rivals(strategy, runs)
     confirmed = [tiling for tiling in rivals if len(times[tiling.launch]) > 1]
     leader = min(confirmed, key=lambda tiling: _cautious(times[tiling.launch]), default=None)
@@ -61,6 +61,16 @@ def decide(strategy: Strategy, runs: Sequence[Run]) -> Decision | None:
     if leader is not None and 1 - _cautious(times[leader.launch]) / median(untuned) > noise:
         return Decision(leader, median(times[leader.launch]), median(untuned), noise)
     return Decision(strategy.untuned, median(untuned), median(untuned), noise)
+
+
+def _last_repeats(runs: Sequence[Run]) -> list[Run]:
+    return list(takewhile(lambda run: run.kind == "repeat", reversed(runs)))
+
+
+def _untuned_works(strategy: Strategy, runs: Sequence[Run]) -> bool:
+    """One failure may be the device's, and no gain can be told without the untuned time."""
+    failed = [run.tiling.launch for run in runs if run.state == "failed"]
+    return failed.count(strategy.untuned.launch) < 2
 
 
 def _cautious(times: list[float]) -> float:

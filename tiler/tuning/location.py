@@ -14,7 +14,10 @@ StoreName: TypeAlias = str | os.PathLike[str]
 
 # One slash counts too: that is what is left of a URL that has passed through a Path.
 _SCHEME = re.compile(r"\s*([a-z][a-z0-9+]+):/", re.IGNORECASE)
+# What a mistyped or quoted URL still has. Taken as a path, its password would be printed.
+_CONNECTION = re.compile(r"://|:[^@]*@|password\s*=", re.IGNORECASE)
 _FORMS = "give a file's path, sqlite:///PATH or postgresql://USER:PASSWORD@HOST/DATABASE"
+_ADDRESS_KEYS = ("host", "hostaddr", "port", "user", "dbname", "service")
 
 
 class Location(NamedTuple):
@@ -26,7 +29,7 @@ class Location(NamedTuple):
     def __str__(self) -> str:
         if self.url is None:
             return str(self.file)
-        secrets = [key for key in self.url.query if "password" in key.lower()]
+        secrets = [key for key in self.url.query if key not in _ADDRESS_KEYS]
         return (
             self.url.difference_update_query(secrets)
             .set(drivername="postgresql")
@@ -48,7 +51,7 @@ def locate(store: StoreName) -> Location:
     if "\0" in text or not text.strip():
         raise InvalidRequest("store", f"is no name; {_FORMS}")
     if (scheme := _SCHEME.match(text)) is None:
-        if "password=" in text.lower():
+        if _CONNECTION.search(text) and not Path(text).is_absolute():
             raise InvalidRequest("store", f"looks like a connection string; {_FORMS}")
         return _file(text)
     backend = scheme[1].lower().partition("+")[0]

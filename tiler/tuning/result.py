@@ -8,7 +8,7 @@ from tiler.tuning.runs import Basis, Run
 
 
 class Report(NamedTuple):
-    """`untuned_us` is None if the untuned answer never gave a time. `store` has no password."""
+    """`untuned_us` is None if the untuned answer kept failing. `store` has no password."""
 
     basis: Basis
     label: str

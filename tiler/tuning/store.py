@@ -38,7 +38,7 @@ class Record(NamedTuple):
     trials: int
     timeout: float | None
     untuned: dict[str, Any]
-    first_run: int = 0  # runs before it are of an attempt in which nothing gave a time
+    first_run: int = 0  # runs before it are of an attempt that ended with no winner
     winner: dict[str, Any] | None = None
 
 

@@ -15,7 +15,7 @@ from tiler.tuning.command import DEFAULT_TIMEOUT_S
 from tiler.tuning.database import digest, parse_label, request_key
 from tiler.tuning.final import decide, next_repeat
 from tiler.tuning.result import Report, TunedTiling
-from tiler.tuning.runs import Basis, Kind, Run, restored, stored, times_by_launch
+from tiler.tuning.runs import Basis, Kind, Run, restored, stored
 from tiler.tuning.store import Entry, Record, Store
 from tiler.tuning.strategy import Strategy, strategy_for
 from tiler.values import parse_integer
@@ -28,7 +28,7 @@ _GRACE_S = 60  # for a worker whose lock shows that it lives, and which enforces
 
 
 class TuningFailed(TilerError):
-    """No tiling gave a time."""
+    """The study ended with no winner."""
 
 
 class NotPending(TilerError):
@@ -86,14 +86,23 @@ class Study:
         record = Record(*identity, *parse_limits(trials, timeout), stored(untuned))
         study = cls(store, name, request, level)
         with store.database.lock(name):
-            for old in store.studies(name=name):
-                record = record._replace(first_run=old.first_run, winner=old.winner)
+            [old] = store.studies(name=name) or [record]
+            record = record._replace(first_run=old.first_run, winner=old.winner)
             store.save(record)
-            # Whoever comes back to a study that has only failed has mended the runner.
+            # Whoever comes back to a study that has failed has mended the runner.
             entries = store.entries(name)
-            if entries and {e.state for e in entries[record.first_run :]} <= {"failed", "lost"}:
+            if study._has_failed(entries[record.first_run :], old.trials):
                 store.save(record._replace(first_run=len(entries)))
         return study
+
+    def _has_failed(self, entries: Sequence[Entry], budget: int) -> bool:
+        if (states := {entry.state for entry in entries}) <= {"failed", "lost"}:
+            return bool(entries)
+        if "pending" in states:
+            return False
+        _, strategy, runs = self._read()
+        counted = _counted(runs)
+        return not decide(strategy, counted) and _next_step(strategy, counted, budget) == "finished"
 
     def ask(self, worker: str | None = None) -> Assignment | Literal["wait", "finished"]:
         """`worker` names a lock that the caller holds while it lives."""
@@ -165,12 +174,11 @@ class Study:
 
     def _crown(self, record: Record, strategy: Strategy, runs: list[Run]) -> TunedTiling | None:
         counted = _counted(runs)
-        decision = decide(strategy, counted) if times_by_launch(counted) else None
-        winner = decision and stored(decision.winner) | {"time_us": decision.time_us}
-        if winner != record.winner:
-            self._store.save(record._replace(winner=winner))
+        decision = decide(strategy, counted)
         if decision is None or (tiling := strategy.checked(decision.winner)) is None:
-            return None
+            return None  # an earlier winner stands
+        if (winner := stored(tiling) | {"time_us": decision.time_us}) != record.winner:
+            self._store.save(record._replace(winner=winner))
         report = Report(
             record.basis,
             record.label,

@@ -85,7 +85,7 @@ def _summary(report: "Report") -> Iterator[tuple[str, str]]:
     yield "time", f"{report.time_us:.2f} us {report.basis}"
     noise = f"the noise of {report.noise:.1%}"
     if report.gain is None:
-        yield "gain", "unknown: the untuned answer gave no time"
+        yield "gain", "unknown: the untuned answer failed"
     elif report.kept_untuned:
         yield "gain", f"0.0%: the untuned answer stays, as nothing beat it by more than {noise}"
     else:
