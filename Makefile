@@ -14,6 +14,10 @@ test: $(VENV)/.development
 	$(BIN)/lint-imports
 	$(BIN)/pytest -q -n auto
 
+# ANSWERS names a folder of the vendor's recorded answers, to compare with those too.
+bench: $(VENV)/.development
+	$(BIN)/python -m benchmarks $(if $(ANSWERS),--answers '$(ANSWERS)')
+
 $(BIN)/pip:
 	$(PYTHON) -m venv $(VENV)
 

@@ -104,7 +104,7 @@ def main() -> None:
         (
             [name, r.requests, r.ours_right, r.theirs_right]
             + [f"{figure(f(r.gains))}x" for f in (geometric_mean, min, max)]
-            + [f"{median(shares):.1%}" for shares in (r.our_roofline, r.their_roofline)]
+            + [f"{100 * median(shares):.2g}%" for shares in (r.our_roofline, r.their_roofline)]
             for name, r in results.items()
         ),
     )

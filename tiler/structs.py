@@ -3,6 +3,7 @@
 import struct
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any, NamedTuple, TypeAlias
 
 from cost_models.ops import round_up
@@ -156,9 +157,12 @@ def _flatten(ctype: Array | Struct, value: Any, values: list[Any]) -> None:
             _flatten(ctype.element, item, values)
 
 
-def _nest(ctype: CType, values: Iterator[Any]) -> Any:
-    if isinstance(ctype, Scalar):
-        return next(values)
-    if isinstance(ctype, Array):
-        return [_nest(ctype.element, values) for _ in range(ctype.length)]
-    return {name: _nest(member, values) for name, member in ctype.members.items()}
+def _nest(ctype: Array | Struct, values: Iterator[Any]) -> Any:
+    if isinstance(ctype, Struct):
+        return {
+            name: next(values) if isinstance(member, Scalar) else _nest(member, values)
+            for name, member in ctype.members.items()
+        }
+    if isinstance(ctype.element, Scalar):
+        return list(islice(values, ctype.length))
+    return [_nest(ctype.element, values) for _ in range(ctype.length)]

@@ -36,12 +36,12 @@ def cost(soc: Soc, problem: Dequantize, tiles: Tiles) -> Cost:
     elements = rows * row + more_tiles * tiles.elements
 
     ranges = view.varies[problem.mode == "SCALED" :]
-    load = rates.nddma(soc, itemsize) + rates.nddma(soc, 4) * len(ranges)
-    bursts = sum(_burst_ticks(soc, view.sizes, varies) for varies in ranges)
+    load, compute = _load_and_compute(soc, problem.dtype, problem.mode)
+    bursts = sum([_burst_ticks(soc, view.sizes, varies) for varies in ranges])
     load = Rate(load.fixed * tiles.copies, load.per_element + bursts)
     off_line = tiles.elements % LINE * (along.pieces > 1) + row % LINE * (row < n)
     store = rates.either(off_line == 0, rates.store(soc, 4), rates.store(soc, 4, False))
-    stages = Stages(load, _vector_work(soc, problem.dtype, problem.mode), store)
+    stages = Stages(load, compute, store)
     # Later tiles find their coordinates while the tile before them runs.
     scalar = rates.scalar_loop(soc, accesses=0, divides=1)(tiles.axis + 2)
 
@@ -57,16 +57,19 @@ def cost(soc: Soc, problem: Dequantize, tiles: Tiles) -> Cost:
 
 def _burst_ticks(soc: Soc, sizes: Shape, varies: tuple[bool, ...]) -> Int:
     """For each element: a range's copy starts a new burst wherever it stops or starts varying."""
-    changes = [d for d in range(1, len(sizes)) if varies[d] != varies[d - 1]]
-    return rates.burst(soc).per_element // prod(sizes[changes[-1] :]) if changes else 0
+    for d in range(len(sizes) - 1, 0, -1):
+        if varies[d] != varies[d - 1]:
+            return rates.burst(soc).per_element // prod(sizes[d:])
+    return 0
 
 
 @lru_cache(maxsize=256)
-def _vector_work(soc: Soc, dtype: DType, mode: str) -> Rate:
+def _load_and_compute(soc: Soc, dtype: DType, mode: str) -> tuple[Rate, Rate]:
+    load = rates.nddma(soc, dtype.itemsize) + rates.nddma(soc, 4) * (1 if mode == "SCALED" else 2)
     cast = rates.vector(soc, 4)
     work = cast * (2 if dtype.itemsize == 1 else 1)
     work += rates.register_loop(soc, 4, operations=5 if mode == "SCALED" else 9)
     if mode == "MIN_FIRST" and dtype.itemsize == 1:
         work += rates.register_loop(soc, 4, operations=6, divides=1) + cast * 2
         work += rates.register_loop(soc, 4, operations=10)
-    return work
+    return load, work

@@ -1,0 +1,30 @@
+"""Runs every benchmark, and exits 1 if any misses its target."""
+
+import argparse
+import subprocess
+import sys
+from pathlib import Path
+
+_STANDALONE = (
+    *("long_search", "latency", "interfaces", "alternatives"),
+    *("service", "sweep", "graph", "tuning", "calibration"),
+)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--answers", type=Path, help="the folder of the vendor's recorded answers")
+    answers = parser.parse_args().answers
+    runs = [[name] for name in _STANDALONE]
+    if answers is not None:
+        runs.insert(0, ["versus_vendor", str(answers), "--picture", "docs/speedup.png"])
+    missed = []
+    for name, *arguments in runs:
+        print(f"## {name}\n", flush=True)
+        if subprocess.call([sys.executable, "-m", f"benchmarks.{name}", *arguments]):
+            missed.append(name)
+        print()
+    sys.exit(f"missed a target: {', '.join(missed)}" if missed else 0)
+
+
+main()
