@@ -36,4 +36,5 @@ KERNEL = Kernel(
     read=read,
     replay=replay,
     on_cube_cores=True,
+    shape_is_input=False,
 )

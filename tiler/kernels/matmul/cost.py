@@ -88,7 +88,8 @@ def product_time(soc: Soc, p: Matmul, m: Int, n: Int, t: Blocking) -> Timing:
     refills = maximum(loads_a.copies, loads_b.copies) if p.mdl else steps
     use = on_chip // refills
     # A tile's L1 buffer is free once its last block is in L0, up to two Mmads before its end.
-    held = maximum(mte1 // refills, use - 2 * (on_chip - mte1) // steps)
+    # Of that last step's loads into L0, about half are the other operand's.
+    held = maximum(mte1 // refills, use - 2 * (on_chip - mte1) // steps) - mte1 // (2 * steps)
     latency = rates.load_latency(soc)
 
     def stall(copy: Int, double: Bool) -> Int:
@@ -101,8 +102,12 @@ def product_time(soc: Soc, p: Matmul, m: Int, n: Int, t: Blocking) -> Timing:
     else:
         both = maximum(loads_a.copies // k_steps * loads_b.copies // blocks, 1)
     first_tiles = copy_a + copy_b
+    double = loads_a.double & loads_b.double
+    # Between the refills of both, MTE2 gets ahead by up to the two steps that L0 holds.
+    frequent = where(loads_a.copies > loads_b.copies, copy_a, copy_b)
+    lead = minimum((refills // both - 1) * (use - frequent), 2 * on_chip // steps)
     stalls = (
-        (both - 1) * stall(first_tiles, loads_a.double & loads_b.double)
+        (both - 1) * maximum(stall(first_tiles, double) - maximum(lead, 0) * double, 0)
         + (loads_a.copies - both) * stall(copy_a, loads_a.double)
         + (loads_b.copies - both) * stall(copy_b, loads_b.double)
     )
@@ -110,8 +115,8 @@ def product_time(soc: Soc, p: Matmul, m: Int, n: Int, t: Blocking) -> Timing:
         tile = minimum(t.step_ka, t.step_kb)
         last_use = on_chip // steps * ((k_steps - 1) % tile + 1)
         shows = loads_a.first + loads_b.first + (latency + held - use - last_use)
-        shows = shows * (tile < k_steps)
-        stalls = maximum(stalls, shows * (blocks - 1))
+        between_blocks = shows * (tile < k_steps) * (blocks - 1)
+        stalls = maximum(stalls, between_blocks)
     # Time that the cube spares while MTE2 is the slower goes to refilling, up to a tile ahead.
     mte2 = loads_a.cycles + loads_b.cycles
     multiplied = on_chip + stalls
@@ -120,7 +125,8 @@ def product_time(soc: Soc, p: Matmul, m: Int, n: Int, t: Blocking) -> Timing:
     beside = maximum(multiplied, earlier_writes + multiplied // blocks)
     if p.mdl:
         spare = where(refills > blocks, maximum(stalls // refills - latency, 0) * blocks, stalls)
-        spare = spare * (loads_a.double | loads_b.double)
+        prefetches = loads_a.double & (loads_a.copies > 1) | loads_b.double & (loads_b.copies > 1)
+        spare = maximum(spare, between_blocks) * prefetches
         beside = where(t.db_l0c == 2, beside, multiplied + maximum(earlier_writes - spare, 0))
     cycles = first_tiles + beside + last_write + (latency + rates.store_latency(soc))
     return Timing(
