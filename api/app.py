@@ -29,11 +29,8 @@ def create_app(settings: Settings | None = None) -> FastAPI:
         summary="Tilings for Ascend C kernels",
         version=version("ascend-tiler"),
         redoc_url=None,
-        telemetry={
-            "tracing": False,
-            "metrics": False,
-            "logs": False,
-        },  # or each request looks for it
+        # Unless it is off, each request looks for it.
+        telemetry={"tracing": False, "metrics": False, "logs": False},
         swagger_ui_parameters={"validatorUrl": None},  # its badge would come from another host
     )
     metrics = app.state.metrics = Metrics()

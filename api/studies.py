@@ -1,12 +1,14 @@
 """Studies that many hosts share: each asks for a tiling, measures it and reports the time."""
 
 import re
+from collections.abc import AsyncIterator
 from contextlib import suppress
 from datetime import UTC, datetime
 from os import PathLike
 from typing import Annotated, Any, Literal
 
-from fastapi import APIRouter, HTTPException, Query, Response
+import anyio
+from fastapi import APIRouter, Depends, HTTPException, Query, Response
 from pydantic import BaseModel, ConfigDict, Field, SkipValidation
 
 from tiler.calibration.profile import with_profile
@@ -24,6 +26,7 @@ from .handlers import RETRY_SECONDS
 from .schemas import Answer, TilingRequest
 
 _STUDY_ID = re.compile(r"[0-9a-f]{32}")
+_THREADS = 2  # they share the GIL with the event loop, so more would only slow other requests
 
 
 class NewStudy(BaseModel):
@@ -183,7 +186,12 @@ def _summary(record: Record) -> dict[str, Any]:
 def studies_router(store: str, token: str, profile: str | PathLike[str] | None) -> APIRouter:
     """Makes the store if it is missing. Every route needs `token`, and none runs a command."""
     router = guarded_router(token, "/v1/studies", "studies")
-    studies = _Studies(store, profile)
+    studies, turns = _Studies(store, profile), anyio.Semaphore(_THREADS)
+
+    async def turn() -> AsyncIterator[None]:
+        async with turns:
+            yield
+
     for method, path, endpoint, reply, status in (
         ("POST", "", studies.create, StudyDetail, 201),
         ("GET", "", studies.list, StudyList, 200),
@@ -195,6 +203,7 @@ def studies_router(store: str, token: str, profile: str | PathLike[str] | None) 
             path,
             endpoint,
             methods=[method],
+            dependencies=[Depends(turn, scope="function")],
             status_code=status,
             response_model=reply,
             response_model_exclude_unset=True,

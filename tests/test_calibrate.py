@@ -105,7 +105,10 @@ def test_an_existing_file_is_kept(cli, times):
     assert "add --force" in cli("calibrate", times).err
     assert profile.read_text() == '{"format_version": 1}'
     assert "is no profile" in cli("calibrate", times, "--out", times, "--force").err
-    assert cli("calibrate", times, "--force").code == 0
+    assert "not a regular file" in cli("calibrate", times, "--out", ".", "--force").err
+    with profile.open() as reader:  # as a server that is in the middle of a solve
+        assert cli("calibrate", times, "--force").code == 0
+        assert reader.read() == '{"format_version": 1}'
     assert json.loads(profile.read_text())["constants"]
 
 
@@ -151,15 +154,3 @@ def test_bad_rows_are_named_and_nothing_is_written(cli, times, text, message):
     result = cli("calibrate", times)
     assert (result.code, times.with_name("profile.json").exists()) == (2, False)
     assert message in result.err
-
-
-def test_a_store_gives_measured_and_simulated_profiles(cli):
-    for size in (1 << 16, 1 << 18):
-        request = {"kernel": "add_example_v2", "soc": "910B2", "shape": [size], "dtype": "float32"}
-        tiler.tune(**request, runner=on_device, trials=5, store="runs.db", label="board")
-        tiler.tune(**request, trials=5, store="runs.db", label="model")
-    arguments = ("calibrate", "--store", "runs.db", "--force", "--format", "json")
-    measured = json.loads(cli(*arguments).out)
-    assert (measured["basis"], measured["report"]["tilings"]) == ("measured", 10)
-    assert measured["report"]["after"]["mean"] < measured["report"]["before"]["mean"]
-    assert json.loads(cli(*arguments, "--label", "model").out)["basis"] == "simulated"

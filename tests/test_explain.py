@@ -1,6 +1,5 @@
 """The data behind the page's pictures, and the routes that serve it."""
 
-import json
 import re
 import struct
 
@@ -165,22 +164,6 @@ def test_a_refusal_names_its_field(client, change, key):
 def test_the_limit_on_checks_holds(client):
     reply = client.post("/v1/explanations?check=full", json=ADD | {"shape": [1 << 20]})
     assert reply.json()["limit"] == "max_check_bytes"
-
-
-def test_the_servers_profile_and_store_are_honoured(tmp_path):
-    profile, store = tmp_path / "profile.json", str(tmp_path / "tuning.db")
-    document = {"format_version": 1, "architecture": 2201, "basis": "measured"}
-    profile.write_text(json.dumps(document | {"constants": {"launch_us": 30}}))
-    untuned = tiler.solve(**ADD).data
-    winner = tiler.tune(
-        **ADD, runner=lambda t: 9 if t.data == untuned else 2, trials=3, store=store
-    )
-    with TestClient(create_app(Settings(profile=profile, store=store))) as client:
-        found = client.post("/v1/explanations", json=ADD).json()
-    assert found["answer"]["data"] == winner.data.hex() != untuned.hex()
-    assert found["answer"]["tuned"]["basis"] == "measured"
-    assert found["pictures"]["run"]["launch_us"] > 30
-    assert min(point["time_us"] for point in found["pictures"]["by_cores"]["points"]) > 30
 
 
 def test_the_page_brings_all_its_files_and_may_load_no_other(client):

@@ -3,47 +3,14 @@
 import json
 import os
 
-import httpx
-import psutil
 import pytest
 from fastapi.testclient import TestClient
 from tiler_api.app import create_app
 from tiler_api.settings import Settings
 
-import tiler
-from benchmarks.serving import TILER_SERVE, running
 from tests.test_api import ADD, problem
 from tests.test_calibration_profile import PROFILE
 from tiler.tuning.store import Store
-
-KERNEL_FILE = """
-from dataclasses import replace
-from tiler.kernels import add_example_v2
-
-KERNEL = replace(add_example_v2.KERNEL, name="my_add")
-"""
-
-
-def test_it_serves_a_users_kernel_on_loopback_logs_and_stops_cleanly(tmp_path):
-    (tmp_path / "my_add.py").write_text(KERNEL_FILE)
-    command = [*TILER_SERVE, "--kernel-file", "my_add.py"]
-    with running(command, tmp_path, max_batch=1, heavy_processes=1) as server:
-        assert server.url.startswith("http://127.0.0.1:")
-        with httpx.Client(base_url=server.url, trust_env=False, timeout=60) as client:
-            for check in ("none", "auto"):
-                answer = client.post(f"/v1/tilings?check={check}", json=ADD | {"kernel": "my_add"})
-                assert answer.json()["data"] == tiler.solve(**ADD).data.hex()
-            assert problem(client.post("/v1/tilings/batch", json=[1, 2]))["limit"] == "max_batch"
-            client.get("/two%0Alines?token=secret")
-        _, *children = server.processes()
-        server.process.terminate()
-        assert server.process.wait(30) == 0
-        assert psutil.wait_procs(children, 10)[1] == []
-        log = server.log.read_text()
-    logged = [json.loads(line) for line in log.splitlines() if not line.startswith("INFO")]
-    assert [line["status"] for line in logged] == [200, 200, 422, 404]
-    assert logged[-1]["path"] == "/two\nlines"
-    assert "secret" not in log
 
 
 @pytest.mark.parametrize(

@@ -2,8 +2,6 @@
 
 import json
 import shlex
-import subprocess
-import sys
 import tempfile
 import time
 
@@ -92,6 +90,12 @@ def test_msprofs_report_comes_before_stdout(tmp_path, reports, expected):
     assert found == expected if isinstance(expected, float) else expected in found
 
 
+def test_a_time_from_msprofs_simulator_is_no_measurement(tmp_path):
+    (folder := tmp_path / "OPPROF_1_A/simulator/core0.veccore0").mkdir(parents=True)
+    (folder / "core0.veccore0_instr_exe.csv").write_text("instr,pipe,running_time(us)\n")
+    assert "ran its simulator" in outcome('cp -r "$1"/. "$2"; echo 9', tmp_path, "{out}")
+
+
 @pytest.mark.parametrize(("end", "expected"), [("wait", "timed out after 1 s"), ("echo 2", 2)])
 def test_a_commands_children_end_with_it(tmp_path, end, expected):
     detached = 'setsid sleep 60 & echo $! >>"$1";' if end == "wait" else ""
@@ -106,6 +110,9 @@ def test_a_commands_children_end_with_it(tmp_path, end, expected):
         ("./absent {tiling}", "not found"),
         ("echo --dim={blockdim}", "Did you mean 'block_dim'"),
         ("echo 3 | tail", "without a shell"),
+        ("echo 3 2>/dev/null", "without a shell"),
+        ("echo 3 >{out}/log", "without a shell"),
+        ("echo --output={outdir}/a", "Did you mean 'out'"),
         ("echo 'a", "closing quotation"),
         ("", "must be a command"),
     ],
@@ -132,33 +139,3 @@ def test_a_runner_that_always_fails_exits_1_with_its_reason(cli, tmp_path):
     result = cli(*TUNE, "--trials", 2, "--runner", "false", "--store", tmp_path / "tuning.db")
     assert (result.code, result.out) == (1, "")
     assert "exit status 1 (2x)" in result.err
-
-
-# Logs each launch, and holds the third for as long as the file `hold` is there.
-HELD_RUNNER = """
-echo $1 $$ >>log
-while [ $(wc -l <log) = 3 ] && [ -e hold ]; do sleep 0.05; done
-echo $((100 + $1))
-"""
-
-
-def test_a_killed_run_resumes_with_no_finished_trial_lost(cli, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    log, hold = tmp_path / "log", tmp_path / "hold"
-    log.touch(), hold.touch()
-    runner = shlex.join(["sh", "-c", HELD_RUNNER, "sh", "{block_dim}"])
-    arguments = [*TUNE, "--trials", "3", "--runner", runner, "--store", "tuning.db"]
-    monkeypatch.setenv("TMPDIR", str(tmp_path))
-    with subprocess.Popen([sys.executable, "-m", "tiler", *arguments]) as first:
-        try:
-            wait_for(lambda: log.read_text().count("\n") == 3)
-            first.kill()
-            wait_for(lambda: has_ended(log.read_text().split()[-1]))
-        finally:
-            first.kill()
-            hold.unlink()
-    report = json.loads(cli(*arguments, "--format", "json").out)["tuning"]
-    launches = [int(cores) for cores in log.read_text().split()[::2]]
-    assert [run["time_us"] - 100 for run in report["trials"]] == launches[:3]
-    assert (report["reused"], len(launches)) == (2, 3 + 1 + 4)
-    assert not list(tmp_path.glob("*.lock"))

@@ -1,16 +1,14 @@
 """Predicted time against one choice, with every other choice made anew at each value."""
 
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import Any
 
-from cost_models.ops import Int
 from tiler.answer import Tiling
 from tiler.errors import TilerError
 from tiler.request import Request
+from tiler.search.domains import domains_at
 from tiler.search.grid import best_of_grid, grid_candidates
-from tiler.search.point import Point
 from tiler.solver import task_of, tiling_at
 
 MAX_POINTS = 80
@@ -39,23 +37,6 @@ class Curve:
     complete: bool
 
 
-class _Domains(Point):
-    """Notes the values that each choice of one tiling could take."""
-
-    def __init__(self, tiling: Tiling) -> None:
-        super().__init__(tiling.choices, strict=False)
-        self.values: dict[str, Sequence[int]] = {}
-        task_of(tiling.parsed).run(self)
-
-    def choose(self, name: str, lo: Int, hi: Int, *, rule: str = "", **_: Any) -> int:
-        self.values[name] = range(lo, hi + 1)
-        return super().choose(name, lo, hi)
-
-    def branch(self, name: str, options: Sequence[int], tries: Sequence[int] | None = None) -> int:
-        self.values[name] = options
-        return super().branch(name, options)
-
-
 def cores_curve(tiling: Tiling) -> Curve:
     """Against the choice `cores`, or against `max_cores` for a model that has no such choice."""
     if "cores" in tiling.choices:
@@ -71,7 +52,7 @@ def cores_curve(tiling: Tiling) -> Curve:
 def choice_curve(tiling: Tiling, name: str) -> Curve:
     request, chosen = tiling.parsed, tiling.choices[name]
     free = request._replace(pin=tuple(pin for pin in request.pin if pin[0] != name))
-    values = _Domains(tiling).values[name]
+    values = domains_at(task_of(request), tiling.choices).values(name)
     if len(values) > MAX_POINTS:
         # Rules such as divisibility leave few round values legal; the search's own are.
         tried = {c.choices.get(name, chosen) for c in grid_candidates(task_of(free), _RUNNERS_UP)}
@@ -92,12 +73,13 @@ def tile_choice(tiling: Tiling) -> str | None:
     """The choice that stands best for the tile's size: `tile`, else the largest that sizes one."""
     if "tile" in tiling.choices:
         return "tile"
-    about, domains = tiling.parsed.kernel.choices, _Domains(tiling).values
+    about = tiling.parsed.kernel.choices
+    domains = domains_at(task_of(tiling.parsed), tiling.choices)
 
     def rank(name: str) -> tuple[int, ...]:
         by_name = name.endswith("tile") or name.startswith("base")  # the cube's word for it
         about_a_tile = by_name or "tile" in about.get(name, "")
-        return len(domains[name]) > 1, by_name, about_a_tile, tiling.choices[name]
+        return len(domains.values(name)) > 1, by_name, about_a_tile, tiling.choices[name]
 
     return max(
         (n for n in tiling.choices if n not in ("cores", "tiling_key")), key=rank, default=None

@@ -1,6 +1,7 @@
 """A real server under generated requests, under load, with several workers, and while stopping."""
 
 import asyncio
+import json
 import random
 import re
 import subprocess
@@ -13,9 +14,13 @@ from statistics import median, quantiles
 import httpx
 import psutil
 import pytest
+from fastapi.testclient import TestClient
+from tiler_api.app import create_app
+from tiler_api.settings import Settings
 
 import tiler
 from benchmarks.serving import TILER_SERVE, running
+from tests.test_api import problem
 from tiler.catalog import describe_kernels
 from tiler.tuning.store import Store
 
@@ -202,3 +207,49 @@ def test_sigterm_to_every_process_lets_open_requests_end(tmp_path, seconds, stat
         assert server.process.wait(30) == 0
         assert psutil.wait_procs(children, 10)[1] == []
         assert "Traceback" not in server.log.read_text()
+
+
+KERNEL_FILE = """
+from dataclasses import replace
+from tiler.kernels import add_example_v2
+
+KERNEL = replace(add_example_v2.KERNEL, name="my_add")
+"""
+
+
+def test_it_serves_a_users_kernel_on_loopback_logs_and_stops_cleanly(tmp_path):
+    (tmp_path / "my_add.py").write_text(KERNEL_FILE)
+    command = [*TILER_SERVE, "--kernel-file", "my_add.py"]
+    with running(command, tmp_path, max_batch=1, heavy_processes=1) as server:
+        assert server.url.startswith("http://127.0.0.1:")
+        with httpx.Client(base_url=server.url, trust_env=False, timeout=60) as client:
+            for check in ("none", "auto"):
+                answer = client.post(f"/v1/tilings?check={check}", json=ADD | {"kernel": "my_add"})
+                assert answer.json()["data"] == tiler.solve(**ADD).data.hex()
+            assert problem(client.post("/v1/tilings/batch", json=[1, 2]))["limit"] == "max_batch"
+            client.get("/two%0Alines?token=secret")
+        _, *children = server.processes()
+        server.process.terminate()
+        assert server.process.wait(30) == 0
+        assert psutil.wait_procs(children, 10)[1] == []
+        log = server.log.read_text()
+    logged = [json.loads(line) for line in log.splitlines() if not line.startswith("INFO")]
+    assert [line["status"] for line in logged] == [200, 200, 422, 404]
+    assert logged[-1]["path"] == "/two\nlines"
+    assert "secret" not in log
+
+
+def test_the_servers_profile_and_store_are_honoured(tmp_path):
+    profile, store = tmp_path / "profile.json", str(tmp_path / "tuning.db")
+    document = {"format_version": 1, "architecture": 2201, "basis": "measured"}
+    profile.write_text(json.dumps(document | {"constants": {"launch_us": 30}}))
+    untuned = tiler.solve(**ADD).data
+    winner = tiler.tune(
+        **ADD, runner=lambda t: 9 if t.data == untuned else 2, trials=3, store=store
+    )
+    with TestClient(create_app(Settings(profile=profile, store=store))) as client:
+        found = client.post("/v1/explanations", json=ADD).json()
+    assert found["answer"]["data"] == winner.data.hex() != untuned.hex()
+    assert found["answer"]["tuned"]["basis"] == "measured"
+    assert found["pictures"]["run"]["launch_us"] > 30
+    assert min(point["time_us"] for point in found["pictures"]["by_cores"]["points"]) > 30

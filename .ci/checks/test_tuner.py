@@ -1,7 +1,8 @@
-"""The tuner on every kernel's examples, and killed at moments that nobody chose."""
+"""The tuner on every kernel's examples, and killed and resumed, and as calibration's source."""
 
 import json
 import random
+import shlex
 import subprocess
 import sys
 import time
@@ -10,6 +11,9 @@ from pathlib import Path
 import pytest
 
 import tiler
+from tests.conftest import cli as cli
+from tests.test_calibrate import on_device
+from tests.test_tuning_command import TUNE, has_ended, wait_for
 from tiler import registry
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
@@ -56,3 +60,46 @@ def test_kills_at_random_moments_lose_no_finished_trial(tmp_path, monkeypatch):
     assert len(shown) >= 5
     assert shown <= set(last.stderr.splitlines(keepends=True))
     assert [run["state"] for run in json.loads(last.stdout)["tuning"]["trials"]] == ["done"] * 20
+
+
+# Logs each launch, and holds the third for as long as the file `hold` is there.
+HELD_RUNNER = """
+echo $1 $$ >>log
+while [ $(wc -l <log) = 3 ] && [ -e hold ]; do sleep 0.05; done
+echo $((100 + $1))
+"""
+
+
+def test_a_killed_run_resumes_with_no_finished_trial_lost(cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    log, hold = tmp_path / "log", tmp_path / "hold"
+    log.touch(), hold.touch()
+    runner = shlex.join(["sh", "-c", HELD_RUNNER, "sh", "{block_dim}"])
+    arguments = [*TUNE, "--trials", "3", "--runner", runner, "--store", "tuning.db"]
+    monkeypatch.setenv("TMPDIR", str(tmp_path))
+    with subprocess.Popen([sys.executable, "-m", "tiler", *arguments]) as first:
+        try:
+            wait_for(lambda: log.read_text().count("\n") == 3)
+            first.kill()
+            wait_for(lambda: has_ended(log.read_text().split()[-1]))
+        finally:
+            first.kill()
+            hold.unlink()
+    report = json.loads(cli(*arguments, "--format", "json").out)["tuning"]
+    launches = [int(cores) for cores in log.read_text().split()[::2]]
+    assert [run["time_us"] - 100 for run in report["trials"]] == launches[:3]
+    assert (report["reused"], len(launches)) == (2, 3 + 1 + 4)
+    assert not list(tmp_path.glob("*.lock"))
+
+
+def test_a_store_gives_measured_and_simulated_profiles(cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for size in (1 << 16, 1 << 18):
+        request = {"kernel": "add_example_v2", "soc": "910B2", "shape": [size], "dtype": "float32"}
+        tiler.tune(**request, runner=on_device, trials=5, store="runs.db", label="board")
+        tiler.tune(**request, trials=5, store="runs.db", label="model")
+    arguments = ("calibrate", "--store", "runs.db", "--force", "--format", "json")
+    measured = json.loads(cli(*arguments).out)
+    assert (measured["basis"], measured["report"]["tilings"]) == ("measured", 10)
+    assert measured["report"]["after"]["mean"] < measured["report"]["before"]["mean"]
+    assert json.loads(cli(*arguments, "--label", "model").out)["basis"] == "simulated"

@@ -1,18 +1,17 @@
 """Loads and saves ONNX models, and never opens a file of external weights."""
 
 import json
-import shutil
 from collections.abc import Iterator, Mapping
 from itertools import chain
 from os import PathLike
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
 from google.protobuf.message import DecodeError, EncodeError, Message
 from onnx import GraphProto, ModelProto, TensorProto, checker
 
 from tiler.errors import InvalidRequest, shown
+from tiler.files import write_whole
 from tiler.graph.inference import subgraphs
 
 METADATA_KEY = "tiler.tilings"
@@ -67,7 +66,7 @@ def _read(path: Path) -> ModelProto:
 def save(source: Source, tilings: Mapping[str, Any], path: str | PathLike[str]) -> None:
     """The model's own metadata holds the tilings: a node has none before IR version 10."""
     target = Path(path)
-    require_weights_kept(source, target)
+    _require_weights_kept(source, target)
     model = ModelProto()
     model.CopyFrom(source.model)
     others = [entry for entry in source.model.metadata_props if entry.key != METADATA_KEY]
@@ -76,20 +75,14 @@ def save(source: Source, tilings: Mapping[str, Any], path: str | PathLike[str]) 
     attached = json.dumps({"format_version": FORMAT_VERSION, **tilings})
     model.metadata_props.add(key=METADATA_KEY, value=attached)
     try:
-        # The target may be the source, which a full disk must not cost.
-        with TemporaryDirectory(dir=target.parent) as folder:
-            draft = Path(folder, "model.onnx")
-            draft.write_bytes(model.SerializeToString())
-            if target.is_file():
-                shutil.copymode(target, draft)
-            draft.replace(target)
+        write_whole(target, model.SerializeToString())
     except OSError as error:
         raise InvalidRequest("attach", f"cannot write {target}: {error.strerror}") from None
     except EncodeError:
         raise InvalidRequest("attach", "a model over 2 GiB needs external weights") from None
 
 
-def require_weights_kept(source: Source, target: Path) -> None:
+def _require_weights_kept(source: Source, target: Path) -> None:
     if target.exists() and not target.is_file():
         raise InvalidRequest("attach", f"{target} is not a regular file")
     if not (files := source.weight_files(target.parent)):

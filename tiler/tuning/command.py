@@ -21,7 +21,7 @@ from tiler.tuning.msprof import COLUMN, task_duration
 DEFAULT_TIMEOUT_S = 300.0
 PLACEHOLDERS = ("tiling", "answer", "block_dim", "tiling_key", "workspace_bytes", "out")
 _PLACEHOLDER = re.compile(r"\{(" + "|".join(PLACEHOLDERS) + r")\}")
-_SHELL_WORDS = ("|", "||", "&&", ">", ">>", "<", "2>&1")
+_SHELL_WORD = re.compile(r"\|\|?|&&?|<|[12&]?>>?[^\s=]*")
 _TAIL_BYTES = 1 << 16
 # Leads the command's process group, and ends that group if its stdin closes because we died.
 _GUARD = ("/bin/sh", "-c", "read line; kill -KILL 0")
@@ -51,12 +51,11 @@ class Command(NamedTuple):
         if shutil.which(words[0]) is None:
             raise InvalidRequest("runner", f"{words[0]!r} is not found or is not executable")
         for word in words:
-            if word in _SHELL_WORDS:
+            if _SHELL_WORD.fullmatch(word):
                 raise InvalidRequest("runner", f"runs without a shell, so put {word} in a script")
             # Braces within a longer word may be code for awk or Python, and stay as they are.
-            if (name := re.fullmatch(r"(?:-[\w-]+=)?\{(\w+)\}", word)) and name[
-                1
-            ] not in PLACEHOLDERS:
+            name = re.fullmatch(r"(?:-[\w-]+=)?\{(\w+)\}(?:/.*)?", word)
+            if name and name[1] not in PLACEHOLDERS:
                 raise unknown("runner", name[1], PLACEHOLDERS)
         return cls(words, timeout)
 

@@ -14,6 +14,8 @@ def task_duration(folder: Path) -> float | None:
     """The median over the launches of one kernel; None if `folder` has no such report."""
     reports = sorted(folder.rglob("OpBasicInfo*.csv"))
     if not reports:
+        if any(folder.rglob("*_instr_exe.csv")):
+            raise InvalidRequest("msprof", "ran its simulator, but a runner must time a device")
         return None
     launches = [launch for report in reports for launch in _launches(report)]
     if len(names := sorted({name for name, _ in launches})) > 1:

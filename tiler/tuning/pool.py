@@ -14,9 +14,10 @@ from tiler.answer import Tiling
 from tiler.errors import TilerError
 from tiler.kernel import Launch
 from tiler.request import Request
+from tiler.search.domains import Domains, domains_at
 from tiler.search.grid import best_of_grid, grid_candidates
 from tiler.solver import task_of, tiling_at
-from tiler.tuning.spaces import Batch, Domains, domains_at
+from tiler.tuning.batch import Batch
 
 GRID_BEST = 64
 CHIPS = 32

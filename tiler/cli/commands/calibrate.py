@@ -8,6 +8,7 @@ from typer import Argument, Option
 from tiler.cli import options
 from tiler.cli.output import ListFormat, print_table
 from tiler.errors import InvalidRequest
+from tiler.files import write_whole
 from tiler.registry import find_soc
 
 if TYPE_CHECKING:
@@ -36,8 +37,9 @@ def command(
         if not (rows := [row for row in rows if row.tiling.parsed.soc is chip]):
             raise InvalidRequest("soc", f"no time is of {chip.name}")
     calibration = calibrate(rows)
-    with out.open("w" if force else "x", encoding="utf-8") as profile:
-        profile.write(json.dumps(calibration.to_dict(), indent=2) + "\n")
+    _require_writable(out, force)
+    # A running server reads its profile on each solve.
+    write_whole(out.resolve(), json.dumps(calibration.to_dict(), indent=2).encode() + b"\n")
     if list_format == "json":
         print(json.dumps(calibration.to_dict()))
     else:
@@ -48,9 +50,11 @@ def command(
 
 
 def _require_writable(out: Path, force: bool) -> None:
-    """Asked before the fit, which may take a while."""
+    """Asked both before and after the fit, which may take a while."""
     if not out.parent.is_dir():
         raise InvalidRequest("out", f"the folder {out.parent} does not exist")
+    if out.exists() and not out.is_file():
+        raise InvalidRequest("out", f"{out} is not a regular file")
     if out.exists() and not force:
         raise InvalidRequest("out", f"{out} exists; name another file, or add --force")
     if out.is_file() and out.stat().st_size:

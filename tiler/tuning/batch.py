@@ -1,0 +1,31 @@
+"""Runs a model on many tilings at once."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cost_models.ops import Bool, Int
+from tiler.modelling import Space
+
+
+class Batch(Space):
+    """Legal tilings of one branch, side by side in arrays."""
+
+    def __init__(self, members: Sequence[Mapping[str, int]]) -> None:
+        self._first = members[0]
+        self._columns: dict[str, NDArray[np.int64]] = {
+            name: np.array([member[name] for member in members]) for name in self._first
+        }
+
+    def choose(self, name: str, lo: Int, hi: Int, **_: Any) -> Int:
+        column = self._columns[name]
+        # As in the grid, a choice with one value is a plain int.
+        return column if np.ptp(column) else self._first[name]
+
+    def branch(self, name: str, options: Sequence[int], tries: Sequence[int] | None = None) -> int:
+        return self._first[name]
+
+    def require(self, rule: str, holds: Bool, advice: str = "") -> None:
+        """The members are known to be legal."""
