@@ -28,7 +28,7 @@ def model(s, problem, soc):
     cost = tv.row_cost(
         soc, cores, tiles, columns=columns, itemsize=dtype.itemsize, calls=CALLS, depth=buffers
     )
-    values = {"rowsPerCore": cores.size, "rowsPerTile": tiles.size, "epsilon": EPSILON}
+    values = {"rowsPerCore": cores.size, "rowsPerTile": tiles.size, "invCols": 1 / columns}
     return tv.Plan(cores.pieces, cost, lambda: {"rows": rows, "columns": columns, **values})
 
 
@@ -45,7 +45,7 @@ def replay(machine, problem, fields):
         return rms_norm(values.reshape(-1, columns), gamma.values)
 
     y = machine.output("y", x.elements, dtype, lambda: norm(x.values), tolerance=0.01)
-    for name, right in (("columns", columns), ("epsilon", EPSILON)):
+    for name, right in (("columns", columns), ("invCols", np.float32(1 / columns))):
         tv.require(
             fields[name] == right, "wrong_constant", f"{name} is {fields[name]}, not {right}"
         )
@@ -69,7 +69,7 @@ KERNEL = tv.Kernel(
     choices={"cores": "block_dim", "per_core": "rows on a core", "tile": "rows in a tile"},
     examples=[{"soc": "Ascend910B2", "shape": [8, 128, 4096], "dtype": "bfloat16"}],
     problem=problem,
-    struct=tv.Struct("RmsNormTilingData", {**FIELDS, "epsilon": tv.f32}, macro=True),
+    struct=tv.Struct("RmsNormTilingData", {**FIELDS, "invCols": tv.f32}, macro=True),
     model=model,
     replay=replay,
 )

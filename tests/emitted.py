@@ -24,6 +24,7 @@ PATTERNS = {
     "pinned_add": ADD | {"shape": ["N"], "pin": {"cores": [3, 8]}, "max_ub_bytes": 2000},
     "rows": EXPAND | {"shape": ["B", 1], "attrs": {"out_shape": ["B", "H"]}},
     "mask": EXPAND | {"shape": ["B", 1, 1, "S"], "attrs": {"out_shape": ["B", 12, "S", "S"]}},
+    "one_core": EXPAND | {"shape": [1], "attrs": {"out_shape": ["N", 8]}, "max_cores": 1},
     "per_tensor": DEQUANTIZE | {"shape": ["B", "H"]} | ranges([1], "MIN_FIRST"),
     "per_channel": DEQUANTIZE | {"shape": ["B", "C", "L"]} | ranges(["C", 1], "SCALED"),
     "deep": DEQUANTIZE
@@ -32,7 +33,7 @@ PATTERNS = {
     "tail_core": ELEMENTWISE | {"attrs": MIXED},
     "big_small": ELEMENTWISE | {"attrs": MIXED | {"layout": "big_small_32"}},
     "softmax": ADD | {"kernel": "softmax", "shape": ["R", "C"]},
-    "rms_norm": ADD | {"kernel": "rms_norm", "shape": ["B", "S", 4096], "dtype": "bfloat16"},
+    "rms_norm": ADD | {"kernel": "rms_norm", "shape": ["B", 3, "H"], "dtype": "bfloat16"},
 }
 
 

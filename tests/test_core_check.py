@@ -3,7 +3,7 @@ import pytest
 
 import tiler
 from benchmarks.workloads import VECTOR_KERNELS
-from tests.helpers import ADD, EXPAND, changed, fault_kinds, tilings
+from tests.helpers import ADD, DEQUANTIZE, EXPAND, changed, fault_kinds, tilings
 from tiler.checking import trace_of
 
 
@@ -83,3 +83,13 @@ def test_execute_runs_on_the_callers_values():
         tiler.execute(tiling)
     with pytest.raises(tiler.InvalidRequest, match="3 elements, not 8"):
         tiler.execute(tiling, x=[1, 2, 3])
+    with pytest.raises(tiler.InvalidRequest, match="no array of float16"):
+        tiler.execute(tiling, x=["a"] * 8)
+    with pytest.raises(tiler.InvalidRequest, match="int8 cannot hold"):
+        tiler.execute(tiler.solve(**EXPAND | {"dtype": "int8"}), x=[300] * 8)
+
+
+def test_a_runaway_loop_ends_with_the_verdict_of_bounds():
+    answer = changed(tiler.solve(**DEQUANTIZE), multicore__tiles_main=2**56)
+    verdict = tiler.check(answer)
+    assert (verdict.level, verdict.faults[0].kind) == ("bounds", "coverage")

@@ -19,6 +19,25 @@ def test_headers_compile_together_and_give_the_librarys_bytes(tmp_path):
 
 
 @needs_compiler
+def test_two_functions_of_one_name_never_pass_for_each_other(tmp_path):
+    headers = [emit_function(ADD | {"shape": ["N"], "soc": soc}, "f") for soc in ("910B2", "910B4")]
+    (tmp_path / "main.cpp").write_text(
+        "".join(headers) + "bool found = f(nullptr, nullptr, nullptr);"
+    )
+    done = subprocess.run(["g++", "-fsyntax-only", "main.cpp"], cwd=tmp_path, capture_output=True)
+    assert b"ambiguous" in done.stderr
+
+
+def test_notes_reach_the_header():
+    tiny = EXPAND | {"shape": [1], "attrs": {"out_shape": [3]}}
+    assert "26 B past y" in emit_table([tiler.solve(**tiny)], "f")
+    assert "30 B past y" in emit_function(tiny | {"attrs": {"out_shape": ["N"]}}, "f")
+    ranges = dict.fromkeys(("min_shape", "max_shape"), ("A", "B", 1, "D", 1))
+    two_structs = PATTERNS["per_tensor"] | {"shape": list("ABCDE"), "attrs": ranges}
+    assert "keys [4] have another struct" in emit_function(two_structs, "f")
+
+
+@needs_compiler
 def test_a_table_finds_its_shapes_and_no_others(tmp_path):
     shapes = [[4, 100_000], [64, 8], [4, 99], [1, 1]]
     answers = [tiler.solve(**CUMSUM, shape=shape).to_dict() for shape in shapes]
@@ -87,6 +106,9 @@ def test_the_op_host_wrapper_reads_the_context_and_heeds_the_platform(tmp_path):
         ("add_example --shape N --name a;b", "cannot name"),
         ("add_example --shape N --name int", "cannot name"),
         ("add_example --shape N-1", "neither a size nor a name"),
+        ("add_example --shape batchx4096", "such as B,4096"),
+        ("add_example --shape=-1,4", "such as B,4096"),
+        ("add_example --shape N --name size_t", "cannot name"),
         ("expandv --shape A --attr out_shape=B", "does not broadcast"),
         ("matmul --shape M,64,64", "--table"),
         ("add_example", "shape: is required"),
@@ -99,7 +121,7 @@ def test_what_cannot_be_generated_is_refused(cli, arguments, says):
 
 
 def test_the_command_prints_both_kinds_of_header(cli, tmp_path):
-    arguments = "expandv --soc 910B2 --shape B,1 --attr out_shape=B,H --dtype half --name f"
+    arguments = "expandv --soc 910B2 --shape Bx1 --attr out_shape=BxH --dtype half --name f"
     assert cli("emit", *arguments.split()).out == emit_function(PATTERNS["rows"], "f")
     (tmp_path / "sweep.jsonl").write_text(json.dumps(tiler.solve(**ADD).to_dict()))
     printed = cli("emit", "--table", tmp_path / "sweep.jsonl", "--name", "g").out

@@ -81,6 +81,7 @@ CHOOSE = "tiles = tv.split_tiles(s, cores.size, largest=most_rows)"
             "ValueError",
         ),
         ('share.core.buffer("work"', 'share.core.bufer("work"', "AttributeError"),
+        ("def model(s, problem, soc):", "def model(s, problem, soc, extra):", "TypeError"),
         ("import numpy as np", "import numpy as", "SyntaxError"),
     ],
 )
@@ -90,6 +91,32 @@ def test_a_mistake_points_at_its_line(cli, edited, old, new, says):
     assert result.code != 0
     assert f"mine.py:{line}: " in result.err
     assert says in result.err
+
+
+@pytest.mark.parametrize(
+    ("launch", "says"),
+    [
+        ("block_dim=cores.pieces * 100", "outside 1 to 48"),
+        ("block_dim=cores.pieces / 1", "block_dim must be an int"),
+        ("block_dim=cores.pieces, notes=['a']", "not callable"),
+    ],
+)
+@pytest.mark.parametrize("command", ["solve", "emit"])
+def test_a_plan_that_cannot_launch_gives_no_answer(cli, edited, command, launch, says):
+    file, _ = edited("block_dim=cores.pieces", launch)
+    result = cli(command, "softmax", *OPTIONS, "--kernel-file", file)
+    assert (result.code, result.out) == (1, "")
+    assert "mine.py:" in result.err
+    assert says in result.err
+
+
+def test_generated_code_never_quietly_takes_a_branch_on_a_size(cli, edited):
+    file, line = edited(
+        "    row_bytes = ", "    rows = 1 if columns in {64} else rows\n    row_bytes = "
+    )
+    result = cli("emit", "softmax", *OPTIONS, "--shape", "R,C", "--kernel-file", file)
+    assert result.code == 2
+    assert f"mine.py:{line}: " in result.err
 
 
 def test_a_model_that_its_replay_refutes_gives_no_answer(cli, edited):

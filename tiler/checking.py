@@ -69,8 +69,11 @@ def check(answer: Answer, level: Level = "auto") -> Verdict:
     if not verdict.ok and _too_large(machine):
         return verdict
     _require_size(machine)
+    budget = 2 * machine.effort + QUICK_EFFORT
+    if not verdict.ok:  # the bounds run stopped early, so its effort is mostly the tensors'
+        budget = QUICK_EFFORT if level == "auto" else min(100 * budget, MAX_EFFORT)
     try:
-        return run_replay(submission, {}, 2 * (QUICK_EFFORT if level == "auto" else MAX_EFFORT))[1]
+        return run_replay(submission, {}, budget)[1]
     except OverBudget:
         return verdict
 
@@ -113,7 +116,7 @@ def _require_size(machine: Machine) -> None:
 
 
 def run_replay(
-    submission: Submission, inputs: Mapping[str, ArrayLike] | None = None, budget: int = 0
+    submission: Submission, inputs: Mapping[str, ArrayLike] | None = None, budget: float = 0
 ) -> tuple[Machine, Verdict]:
     """With `inputs`, even none, a full run that may spend `budget`; else a bounds run."""
     request, launch, schedule_mode = submission

@@ -48,6 +48,8 @@ _SPELLINGS = {
 
 def parse_dtype(value: object, key: str = "dtype") -> DType:
     """Takes a name in any letter case, or a NumPy dtype or scalar type."""
+    if type(value) is str and value in _SPELLINGS:
+        return _SPELLINGS[value]
     if isinstance(value, np.dtype):
         value = value.name
     elif isinstance(value, type) and issubclass(value, np.generic):

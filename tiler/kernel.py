@@ -61,6 +61,9 @@ class Kernel(Generic[P]):
             if wrong := [name for name in given if name not in valid]:
                 raise ModelError(f"{wrong} are not among {', '.join(valid)}")
 
+    def most_blocks(self, soc: Soc) -> int:
+        return soc.cube_cores if self.on_cube_cores else soc.vector_cores
+
     def struct_for(self, problem: P, tiling_key: int) -> Struct | None:
         if isinstance(self.struct, Struct):
             return self.struct

@@ -7,13 +7,12 @@ from os import PathLike
 from typing import Any, Literal, TypeAlias, get_args
 
 from tiler import checking
-from tiler.answer import Estimate, Search, Tiling
+from tiler.answer import Search, Tiling
+from tiler.building import build
 from tiler.errors import Infeasible, InvalidRequest, ModelError, TilerError, unknown
-from tiler.mistakes import mistake
 from tiler.request import KEYS, Request, parse_request
 from tiler.search.exact import search_exactly
 from tiler.search.grid import best_of_grid, grid_candidates
-from tiler.search.point import Point
 from tiler.search.task import DeadEnd, Task
 
 Engine: TypeAlias = Literal["auto", "grid", "cpsat"]
@@ -118,7 +117,7 @@ def _solve(request: Request, engine: Engine, check: CheckLevel) -> Tiling:
         if engine == "grid":
             raise Infeasible("the grid holds no tiling, but the engine 'auto' finds one")
         search = Search("cpsat", "optimal" if proved else "best_within_limit")
-        tiling = _build(request, task, best.choices, search, best.cycles)
+        tiling = build(request, task, best.choices, search, best.cycles)
     return tiling if check == "none" else checked(tiling, check)
 
 
@@ -130,7 +129,7 @@ def grid_tiling(request: Request) -> Tiling | None:
     """The grid's answer, unchecked and uncached, if it has one."""
     task = task_of(request)
     best = best_of_grid(task)
-    return None if best is None else _build(request, task, best.choices, _BY_GRID, best.cycles)
+    return None if best is None else build(request, task, best.choices, _BY_GRID, best.cycles)
 
 
 def checked(tiling: Tiling, level: Literal["auto", "bounds", "full"] = "auto") -> Tiling:
@@ -156,7 +155,7 @@ def candidates(request: Request, limit: int) -> list[Tiling]:
     """The grid's cheapest distinct tilings, best first."""
     task = task_of(request)
     return [
-        _build(request, task, c.choices, _BY_GRID, c.cycles) for c in grid_candidates(task, limit)
+        build(request, task, c.choices, _BY_GRID, c.cycles) for c in grid_candidates(task, limit)
     ]
 
 
@@ -167,51 +166,6 @@ def tiling_at(request: Request, choices: Mapping[str, int]) -> Tiling:
         if choices.get(name) not in values:
             raise Infeasible(f"{name} is not as pinned", (f"pin.{name}",))
     try:
-        return _build(request, task, choices, Search("point", "given"))
+        return build(request, task, choices, Search("point", "given"))
     except DeadEnd as end:
         raise InvalidRequest("choices", end.reason) from None
-
-
-def _build(
-    request: Request,
-    task: Task,
-    choices: Mapping[str, int],
-    search: Search,
-    searched_cycles: int | None = None,
-) -> Tiling:
-    point = Point(choices, strict=True)
-    plan = task.run(point)
-    try:
-        if type(plan.cost.cycles) is not int:
-            raise ModelError(f"a cost is a whole number of cycles, not {plan.cost.cycles!r}")
-        # The search ran in 64 bits and this run did not, so any wraparound shows here.
-        if searched_cycles is not None and plan.cost.cycles != searched_cycles:
-            raise ModelError(f"the cost of {dict(choices)} overflowed 64 bits in the search")
-        if not point.used.keys() <= request.kernel.choices.keys():
-            undeclared = sorted(point.used.keys() - request.kernel.choices.keys())
-            raise ModelError(f"the kernel's `choices` leave out {undeclared}")
-        struct = request.kernel.struct_for(task.problem, plan.tiling_key)
-        if struct is None:
-            raise ModelError(f"{request.kernel.name} has no struct for key {plan.tiling_key}")
-    except ModelError as error:
-        raise mistake(error, task.model) from None
-    try:
-        data = struct.pack(plan.fields())
-    except Exception as error:
-        raise mistake(error, plan.fields) from error
-    notes = tuple(plan.notes())
-    if request.kernel.replay is None:
-        notes += (f"not executed: {request.kernel.name} has no replay",)
-    return Tiling(
-        request,
-        plan.block_dim,
-        plan.tiling_key,
-        plan.workspace_bytes,
-        plan.schedule_mode,
-        data,
-        struct,
-        tuple(point.used.items()),
-        Estimate.of(plan.cost, task.soc),
-        search,
-        notes,
-    )

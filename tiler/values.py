@@ -16,11 +16,14 @@ Shape: TypeAlias = tuple[Int, ...]
 MAX_RANK = 64
 MAX_NAMES = 1024
 MAX_ELEMENTS = 1 << 40
+_SEPARATOR = re.compile(r"\s*,\s*|(?<=[0-9A-Z])\s*[x*]\s*(?=[0-9A-Z])|(?<=\d)X(?=\d)|\s+")
 _INTEGER = re.compile(r"[+-]?[0-9]{1,30}")
 
 
 def parse_integer(value: object, key: str, least: int | None = None) -> int:
-    if isinstance(value, int | np.integer) and not isinstance(value, bool):
+    if type(value) is int:
+        number = value
+    elif isinstance(value, int | np.integer) and not isinstance(value, bool):
         number = int(value)
     elif isinstance(value, float | np.floating) and float(value).is_integer():
         number = int(float(value))
@@ -78,10 +81,10 @@ def integer_from_text(text: str) -> int | str:
 
 
 def list_from_text(text: str) -> list[int | str]:
-    """Reads `8,4096`, `[8, 4096]`, `(8,)`, `8 4096` and `8x4096`."""
+    """Reads `8,4096`, `[8, 4096]`, `(8,)`, `8 4096`, `8x4096` and `Bx4096`."""
     inner = text.strip().removeprefix("[").removesuffix("]").removeprefix("(").removesuffix(")")
     inner = inner.strip().removesuffix(",")
-    parts = re.split(r"\s*,\s*|(?<=[0-9])\s*[xX*]\s*(?=[0-9])|\s+", inner) if inner else []
+    parts = _SEPARATOR.split(inner) if inner else []
     return [integer_from_text(part) for part in parts]
 
 
@@ -116,7 +119,7 @@ def names_attr(
     """A list of names; one name alone counts as a list of one."""
 
     def parse(value: object, key: str) -> tuple[str, ...]:
-        names = value if isinstance(value, list | tuple) else [value]
+        names = value if isinstance(value, (list, tuple)) else [value]
         if len(names) > MAX_NAMES:
             raise InvalidRequest(key, f"has {len(names)} entries; the limit is {MAX_NAMES}")
         return tuple([parse_name(name, key) for name in names])

@@ -37,6 +37,11 @@ def test_a_formula_with_mixed_types_runs_tile_by_tile(layout):
     assert ("share memory" in " ".join(tiling.notes)) == (layout != "tail_core")
 
 
+def test_each_buffer_is_rounded_up_on_its_own():
+    keys = {"kernel": "elementwise", "dtype": "int8", "attrs": {"outputs": ["int64"]}}
+    assert tiler.solve(**ADD | keys, max_ub_bytes=128, check="bounds").choices["tile"] == 4
+
+
 def test_temporaries_and_buffers_take_their_share_of_ub():
     def largest(**attrs):
         with pytest.raises(tiler.Infeasible, match=r"(\d+) would work") as error:

@@ -14,8 +14,9 @@ class Code:
     def __init__(self) -> None:
         self.lines: list[str] = []
         self._scopes: list[dict[object, str]] = [{}]
-        self._inputs: dict[Expr, frozenset[str]] = {}
-        self._wraps: dict[Expr, bool] = {}
+        self._seen: list[Expr] = []  # kept alive, since the tables go by id
+        self._inputs: dict[int, frozenset[str]] = {}
+        self._wraps: dict[int, bool] = {}
         self._count = 0
 
     def add(self, line: str) -> None:
@@ -33,18 +34,18 @@ class Code:
         """The variables that `value` depends on."""
         if not isinstance(value, Expr):
             return frozenset()
-        if value not in self._inputs:
+        if id(value) not in self._inputs:
             own = frozenset(value.args if value.op == "var" else ())
-            self._inputs[value] = own.union(*map(self.inputs, value.args))
-        return self._inputs[value]
+            self._inputs[id(value)] = own.union(*map(self.inputs, value.args))
+        return self._inputs[id(value)]
 
     def hoist(self, values: list[Int], unknown: set[str]) -> None:
         """Writes the parts of `values` that need none of the `unknown` variables."""
         pending, seen = list(values), set()
         while pending:
             value = pending.pop()
-            if isinstance(value, Expr) and value not in seen:
-                seen.add(value)
+            if isinstance(value, Expr) and id(value) not in seen:
+                seen.add(id(value))
                 if self.inputs(value).isdisjoint(unknown):
                     self.name(value)
                 else:
@@ -57,7 +58,8 @@ class Code:
         if value.op == "var":
             return str(value.args[0])
         known = self._scopes[-1]
-        if value not in known:
+        if id(value) not in known:
+            self._seen.append(value)
             text = self._text(value, [self.name(arg) for arg in value.args])
             if text not in known:
                 self._count += 1
@@ -65,17 +67,17 @@ class Code:
                 self.add(f"const int64_t {known[text]} = {text};")
                 if value.op == "product":
                     self.add(f"if ({known[text]} < 0) return false;")
-            known[value] = known[text]
-        return known[value]
+            known[id(value)] = known[text]
+        return known[id(value)]
 
     def _may_wrap(self, value: Int) -> bool:
         """Whether it, or anything in it, could leave 64 bits, so that its bounds say nothing."""
         if not isinstance(value, Expr) or value.op in ("var", "product"):
             return False
-        if value not in self._wraps:
+        if id(value) not in self._wraps:
             outside = value.lo < -_INT64 or value.hi >= _INT64
-            self._wraps[value] = outside or any(map(self._may_wrap, value.args))
-        return self._wraps[value]
+            self._wraps[id(value)] = outside or any(map(self._may_wrap, value.args))
+        return self._wraps[id(value)]
 
     def _text(self, value: Expr, args: list[str]) -> str:
         op, (a, b) = value.op, args[:2]
@@ -83,6 +85,8 @@ class Code:
             return f"limited_product({a}, {{{', '.join(args[1:])}}})"
         if op == "lookup":
             return f"pick({a}, {{{', '.join(args[1:])}}})"
+        if a == b and op in ("max", "min", "le", "eq"):  # compilers warn of such comparisons
+            return a if op in ("max", "min") else "1"
         if op == "where":
             return f"{a} != 0 ? {b} : {args[2]}"
         if op in ("max", "min"):

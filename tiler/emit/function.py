@@ -10,10 +10,11 @@ from tiler.emit.code import Code
 from tiler.emit.frame import header
 from tiler.emit.loops import Loop, Loops, Nest
 from tiler.emit.pattern import Pattern, shapes_of
-from tiler.errors import Infeasible, InvalidRequest, ModelError, TilerError
+from tiler.errors import Infeasible, InvalidRequest, ModelError
 from tiler.header import comment, literal
+from tiler.mistakes import mistake
 from tiler.modelling import Plan
-from tiler.search.expr import Expr
+from tiler.search.expr import Expr, Ratio
 from tiler.search.task import DeadEnd, Route
 from tiler.solver import solve_request, task_of
 from tiler.structs import Struct
@@ -39,18 +40,18 @@ def emit_function(
     if profile is not None:
         pattern = pattern._replace(request=with_profile(pattern.request, profile))
     sizes = [Expr("var", (f"dims[{i}]",), 1, MAX_ELEMENTS) for i in range(len(pattern.names))]
-    kernel = pattern.request.kernel
+    kernel, notes = pattern.request.kernel, _notes(pattern)
     try:
         branches = _trace(pattern, sizes)
-    except (ModelError, TypeError) as error:
+    except ModelError as error:  # on plain sizes, in `_notes`, the model had no fault
         raise InvalidRequest(
             "kernel",
-            f"{kernel.name} decides in Python what needs the sizes, so it cannot run on dynamic "
-            f"ones; sweep them and emit a --table ({error})",
+            f"{kernel.name} needs plain sizes, so sweep them and emit a --table. {error}",
         ) from error
     struct = branches[0].struct
-    if any(branch.struct is not struct for branch in branches):
-        raise InvalidRequest("pin", "the tiling keys have different structs; pin one of them")
+    if left_out := [b.plan.tiling_key for b in branches if b.struct is not struct]:
+        branches = [branch for branch in branches if branch.struct is struct]
+        notes.append(f"Tiling keys {left_out} have another struct; pin one to get it instead.")
 
     code = Code()
     for size in sizes:
@@ -63,7 +64,7 @@ def emit_function(
         with code.block("do", "} while (false);"):
             _write_branch(code, branch)
     code.add("return found;")
-    return header(name, pattern, struct, code.lines, _notes(pattern), op_host=op_host)
+    return header(name, pattern, struct, code.lines, notes, op_host=op_host)
 
 
 def _trace(pattern: Pattern, sizes: list[Expr]) -> list[_Branch]:
@@ -73,12 +74,17 @@ def _trace(pattern: Pattern, sizes: list[Expr]) -> list[_Branch]:
         space = Loops(task, route)
         try:
             plan = task.run(space)
+            space.fits("core_count", plan.block_dim, request.kernel.most_blocks(task.soc))
         except DeadEnd as end:
             ends.append(end)
             continue
         struct = request.kernel.struct_for(task.problem, plan.tiling_key)
         if struct is not None and task.pins.keys() <= space.nest.choices:
-            branches.append(_Branch(space.nest, plan, struct, struct.flatten(plan.fields())))
+            try:
+                values = struct.flatten(plan.fields())
+            except Exception as error:
+                raise mistake(error, plan.fields) from error
+            branches.append(_Branch(space.nest, plan, struct, values))
     if not branches:
         reasons = "; ".join(f"{end.rule} ({end.reason or 'does not hold'})" for end in ends)
         raise Infeasible(f"no size has a tiling: {reasons}", tuple(end.rule for end in ends))
@@ -91,7 +97,7 @@ def _notes(pattern: Pattern) -> list[str]:
     for size in (1, 1001):
         try:
             tiling = solve_request(pattern.bound([size] * len(pattern.names)), "grid")
-        except TilerError:
+        except (Infeasible, InvalidRequest):
             continue
         notes += [f"With each dynamic dimension at {size}: {note}" for note in tiling.notes]
     return notes
@@ -165,6 +171,12 @@ def _write_answer(code: Code, branch: _Branch) -> None:
     nest, plan, struct, values = branch
     code.add("*data = Data{};")
     for (path, _, scalar), value in zip(struct.leaves, values, strict=True):
+        if isinstance(value, Ratio):
+            a, b = (
+                code.name(part) if isinstance(part, Expr) else part for part in (value.a, value.b)
+            )
+            code.add(f"data->{path} = float(double({a}) / double({b}));")
+            continue
         if not isinstance(value, Expr):
             if value:
                 code.add(f"data->{path} = {literal(scalar, value)};")

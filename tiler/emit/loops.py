@@ -7,6 +7,7 @@ from cost_models.ops import Bool, Int, lookup, maximum, minimum
 from tiler.errors import InvalidRequest
 from tiler.modelling import Space
 from tiler.search.expr import Expr, bounds
+from tiler.search.symbolic import Rule, describe
 from tiler.search.task import DeadEnd, Route, Task
 
 MAX_STEPS = 4096  # of one loop
@@ -91,7 +92,8 @@ class Loops(Space):
     def fits(self, rule: str, need: Int, have: Int, unit: str = "B", advice: str = "") -> None:
         if rule == "ub_capacity":
             self.nest.ub_bytes = maximum(self.nest.ub_bytes, need)
-        super().fits(rule, need, have, unit, advice)
+        reason = describe(Rule(rule, False, advice, (need, have, unit)), bounds(need)[0], have)
+        self.require(rule, need <= have, reason)
 
     def at_least(self, cycles: Callable[[], Int]) -> None:
         self.nest.lower_bounds.append(cycles())

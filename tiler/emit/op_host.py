@@ -8,10 +8,9 @@ from tiler.errors import InvalidRequest
 _GE_NAMES = {"float32": "FLOAT", "bfloat16": "BF16", "float64": "DOUBLE"}
 _FAIL = "return ge::GRAPH_FAILED;"
 
-_FUNCTION = """\
-#include "register/op_impl_registry.h"
-#include "tiling/platform/platform_ascendc.h"
+INCLUDES = '#include "register/op_impl_registry.h"\n#include "tiling/platform/platform_ascendc.h"\n'
 
+_FUNCTION = """\
 inline ge::graphStatus {name}_TilingFunc(gert::TilingContext* context)
 {{
     if (context == nullptr || context->GetPlatformInfo() == nullptr) {fail}
@@ -23,7 +22,7 @@ inline ge::graphStatus {name}_TilingFunc(gert::TilingContext* context)
     TilerLaunch launch{{}};
     {name}_data data{{}};
     uint64_t ub_needed = 0, ub_bytes = 0;
-    if (!tiler_function_{name}::tile(dims, &launch, &data, &ub_needed)) {fail}
+    if (!{name}_search::tile(dims, &launch, &data, &ub_needed)) {fail}
     platform_ascendc::PlatformAscendC platform(context->GetPlatformInfo());
     platform.GetCoreMemSize(platform_ascendc::CoreMemType::UB, ub_bytes);
     if (launch.block_dim > platform.GetCoreNum{unit}() || ub_needed > ub_bytes) {fail}

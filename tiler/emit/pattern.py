@@ -11,7 +11,8 @@ from tiler.request import Request, as_mapping, parse_request
 
 Shapes: TypeAlias = dict[str, tuple[int | str, ...]]  # under "shape", or an attr's name
 
-_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]{0,63}")
+# One that ends as `batchx4096` does is more likely two dimensions.
+_NAME = re.compile(r"(?!.+x[0-9]{2,}$)[A-Za-z_][A-Za-z0-9_]{0,63}")
 
 
 def shapes_of(request: Request) -> Shapes:
@@ -77,7 +78,9 @@ def _with_ones(key: str, shape: object) -> object:
     if not isinstance(shape, list | tuple):
         return shape
     for size in shape:
-        if isinstance(size, str) and not _NAME.fullmatch(size):
-            where = key if key == "shape" else f"attrs.{key}"
-            raise InvalidRequest(where, f"{shown(size)} is neither a size nor a name such as B")
+        if size in (-1, None) or (isinstance(size, str) and not _NAME.fullmatch(size)):
+            raise InvalidRequest(
+                key if key == "shape" else f"attrs.{key}",
+                f"{shown(size)} is neither a size nor a name; write a shape such as B,4096",
+            )
     return [1 if isinstance(size, str) else size for size in shape]

@@ -18,6 +18,7 @@ class _Row(NamedTuple):
     ub_bytes: int
     measured: bool
     struct: Struct | None
+    notes: list[str]
 
 
 _LOOK_UP = """\
@@ -86,7 +87,9 @@ def emit_table(
         *(_row_text(sizes, rows[sizes]) for sizes in sorted(rows)),
         _LOOK_UP.format(dims=dims),
     ]
-    return header(name, pattern, struct, body, op_host=op_host)
+    noted = {note: sizes for sizes, row in rows.items() for note in row.notes}
+    notes = [f"For {list(sizes)} and perhaps others: {note}" for note, sizes in noted.items()]
+    return header(name, pattern, struct, body, notes, op_host=op_host)
 
 
 _REFUSALS = {"error", "skipped"}
@@ -111,8 +114,16 @@ def _row(answer: Any, submission: Submission) -> _Row:
         ub_bytes = max((b.offset + b.size * b.depth for b in buffers), default=0)
     keys = answer if isinstance(answer, Mapping) else answer.to_dict()
     measured = as_mapping(keys.get("tuned") or {}, "tuned").get("basis") == "measured"
+    notes = keys.get("notes")
     struct = request.kernel.struct_for(request.problem(), launch.tiling_key)
-    return _Row(submission, mode, ub_bytes, measured, struct)
+    return _Row(
+        submission,
+        mode,
+        ub_bytes,
+        measured,
+        struct,
+        [str(note) for note in notes] if isinstance(notes, list) else [],
+    )
 
 
 def _row_text(sizes: tuple[int, ...], row: _Row) -> str:

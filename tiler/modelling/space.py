@@ -58,7 +58,9 @@ class Space(ABC):
         )
 
     def fits_ub(self, need: Int, soc: Soc) -> None:
-        self.fits("ub_capacity", need, soc.ub_bytes, "B", "allow more UB or take smaller tiles")
+        self.fits(
+            "ub_capacity", need, soc.ub_bytes, "B", "no tiling with these sizes and pins needs less"
+        )
 
     def block_aligned(self, elements: Int, itemsize: int) -> None:
         per_block = BLOCK_BYTES // itemsize
@@ -70,10 +72,10 @@ class Space(ABC):
         advice = f"a vector repeat is 256 B, so take a multiple of {per_register} elements"
         self.require("align_256", elements % per_register == 0, advice)
 
-    def fits_width(self, name: str, value: Int, ctype: Scalar) -> None:
+    def fits_width(self, name: str, value: Int, ctype: Scalar, advice: str = "") -> None:
         """`value` must fit an integer type, as a field or as a variable of the kernel."""
         bits = min(8 * ctype.size - ctype.code.islower(), 62)
-        self.fits(f"width_of_{name}", value, (1 << bits) - 1, f"in {ctype.c_name}")
+        self.fits(f"width_of_{name}", value, (1 << bits) - 1, f"in {ctype.c_name}", advice)
 
 
 def _from_one(k: Int) -> Int:

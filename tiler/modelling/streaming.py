@@ -1,5 +1,6 @@
 """Kernels that stream equal-sized tensors through queues: load a tile, compute, store."""
 
+from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 
@@ -42,14 +43,21 @@ class Stream:
         return max(self.inputs + self.outputs)
 
     @cached_property
-    def ub_per_block(self) -> int:
-        return self.block * (self.depth * sum(self.inputs + self.outputs) + sum(self.temporaries))
+    def _buffers(self) -> Counter[int]:
+        """How many buffers there are of each type, by its elements to a block."""
+        sizes = self.depth * (self.inputs + self.outputs) + self.temporaries
+        return Counter(BLOCK_BYTES // size for size in sizes)
+
+    @cached_property
+    def _ub_per_element(self) -> int:
+        return self.depth * sum(self.inputs + self.outputs) + sum(self.temporaries)
 
     def largest_tile(self, soc: Soc) -> int:
-        return soc.ub_bytes // self.ub_per_block * self.block
+        return soc.ub_bytes // (self._ub_per_element * self.block) * self.block
 
     def fits_ub(self, s: Space, tile: Int, soc: Soc) -> None:
-        s.fits_ub(ceil_div(tile, self.block) * self.ub_per_block, soc)
+        needs = [ceil_div(tile, block) * (n * BLOCK_BYTES) for block, n in self._buffers.items()]
+        s.fits_ub(sum(needs[1:], needs[0]), soc)
 
     def cost(
         self, soc: Soc, elements: Int, cores: Int, tiles: Split, tail: Int, aligned: Bool

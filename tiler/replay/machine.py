@@ -10,12 +10,11 @@ from numpy.typing import ArrayLike, NDArray
 from cost_models.trace import CoreTrace, Trace
 from tiler.answer import Finding
 from tiler.dtypes import DType
-from tiler.errors import InvalidRequest
 from tiler.kernel import Launch
 from tiler.replay.core import Core
 from tiler.replay.faults import Fault, require
 from tiler.replay.folding import folded
-from tiler.replay.tensors import Tensor, sample
+from tiler.replay.tensors import Tensor, given_values, sample
 from tiler.request import Request
 from tiler.structs import Fields
 
@@ -67,8 +66,8 @@ class Machine:
 
     def read_fields(self, problem: Any) -> Fields:
         """The struct's fields, if the launch suits the chip and the struct."""
-        kernel, usable = self._request.kernel, self._request.usable_soc()
-        most = usable.cube_cores if kernel.on_cube_cores else usable.vector_cores
+        kernel = self._request.kernel
+        most = kernel.most_blocks(self._request.usable_soc())
         require(
             1 <= self.block_dim <= most, "block_dim", f"{self.block_dim} is outside 1 to {most}"
         )
@@ -99,10 +98,7 @@ class Machine:
         """An input that holds the caller's values, or those from `make`, or random ones."""
         tensor = self.inputs[name] = self._tensor(name, elements, dtype)
         if name in self._given:
-            values = np.asarray(self._given[name])
-            if values.size != elements:
-                raise InvalidRequest("inputs", f"{name} has {values.size} elements, not {elements}")
-            tensor.values[:] = values.ravel()
+            tensor.values[:] = given_values(self._given[name], tensor)
         elif self.computes:
             tensor.values[:] = np.ravel(make() if make else sample(dtype, elements, self.rng))
         return tensor

@@ -3,11 +3,12 @@
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from cost_models.ops import round_up
 from cost_models.socs import BLOCK_BYTES
 from tiler.dtypes import DType
+from tiler.errors import InvalidRequest
 from tiler.replay.faults import Fault
 
 POISON = 0xFF  # undefined memory: NaN as a float
@@ -82,6 +83,21 @@ class Tensor:
                 f"{missing} of the {self.elements} elements of {self.name} are never written, "
                 f"the first at {gaps[0][0]}",
             )
+
+
+def given_values(given: ArrayLike, tensor: Tensor) -> NDArray[Any]:
+    """A caller's values for `tensor`. Floats may round, but an integer must keep its value."""
+    name, dtype = tensor.name, tensor.dtype
+    try:
+        values = np.ravel(given)
+        converted = values.astype(dtype.numpy)
+    except (TypeError, ValueError, OverflowError) as error:
+        raise InvalidRequest("inputs", f"{name} is no array of {dtype.name}: {error}") from None
+    if values.size != tensor.elements:
+        raise InvalidRequest("inputs", f"{name} has {values.size} elements, not {tensor.elements}")
+    if converted.dtype.kind in "iub" and (converted != values).any():
+        raise InvalidRequest("inputs", f"{name} has values that {dtype.name} cannot hold")
+    return converted
 
 
 def sample(dtype: DType, elements: int, rng: np.random.Generator) -> NDArray[Any]:

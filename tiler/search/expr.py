@@ -3,6 +3,7 @@
 import math
 import operator
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -86,6 +87,14 @@ def _logical(op: str) -> Callable[[Int, Int], Int]:
     return method
 
 
+@dataclass(frozen=True)
+class Ratio:
+    """`a / b`, which can only be the value of a float field."""
+
+    a: Int
+    b: Int
+
+
 class Expr:
     """A variable (`op` is "var" and `args` holds its name) or an operation. A truth is 0 or 1."""
 
@@ -102,7 +111,13 @@ class Expr:
     __le__, __ge__ = _binary("le"), _binary("le", swapped=True)
     __and__ = __rand__ = _logical("min")
     __or__ = __ror__ = _logical("max")
-    __hash__ = object.__hash__
+    __hash__ = None  # type: ignore[assignment]  # or `size in {4096}` would quietly be false
+
+    def __truediv__(self, other: Int) -> "Ratio":
+        return Ratio(self, other)
+
+    def __rtruediv__(self, other: float) -> "Ratio":
+        return Ratio(other, self)
 
     def __eq__(self, other: Int) -> Int:
         return apply("eq", self, other)

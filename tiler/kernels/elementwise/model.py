@@ -23,7 +23,10 @@ def model(s: Space, problem: Elementwise, soc: Soc) -> Plan:
     narrowest = min(stream.inputs + stream.outputs)
     block = BLOCK_BYTES // narrowest
     if problem.layout == "big_small_32":
-        s.fits_width("offsets", n + stream.line, u32)
+        # A big core is one unit longer than a small one, and a unit is at most a line.
+        s.fits_width(
+            "offsets", n + stream.line, u32, "a core's size must fit too; take big_small_64"
+        )
     # A block of the narrowest type is several of the widest, whose allocation may not hold them.
     allocated = round_up(n, BLOCK_BYTES // stream.widest)
     s.fits("within_allocation", block, allocated, "elements", _USE_TAIL_CORE)

@@ -25,8 +25,8 @@ def _dtype_name(value: object, key: str) -> str:
 
 
 def _operation(value: object, key: str) -> str:
-    if isinstance(value, str) and value.strip().lower() in _OPERATIONS:
-        return _OPERATIONS[value.strip().lower()]
+    if isinstance(value, str) and (name := _OPERATIONS.get(value.strip().lower())):
+        return name
     raise unknown(key, value, WEIGHTS)
 
 

@@ -59,6 +59,9 @@ def replay(
         if problem.layout == "big_small_32":
             end = share.start + (share.tiles - 1) * share.tile + share.tail
             require(end <= 1 << 32, "offset_overflow", f"a core ends at {end}, past 32 bits")
+        longest = min(share.tile, n) * max(tensor.itemsize for tensor in (*inputs, *outputs))
+        if pad and longest > 65535:
+            machine.note("copy_length", f"a copy of {longest} B needs a length of over 16 bits")
         for i, dtype in enumerate(problem.temporaries):
             share.core.buffer(f"t{i}", share.tile * dtype.itemsize)
         stream(share, inputs, outputs, compute, pad=pad, depth=problem.buffers)
