@@ -112,6 +112,13 @@ def test_the_grid_reaches_two_way_tiles_of_a_row_or_two():
     assert solve([17530, 296535, 7], "bfloat16", reverse=True, **keys).choices["r_tile"] <= 2
 
 
+@pytest.mark.parametrize("m", [7, 64, 200])
+def test_the_grid_serves_any_pinned_share_of_m(m):
+    for size in range(math.ceil(m / 72), m + 1, 2):
+        t = solve([m, 300, 40], pin={"m_per_core": size})
+        assert (t.search.engine, t.choices["m_per_core"]) == ("grid", size)
+
+
 def test_only_the_view_of_the_shape_matters():
     assert solve([2, 3, 50, 4, 5], axis=-3).data == solve([6, 50, 20]).data
     assert solve([], axis=0).data == solve([1, 1, 1]).data

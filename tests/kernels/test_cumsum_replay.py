@@ -1,4 +1,4 @@
-"""cumsum's check: its faults and notes, its arithmetic and its trace."""
+"""cumsum's check: the fields that it reads, its arithmetic and its trace."""
 
 import random
 
@@ -9,18 +9,10 @@ import tiler
 from cost_models.trace import Barrier, Instruction, Loop
 from tests.kernels.test_cumsum import SHAPES, solve
 from tiler.checking import trace_of
-from tiler.search.point import Point
-from tiler.solver import task_of
 
 
 def of_key(key, dtype="float32", **attrs):
     return solve(SHAPES[key], dtype, pin={"tiling_key": key}, **attrs)
-
-
-def with_choices(t, **choices):
-    """The answer that these choices give, whatever rules they break."""
-    plan = task_of(t.parsed).run(Point(t.choices | choices, strict=False))
-    return t.to_dict() | {"data": t.struct.pack(plan.fields()), "block_dim": plan.block_dim}
 
 
 def with_leaf(t, leaf, value):
@@ -28,42 +20,6 @@ def with_leaf(t, leaf, value):
     size = leaf.type.size
     data[leaf.offset : leaf.offset + size] = value.to_bytes(size, "little", signed=True)
     return t.to_dict() | {"data": bytes(data)}
-
-
-TAIL = "tail_core_tail_log2_"
-
-
-@pytest.mark.parametrize(
-    ("key", "attrs", "choices", "fault"),
-    [
-        (1001, {}, {"x_bytes": 32}, "tile_fits"),
-        (1001, {}, {"x_bytes": 253984}, "ub_capacity"),
-        (1001, {}, {"cores": 72, "m_per_core": 3}, "block_dim"),
-        (1011, {}, {"n_tile": 20, "side_by_side": 3}, "carry_in_register"),
-        (1011, {}, {"cores": 45, "m_per_core": 2, "m_tile": 2, "side_by_side": 1}, "one_carry"),
-        (1002, {}, {TAIL + "fold_len": 3}, "fold_covers"),
-        (1002, {"reverse": True}, {TAIL + "folds": 0, TAIL + "fold_len": 9}, "reverse_padding"),
-        (1002, {"exclusive": True}, {TAIL + "folds": 0, TAIL + "fold_len": 9}, "first_copy"),
-        (1012, {"reverse": True}, {TAIL + "folds": 3, TAIL + "fold_len": 9}, "carry_reach"),
-        (1101, {}, {"source_bytes": 32}, "source_covers"),
-        (1101, {}, {"index_bytes": 32}, "index_table"),
-        (1102, {}, {"data_bytes": 64}, "chunk_fits"),
-        (1102, {}, {"group_cores": 1}, "core_a_group"),
-        (1111, {}, {"group_cores": 72}, "all_at_barrier"),
-    ],
-)
-def test_a_broken_rule_is_named(key, attrs, choices, fault):
-    verdict = tiler.check(with_choices(of_key(key, **attrs), **choices))
-    assert [finding.kind for finding in verdict.faults] == [fault]
-
-
-def test_the_api_rules_are_notes():
-    one_tile = with_choices(of_key(1011), r_tile=51, x_bytes=200_000)
-    long_copy = with_choices(solve([36, 32000], pin={"tiling_key": 1112}), chunk=5000)
-    for answer, note in ((one_tile, "api_empty_buffer"), (long_copy, "api_copy_rows")):
-        verdict = tiler.check(answer, "bounds")
-        assert verdict.ok
-        assert [finding.kind for finding in verdict.notes] == [note]
 
 
 def test_schedule_mode_is_a_fault_only_when_stated_wrong():

@@ -42,8 +42,6 @@ from tiler.modelling import (
 )
 from tiler.modelling.derived import buffer_bytes, fixed
 
-_COPY_ROWS = "a strided copy is documented for no more"
-
 
 def model(s: Space, problem: Scan, soc: Soc) -> Plan:
     layout = lay_out(s, problem, soc)
@@ -61,14 +59,15 @@ def model(s: Space, problem: Scan, soc: Soc) -> Plan:
 def lay_out(s: Space, problem: Scan, soc: Soc) -> Layout:
     key = KEYS[s.branch("tiling_key", list(KEYS), tries.KEY_ORDER)]
     if key.two_way:
-        s.fits("narrow_rows", problem.n, 32, "values in a row", "take a one-way key")  # T1
+        s.fits("narrow_rows", problem.n, 32, "values in a row", "one-way keys take more")  # T1
     s.at_least(lambda: cost.lower_bound(problem, key, soc))
     shares = (_share_r if key.splits_r else _share_m_and_n)(s, problem, key, soc)
     tiles = (_two_way if key.two_way else _one_way)(s, problem, key, soc, shares)
     s.fits_ub(sum(scan_buffers(problem, key, tiles, tiles.first).values()), soc)  # G6
     if key.carries:
-        advice = "a core with one tile allocates 0 B for carries, which a debug build rejects"
+        advice = "a debug build rejects the 0 B of carries of a lone tile; take a key 1x0x"
         s.require("api_empty_buffer", tiles.last.tiles.pieces > 1, advice)  # A2
+    s.at_least(lambda: 0)  # spares the rest where no tile is legal
     join = _join(s, problem, soc, shares) if key.splits_r else None
     return Layout(problem, key, shares, tiles, join)
 
@@ -80,30 +79,31 @@ def _share(s: Space, name: str, total: int, most: int, worth_trying: tries.Tries
     return Split.of(total, s.choose(name, least, largest, **worth_trying))
 
 
-def _slice_rows(s: Space, problem: Scan, key: Key, most: int, worth_trying: tries.Tries) -> Split:
-    return _share(s, "n_per_core", problem.n, 1 if key.two_way else most, worth_trying)  # T1
-
-
 def _share_m_and_n(s: Space, problem: Scan, key: Key, soc: Soc) -> Shares:
     most = soc.vector_cores
-    cores = s.choose("cores", 1, most, rule="core_count", **tries.cores(problem, key, soc))  # G1
+    slices = 1 if key.two_way else max(most // problem.m, 1)  # T1
+    cores = s.choose(
+        "cores", 1, most, rule="core_count", **tries.cores(problem, most, slices)
+    )  # G1
     m = _share(s, "m_per_core", problem.m, most, tries.even(problem.m, cores))
     r = _share(s, "r_per_core", problem.r, 1, tries.only(problem.r))  # G2
-    slices = max(most // problem.m, 1)
-    n = _slice_rows(s, problem, key, slices, tries.slices(problem, key, soc, cores))
+    n = _share(s, "n_per_core", problem.n, slices, tries.slices(problem, slices, cores))
     s.require("one_m_a_slice", implies(n.pieces > 1, m.size == 1), "slices need m_per_core 1")  # G4
     working, advice = m.pieces * n.pieces, "block_dim must be the number of shares"
-    if key.number != 1001:  # which alone has no guard on the block index
-        s.require("block_dim", cores >= working, advice)
-    s.require("block_dim" if key.number == 1001 else "no_idle_core", cores == working, advice)
+    if key.number == 1001:  # which alone has no guard on the block index
+        s.require("block_dim", cores == working, advice)  # G1
+    else:
+        s.require("block_dim", cores >= working, advice)  # G1
+        s.require("no_idle_core", cores <= working, advice)
     return Shares(cores, m, r, n)
 
 
 def _share_r(s: Space, problem: Scan, key: Key, soc: Soc) -> Shares:
-    most, advice = soc.vector_cores, "each m needs two cores or more; take a key 10xx"
+    most, advice = soc.vector_cores, "keys 11xx give each m two cores; keys 10xx need not"
     s.fits("core_count", 2 * problem.m, most, "cores", advice)  # G1, G2
     m = Split(problem.m, fixed(s, "m_per_core", 1, "one_m_a_core"), problem.m)  # G2
-    n = _slice_rows(s, problem, key, most // (2 * problem.m), tries.join_slices(problem, key, soc))
+    slices = 1 if key.two_way else most // (2 * problem.m)  # T1
+    n = _share(s, "n_per_core", problem.n, slices, tries.join_slices(problem, slices))
     groups = problem.m * n.pieces
     worth_trying = tries.join_cores(problem, soc, groups)
     cores = s.choose("cores", 1, most, rule="core_count", **worth_trying)  # G1
@@ -115,15 +115,20 @@ def _share_r(s: Space, problem: Scan, key: Key, soc: Soc) -> Shares:
     if key.number == 1111:
         s.require("all_at_barrier", group <= r.pieces, "spare blocks would miss the barriers")  # C2
     advice = "block_dim must be the larger of the two phases' core counts"
-    s.require("block_dim", cores == groups * maximum(r.pieces, group), advice)
+    s.require("block_dim", cores == groups * maximum(r.pieces, group), advice)  # G1
     return Shares(cores, m, r, n, group)
+
+
+def _tile(s: Space, name: str, share: Split, worth_trying: tries.Tries) -> Int:
+    size = s.choose(name, 1, min(share.total, MAX_TILE), **worth_trying)
+    s.require("tile_in_share", size <= share.size, f"{name} cannot exceed the core's share")
+    return size
 
 
 def _r_tile(s: Space, key: Key, r: Split, worth_trying: tries.Lazy) -> tuple[Run, Run]:
     """The runs of the main core and the tail core."""
     if key.carries:
-        rows = s.choose("r_tile", 1, min(r.total, MAX_TILE), **worth_trying())
-        s.require("tile_in_share", rows <= r.size, "a tile cannot exceed the core's share")
+        rows = _tile(s, "r_tile", r, worth_trying())
     else:
         rows = fixed(s, "r_tile", r.size, "one_r_tile")  # G3
     first = Run.of(key, r.size, rows)
@@ -135,8 +140,7 @@ def _one_way(s: Space, problem: Scan, key: Key, soc: Soc, shares: Shares) -> Til
     if key.number == 1101:
         n = fixed(s, "n_tile", shares.n.size, "one_n_tile")  # O4
     else:
-        n = s.choose("n_tile", 1, min(problem.n, MAX_TILE), **advisor.n_tile())
-        s.require("tile_in_share", n <= shares.n.size, "a tile cannot exceed the core's share")
+        n = _tile(s, "n_tile", shares.n, advisor.n_tile())
     lanes = problem.padded(n)
     if key.splits_r:
         side = fixed(s, "side_by_side", 1, "one_m_a_row")  # G5
@@ -146,15 +150,14 @@ def _one_way(s: Space, problem: Scan, key: Key, soc: Soc, shares: Shares) -> Til
         s.fits("tested_range", side, MAX_SIDE_BY_SIDE, "values of m side by side")
         alone = implies(shares.n.pieces > 1, side == 1)
         s.require("one_m_a_slice", alone, "slices need side_by_side 1")  # G4
-        m = s.choose("m_tile", 1, min(problem.m, MAX_TILE), **advisor.m_tile(lanes, side))
-        s.require("tile_in_share", m <= shares.m.size, "a tile cannot exceed the core's share")
+        m = _tile(s, "m_tile", shares.m, advisor.m_tile(lanes, side))
         rows_of_m = round_up(m, side)
     if key.carries:
         s.fits("carry_in_register", side * lanes, LANES, "lanes")  # O2
         s.require("one_carry", m <= side, "m_tile cannot exceed side_by_side")  # O3
     row_bytes = rows_of_m * lanes * problem.dtype.itemsize
     first, last = _r_tile(s, key, shares.r, lambda: advisor.r_tile(row_bytes))
-    s.fits("api_copy_rows", first.tiles.size, MAX_COPY_ROWS, "rows in a copy", _COPY_ROWS)  # A1
+    _copied(s, first.tiles.size)
     x_bytes = buffer_bytes(s, "x_bytes", row_bytes * first.tiles.size, "tile_fits")  # O1
     return Tiles(m, n, side, first, last, x_bytes)
 
@@ -209,7 +212,8 @@ def _fold(
         s.choose(f"{tile}_log2_folds", 0, MAX_LOG2_FOLDS, rule="fold_shape", **folds[0]),
         s.choose(f"{tile}_log2_fold_len", 0, MAX_LOG2_FOLD_LEN, rule="fold_shape", **folds[1]),
     )
-    require("fold_covers", fold.pieces * fold.length >= rows, "the folds must hold the tile")  # T2
+    held, advice = fold.pieces * fold.length, "take longer folds, or a key with carries"
+    s.fits("fold_covers", rows if used is True else rows * used, held, "rows", advice)  # T2
     in_register = fold.pieces <= LANES // problem.padded(problem.n)
     require("fold_in_register", in_register, "a folded row must fit 64 lanes")  # T3
     aligned = (fold.pieces == 1) | (fold.length >= problem.aligned_rows)
@@ -246,8 +250,13 @@ def _join(s: Space, problem: Scan, soc: Soc, shares: Shares) -> Join:
 def _chunk(s: Space, name: str, most: Int) -> Int:
     rows = s.choose(name, 1, MAX_TILE, **tries.only(minimum(most, MAX_COPY_ROWS)))
     s.fits("chunk_fits", rows, most, "rows in the data buffer")
-    s.fits("api_copy_rows", rows, MAX_COPY_ROWS, "rows in a copy", _COPY_ROWS)  # A1
+    _copied(s, rows)
     return rows
+
+
+def _copied(s: Space, rows: Int) -> None:
+    advice = "a strided copy is documented for no more"
+    s.fits("api_copy_rows", rows, MAX_COPY_ROWS, "rows in a copy", advice)  # A1
 
 
 def _notes(layout: Layout) -> list[str]:

@@ -2,10 +2,12 @@
 
 from collections.abc import Callable, Sequence
 from functools import lru_cache
-from math import inf, isqrt
+from math import inf
 from typing import NamedTuple, TypeAlias, TypedDict
 
-from cost_models.launch import start_up
+import numpy as np
+from numpy.typing import NDArray
+
 from cost_models.socs import BLOCK_BYTES, Soc
 from tiler.kernels.cumsum.layout import (
     MAX_COPY_ROWS,
@@ -30,10 +32,11 @@ from tiler.modelling import (
     round_down,
     round_up,
 )
+from tiler.modelling.together import entry, even_piece
 
 # Likely winners come first, so that the rest can be skipped. This order also breaks ties.
 KEY_ORDER = (1002, 1012, 1102, 1112, 1001, 1011, 1101, 1111)
-_LADDER = (1, 2, 3, 4, 5, 6, 8, 10, 12, 16, 20, 24, 32, 40, 48, 56, 64)
+_LADDER = (2, 3, 4, 5, 6, 8, 10, 12, 16, 20, 24, 32, 40, 48, 56, 64)
 _TIGHT_UB = 64 << 10  # below it, carries and padding weigh enough to look closer
 
 
@@ -50,8 +53,9 @@ def only(value: Int) -> Tries:
 
 
 def _among(values: Sequence[Int]) -> Tries:
-    if all(type(value) is int for value in values):
-        values = list(dict.fromkeys(values))
+    if set(map(type, values)) == {int}:
+        table = np.array(list(dict.fromkeys(values)))
+        return {"tries": lambda k: entry(table, k), "count": len(table)}
     return {"tries": lambda k: lookup(k, values), "count": len(values)}
 
 
@@ -59,29 +63,29 @@ def even(total: Int, pieces: Int) -> Tries:
     return only(ceil_div(total, pieces))
 
 
-def _balanced(total: Int, largest: Int) -> Int:
-    """The size of the fewest equal pieces of at most `largest`."""
-    return ceil_div(total, ceil_div(total, largest))
-
-
 def _floor_log2(value: Int) -> Int:
     return ceil_log2(value + 1) - 1
 
 
-def cores(problem: Scan, key: Key, soc: Soc) -> Tries:
-    """Counts that leave no core idle, from about where one more still pays for its start-up."""
-    m, n, most = problem.m, problem.n, soc.vector_cores
-    work = prices(problem, soc).load(1, m * problem.r, problem.elements)
-    least = isqrt(work // max(start_up(soc, 1) - start_up(soc, 0), 1)) // 2
-    counts = []
-    for count in (*(count for count in _LADDER if least <= count < most), most):
-        if count < 2 * m or key.two_way:
-            counts.append(ceil_div(m, ceil_div(m, count)))
-        else:
-            counts += [m * ceil_div(n, width) for width in _widths(problem, count // m)]
-    if 2 * m <= most and not key.two_way:  # slices of whole registers, which may be few
-        counts += [m * ceil_div(n, width) for width in (LANES, 32, 16) if m * n <= most * width]
-    return _among(sorted(count for count in counts if count <= most))
+def _ladder(most: int) -> list[int]:
+    return [*(step for step in _LADDER if step < most), most]
+
+
+def cores(problem: Scan, most: int, most_slices: int) -> Tries:
+    """Every count that some `m_per_core` gives, pinned or not, and a ladder of N slices."""
+    m, n = problem.m, problem.n
+    counts = _busy_counts(m, most)
+    if min(most_slices, n) > 1:
+        widths = {width for step in _ladder(most_slices) for width in _widths(problem, step)}
+        widths |= {LANES, 32, 16}  # which may make few slices
+        sliced = {m * ceil_div(n, width) for width in widths}
+        counts = sorted({*counts, *(count for count in sliced if count <= most)})
+    return _among(counts)
+
+
+@lru_cache(maxsize=256)
+def _busy_counts(m: int, most: int) -> list[int]:
+    return [count for count in range(1, min(m, most) + 1) if even_piece(m, count) == count]
 
 
 def _widths(problem: Scan, slices: Int) -> list[Int]:
@@ -94,22 +98,20 @@ def _widths(problem: Scan, slices: Int) -> list[Int]:
     return widths
 
 
-def slices(problem: Scan, key: Key, soc: Soc, cores: Int) -> Tries:
-    if key.two_way or 2 * problem.m > soc.vector_cores or problem.n == 1:
+def slices(problem: Scan, most: int, cores: Int) -> Tries:
+    if min(most, problem.n) == 1:
         return only(problem.n)
     return _among(_widths(problem, maximum(cores // problem.m, 1)))
 
 
-def join_slices(problem: Scan, key: Key, soc: Soc) -> Tries:
-    most = 1 if key.two_way else soc.vector_cores // (2 * problem.m)
+def join_slices(problem: Scan, most: int) -> Tries:
     widths = [width for width in (64, 32, 16, 8, 4, 2, 1) if width < problem.n <= most * width]
     return _among([problem.n, *widths[:3]])
 
 
 def join_cores(problem: Scan, soc: Soc, groups: Int) -> Tries:
     most = soc.vector_cores
-    steps = [*(step for step in _LADDER[1:] if step < most // problem.m), most]
-    each = maximum(most // groups, 1)
+    steps, each = _ladder(most // problem.m), maximum(most // groups, 1)
     return {"tries": lambda k: groups * minimum(lookup(k, steps), each), "count": len(steps)}
 
 
@@ -124,7 +126,7 @@ def r_shares(problem: Scan, key: Key, cores: Int) -> Tries:
     counts = [fewer, fewer // 2, fewer // 4, cores - 1, by_three, by_three + 1, cores // 4 * 2]
     sizes = [rows, *(ceil_div(problem.r, maximum(count, 2)) for count in counts)]
     if key.two_way:  # the fewest shares that are folded no longer than these
-        sizes += [_balanced(problem.r, times << ceil_log2(rows)) for times in (1, 2)]
+        sizes += [even_piece(problem.r, times << ceil_log2(rows)) for times in (1, 2)]
     return _among(sizes)
 
 
@@ -152,14 +154,14 @@ class OneWay(NamedTuple):
             step = problem.block if self.soc.ub_bytes < _TIGHT_UB else 32
             widths = [width for width in range(step, LANES + 1, step) if width - step < problem.n]
             widths += [problem.block] if problem.n % 32 else []
-            widths += [problem.padded(_balanced(share, LANES))] if problem.n > LANES else []
+            widths += [problem.padded(even_piece(share, LANES))] if problem.n > LANES else []
             return _among([minimum(share, width) for width in widths])
         widest = round_down(self._lanes_in_ub(), problem.block)
         widths = [widest]
         if widest > LANES and problem.n > LANES:
             widths.append(round_down(widest, LANES))
         if problem.n > widest:
-            widths.append(problem.padded(_balanced(share, widest)))
+            widths.append(problem.padded(even_piece(share, widest)))
         if problem.m > self.soc.vector_cores and problem.n > LANES:  # leaves room for more of m
             widths.append(problem.padded(ceil_div(share, 2)))
         if self.soc.ub_bytes < _TIGHT_UB:
@@ -195,7 +197,7 @@ class OneWay(NamedTuple):
             levels = ceil_log2(ceil_div(r.size, maximum(longest, 1)))
             longest = minimum((ub_bytes - slot * levels) // row_bytes, most)
         longest = maximum(longest, 1)
-        sizes = [_balanced(r.size, longest), longest, ceil_div(r.size, 1 << levels)]
+        sizes = [even_piece(r.size, longest), longest, ceil_div(r.size, 1 << levels)]
         if problem.widens:  # more tiles hide more of the loads
             sizes += [ceil_div(r.size, times << levels) for times in (2, 4)]
         return _among(sizes)
@@ -228,13 +230,16 @@ def fold(problem: Scan, soc: Soc, rows: Int, *, may_pad_one: bool) -> tuple[Trie
     """Log2 of the count and the length of the cheapest folds that hold `rows`."""
     log2_rows = minimum(ceil_log2(rows), MAX_LOG2_FOLDS + MAX_LOG2_FOLD_LEN)
     one_will_do = True if may_pad_one and not problem.reverse else rows == 1 << log2_rows
-    index = 2 * log2_rows + one_will_do
-    pieces, length = _cheapest_folds(problem._replace(m=1, r=1), soc)
-    return only(lookup(index, pieces)), only(lookup(index, length))
+    index, any_size = 2 * log2_rows + one_will_do, problem._replace(m=1, r=1)
+
+    def of(part: int) -> Tries:
+        return {"tries": lambda _: entry(_cheapest_folds(any_size, soc)[part], index), "count": 1}
+
+    return of(0), of(1)
 
 
 @lru_cache(maxsize=256)
-def _cheapest_folds(problem: Scan, soc: Soc) -> list[tuple[int, ...]]:
+def _cheapest_folds(problem: Scan, soc: Soc) -> NDArray[np.int64]:
     """For each log2 of a tile's rows: among several folds, and then among one or several."""
     price, most = prices(problem, soc), _log2_folds_in_register(problem)
     table, aligned = folded_tiles(price, problem.n, problem.widens), ceil_log2(problem.aligned_rows)
@@ -247,4 +252,4 @@ def _cheapest_folds(problem: Scan, soc: Soc) -> list[tuple[int, ...]]:
     for rows in range(MAX_LOG2_FOLDS + MAX_LOG2_FOLD_LEN + 1):
         several = min(((p, max(rows - p, aligned)) for p in range(1, most + 1)), key=cycles)
         best += [several, min(several, (0, rows), key=cycles)]
-    return list(zip(*best, strict=True))
+    return np.array(best).T
