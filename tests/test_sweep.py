@@ -215,3 +215,70 @@ def test_the_report(cli):
     assert "<script" not in page and "http:" not in page and "https:" not in page
     cli("sweep", source, "--out", "out.csv", "--report", "report.html", "--resume")
     assert Path("report.html").read_text().partition("</pre>")[2] == page.partition("</pre>")[2]
+
+
+def test_text_inside_json_in_a_cell_stays_text(cli):
+    source = written({**ADD, "soc": "\uff1d1+1", "attrs": {"a": ";=1+1;"}})
+    (row,) = csv.DictReader(io.StringIO(cli("sweep", source, "--format", "csv").out))
+    assert (row["soc"][0], ";" in row["attrs"]) == ("'", False)
+    assert json.loads(row["attrs"]) == {"a": ";=1+1;"}
+
+
+def test_a_shape_that_may_be_one_number(cli):
+    lists = cli("sweep", written("shape", '"16,384"', '"8,4096"'), *OPTIONS)
+    assert (lists.code, rows_of(lists)[0]["request"]["shape"]) == (0, [16, 384])
+    assert "is read as [16, 384]" in lists.err
+    first, second = rows_of(cli("sweep", written("shape", '"16,384"', '"4,096"'), *OPTIONS))
+    assert "ambiguous" in first["error"] and "thousands" in second["error"]
+
+
+@pytest.mark.parametrize("name", ["out.jsonl", "out.csv"])
+def test_resuming_sees_an_edited_answer_or_duration(cli, name):
+    slow, profile = slow_answer(), (EXAMPLES / "op_summary.csv").read_text()
+    for before, after in (
+        ([slow, ADD], [{**slow, "block_dim": 2}, ADD]),
+        ([profile], [profile.replace("31.2", "99.9")]),
+    ):
+        options = ["--out", name, "--soc", "910B2", "--check", "none"]
+        cli("sweep", written(*before), *options, "--overwrite")
+        assert "kept from before" in cli("sweep", "in.jsonl", *options, "--resume").err
+        assert "has changed" in cli("sweep", written(*after), *options, "--resume").err
+
+
+def test_resuming_sees_an_option_that_bears_on_only_the_earlier_rows(cli):
+    profile = {"format_version": 1, "architecture": 2201, "basis": "measured"}
+    written(profile | {"constants": {"launch_us": 10}}, name="chip.json")
+    options = [written(ADD, {**ADD, "soc": "950PR_9599"}), "--out", "out", "--check", "none"]
+    cli("sweep", *options)
+    result = cli("sweep", *options, "--resume", "--profile", "chip.json")
+    assert "line 1 came from other options" in result.err
+
+
+@pytest.mark.parametrize(
+    ("stream", "mode", "options"),
+    [
+        ("stdin", "r", ["--out", "in.jsonl", "--overwrite"]),
+        ("stdin", "r", ["-", "--report", "in.jsonl", "--overwrite"]),
+        ("stdout", "a", ["in.jsonl"]),
+    ],
+)
+def test_an_input_is_kept_however_the_shell_redirects(cli, monkeypatch, stream, mode, options):
+    with Path(written(ADD)).open(mode) as file, monkeypatch.context() as patch:
+        patch.setattr(sys, stream, file)
+        assert cli("sweep", *options).code == 2
+    assert json.loads(Path("in.jsonl").read_text()) == ADD
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        (["--attr", "cumsm.reverse=true"], "Did you mean 'cumsum'"),
+        (["--attr", "cumsum.transpose_b=true"], "attrs of cumsum"),
+        ([*RANGE, "--pin", "add.cores=1"], "prefix"),
+        (["--out", "out.xlsx"], "name it .csv"),
+    ],
+)
+def test_an_option_is_never_dropped_or_misleading(cli, options, cause):
+    result = cli("sweep", *([] if "--shape" in options else [written(ADD)]), *options)
+    assert (result.code, result.out) == (2, "")
+    assert cause in result.err

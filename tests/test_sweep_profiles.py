@@ -130,6 +130,24 @@ def test_an_attr_for_one_operator():
     assert [item.request["attrs"]["vector_ops"] for item in items] == [["Gelu"], ["Abs"]]
 
 
+def test_a_formula_without_a_prefix_leaves_the_usual_ones_alone():
+    calls = [f"{name} 8 FLOAT 8 FLOAT" for name in ("Gelu", "Abs", "Neg")]
+    attrs = {"vector_ops": "Exp", "temporaries": "", "Neg.vector_ops": "Sub", "Glu.buffers": "1"}
+    source = profile(*calls, **attrs)
+    assert [i.request["attrs"]["vector_ops"] for i in source.items] == [["Exp"], ["Abs"], ["Sub"]]
+    assert source.notes == {"the profile has no 'Glu' for --attr or --pin"}
+
+
+def test_what_cannot_be_read_is_named_with_its_line():
+    rows = [f"Add;{time};'8;8';'FLOAT;FLOAT';ND;8;FLOAT;ND" for time in ("12,5", "1.850", "N/A")]
+    text = "\n".join([";".join(["Type", "Duration(us)", *TENSORS]), *rows, "Add;'8"])
+    table = read_table(io.BytesIO(text.replace("'", '"').encode()), *PROFILE_HEADERS)
+    source = profile_source(table, Defaults(socs=["910B2"]), {})
+    assert [(item.weight, item.profiled_us) for item in source.items] == [(3, 12.5)]
+    assert "line 3: duration_us: 1.850 is ambiguous" in str(source.notes)
+    assert "first at line 5" in str(source.skipped)
+
+
 def test_repeats_become_weights_across_names():
     calls = [f"{name} 8;8 FLOAT;FLOAT 8 FLOAT" for name in ("Add", "Mine", "Add", "Other")]
     source = profile(*calls, mapping={"mine": "add_example_v2", "op4": "add_example", "x": "stft"})

@@ -94,29 +94,63 @@ def test_what_is_ambiguous_is_refused(text, cause):
         [request_from_row(row) for _, row in rows_of(text)]
 
 
+def first_number(separator, *cells):
+    csv.writer(out := io.StringIO(), delimiter=separator).writerows(
+        [["shape", "time"], *(["8", cell] for cell in cells)]
+    )
+    return rows_of(out.getvalue())[0][1].number("time")
+
+
 @pytest.mark.parametrize(
-    ("separator", "text", "number"),
+    ("separator", "cells", "number"),
     [
-        (",", "1,200", 1200),
-        (",", "1,234.5", 1234.5),
-        (",", "295.068", 295.068),
-        (",", "1.5E+03", 1500),
-        (";", "295,068", 295.068),
-        (";", "1.234,5", 1234.5),
-        (";", "1\xa0234,5", 1234.5),
-        ("\t", "1,200", None),
-        (",", "nan", None),
-        (",", "#DIV/0!", None),
+        (",", ["1,234.5"], 1234.5),
+        (",", ["-1,234,567"], -1234567),
+        (",", ["295.068"], 295.068),
+        (",", ["1.5E+03"], 1500),
+        (",", ["1,200", "1,234.5"], 1200),
+        (",", ["1,200", "12,5"], 1.2),
+        (";", ["295,068"], 295.068),
+        (";", ["1.234,5"], 1234.5),
+        (";", ["1\xa0234,5"], 1234.5),
+        (";", ["1\u2019234.5"], 1234.5),
+        (";", ["1.850", "1580.172"], 1.85),
+        (";", ["1.850", "0.900"], 1.85),
+        (";", ["1.850", "2.000,5"], 1850),
     ],
 )
-def test_numbers(separator, text, number):
-    row = Row(time=text)
-    row.separator = separator
-    if number is None:
-        with pytest.raises(InvalidRequest, match="time"):
-            row.number("time")
-    else:
-        assert row.number("time") == number
+def test_a_number_follows_its_column(separator, cells, number):
+    assert first_number(separator, *cells) == number
+
+
+@pytest.mark.parametrize(
+    ("separator", "cells", "cause"),
+    [
+        (";", ["1.850", "950"], "1.850 is ambiguous; write 1850 if .* or 1.8500 if"),
+        (";", ["1.850", "12,5"], "ambiguous"),
+        (";", ["1,850", "12.5"], "ambiguous"),
+        (",", ["1,850"], "ambiguous"),
+        ("\t", ["1,850"], "ambiguous"),
+        ("\t", ["1.850", "12,5"], "ambiguous"),
+        (",", ["nan"], "not a number"),
+        (",", ["#DIV/0!"], "not a number"),
+    ],
+)
+def test_a_number_is_never_guessed(separator, cells, cause):
+    with pytest.raises(InvalidRequest, match=f"time: .*{cause}"):
+        first_number(separator, *cells)
+
+
+@pytest.mark.parametrize("size", ["16\xa0384", "16\u202f384", "16'384", "16384,00", "16384.00"])
+def test_a_size_that_a_spreadsheet_has_dressed_up(size):
+    ((_, row),) = rows_of(f"shape;dtype\n{size};half\n")
+    assert request_from_row(row)["shape"] == [16384]
+
+
+def test_words_in_any_case_and_truth_in_the_spreadsheets_language():
+    row = {"kernel": "cumsum", "reverse": "WAHR", "attrs": "Axis=1 exclusive=Faux"}
+    assert request_from_row(row)["attrs"] == {"axis": 1, "exclusive": False, "reverse": True}
+    assert request_from_row({"kernel": "dequantize", "mode": "scaled"})["attrs"]["mode"] == "SCALED"
 
 
 CELLS = st.text("ab1 ,\t\"'=+-@\n#", min_size=1, max_size=8)

@@ -1,5 +1,7 @@
 """Someone else's answer, judged and scored beside ours."""
 
+import json
+import zlib
 from dataclasses import replace
 from typing import Any
 
@@ -9,6 +11,11 @@ from tiler.request import as_mapping
 from tiler.scoring import plan_of
 
 _OUR_CONSTRAINTS = ("max_cores", "max_ub_bytes", "pin")
+
+
+def digest(given: dict[str, Any]) -> str:
+    """Ties a verdict to the answer that it is about, so that a resumed sweep sees an edit."""
+    return f"0x{zlib.crc32(json.dumps(given, sort_keys=True).encode()):08x}"
 
 
 def compare(

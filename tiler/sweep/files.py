@@ -1,6 +1,5 @@
 """Requests from a file: JSON Lines, our CSV columns, or a profile."""
 
-import math
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
@@ -22,6 +21,7 @@ from tiler.values import integer_from_text
 Rows: TypeAlias = Iterable[tuple[int, Row | InvalidRequest]]
 
 _ANSWER_KEYS = (*Launch._fields, "schedule_mode")
+_LIKE_ONE_NUMBER = re.compile(r"[1-9]\d{0,2}([, ][1-9]\d\d)+")
 _MAX_DEPTH = 8  # of a record's lists and objects; far deeper ones would overflow a worker's stack
 
 
@@ -40,6 +40,7 @@ def file_source(path: Path, defaults: Defaults, mapping: Mapping[str, str]) -> S
         items = _from_rows(chain(first, rows), defaults, source.notes)
     if mapping:
         raise InvalidRequest("map", "is for a profile's operators, but this file holds requests")
+    defaults.require_kernel_scopes()
     source.items = _filled(items, defaults, source.notes)
     return source
 
@@ -110,6 +111,7 @@ def _from_rows(rows: Rows, defaults: Defaults, notes: set[str]) -> Iterator[Item
             cells = {**row, "kernel": kernel} if kernel else row
             try:
                 request = request_from_row(cells)
+                _tell_lists_from_numbers(row, notes)
                 record = {"request": request, "weight": _weight(row), **_answer(row)}
             except InvalidRequest as error:
                 yield Item(line, {key: cells[key] for key in KEYS if key in cells}, str(error))
@@ -123,13 +125,21 @@ def _from_rows(rows: Rows, defaults: Defaults, notes: set[str]) -> Iterator[Item
             yield _from_record(line, record)
 
 
+def _tell_lists_from_numbers(row: Row, notes: set[str]) -> None:
+    """`16,384` is two dimensions, unless its column is one of numbers such as `4,096`."""
+    for column, cell in row.items():
+        if ("shape" in column or column.startswith("pin_")) and _LIKE_ONE_NUMBER.fullmatch(cell):
+            if column in row.notation.columns_with_thousands:
+                advice = "write a list in brackets, and a number without thousands separators"
+                raise InvalidRequest(column, f"{shown(cell)} is ambiguous; {advice}")
+            notes.add(f"a cell such as '16,384' in column {column!r} is read as [16, 384]")
+
+
 def _weight(row: Row) -> float | None:
     if "weight" not in row:
         return None
-    if row.separator == ";" and re.fullmatch(r"[1-9]\d{0,2}\.\d{3}", row["weight"]):
-        raise InvalidRequest("weight", f"the point in {row['weight']} is ambiguous; leave it out")
     weight = row.number("weight")
-    return int(weight) if math.floor(weight) == weight else weight
+    return int(weight) if weight.is_integer() else weight
 
 
 def _answer(row: Row) -> dict[str, Any]:

@@ -92,11 +92,13 @@ _PLACES: dict[str, Place] = {
     "given_verdict": ("given", "verdict"),
     "given_predicted_us": ("given", "time_us"),
     "given_reason": ("given", "reason"),
+    "given_digest": ("given", "digest"),
     "speedup": ("given", "speedup"),
     **{key: (key, "") for key in ("line", "error", "notes", "data")},
 }
 COLUMNS = tuple(_PLACES)
-_WORDS = {"kernel", "soc", "dtype", "bound_by", "error", "given_verdict", "given_reason"}
+_WORDS = {"kernel", "soc", "dtype", "bound_by", "error"}
+_WORDS |= {"given_verdict", "given_reason", "given_digest"}
 _NOT_IN_OUTCOME = {"search", "check", "tuned_basis", "notes", "data"}
 
 
@@ -142,7 +144,8 @@ def _csv_line(record: Record, places: Iterable[Place]) -> str:
         if type(value) is str:
             value = as_text(value if key == "data" else value[:_MAX_CELL])
         elif value is not None and type(value) not in (int, float):
-            value = json.dumps(value)[:_MAX_CELL] if value != {} else None
+            # As in `as_text`, a semicolon could start a cell; in JSON it is always inside a string.
+            value = json.dumps(value).replace(";", r"\u003b")[:_MAX_CELL] if value != {} else None
         cells.append(value)
     line: str = _write_row(cells)
     return line

@@ -50,8 +50,26 @@ class Defaults:
         choices = [name for kernel in kernels for name in kernel.choices]
         for key, given, known in (("attrs", self.attrs, attrs), ("pin", self.pins, choices)):
             for name in given:
-                if name not in known and name.partition(".")[2] not in known:
-                    raise unknown(key, name, known)
+                scope, _, bare = name.rpartition(".")
+                if bare not in known:
+                    raise unknown(key, bare, known)
+                for kernel in kernels:
+                    own = kernel.attrs if key == "attrs" else kernel.choices
+                    if scope.lower() == kernel.name.lower() and bare not in own:
+                        raise unknown(f"{key} of {kernel.name}", bare, own)
+
+    def other_scopes(self) -> list[str]:
+        """The prefixes, as in `Gelu.vector_ops`, that name no kernel of the sweep."""
+        scopes = [name.rpartition(".")[0] for name in (*self.attrs, *self.pins) if "." in name]
+        kernels = {name.lower() for name in self.kernels or kernel_names()}
+        return [scope for scope in scopes if scope.lower() not in kernels]
+
+    def require_kernel_scopes(self) -> None:
+        """Only a profile has operators; elsewhere a misspelt prefix would drop its value."""
+        if scopes := self.other_scopes():
+            raise unknown(
+                "the prefix of --attr or --pin", scopes[0], self.kernels or kernel_names()
+            )
 
     def attr_texts(self, kernel: Kernel[Any], operator: str = "") -> dict[str, str]:
         return _in_scope(self.attrs, kernel.attrs, kernel.name, operator)
@@ -69,9 +87,9 @@ class Defaults:
 def _in_scope(given: Mapping[str, Any], known: Mapping[str, Any], *scopes: str) -> dict[str, Any]:
     """`axis` is for every kernel that has one; `cumsum.axis` is for that kernel or operator."""
     values = {name: value for name, value in given.items() if name in known}
-    for scope in scopes:
+    for scope in filter(None, scopes):
         for key, value in given.items():
-            prefix, _, name = key.partition(".")
+            prefix, _, name = key.rpartition(".")
             if name in known and prefix.lower() == scope.lower():
                 values[name] = value
     return values

@@ -29,7 +29,7 @@ class Match(NamedTuple):
     dtype: str
     attrs: Mapping[str, Any] = {}  # what the tensors show
     unknown: Sequence[str] = ()  # what only the user can say
-    usual: Mapping[str, Any] = {}  # what the operator's name implies, unless the user differs
+    usual: Mapping[str, Any] = {}  # what the operator's name implies
     objection: Callable[[Mapping[str, Any]], str | None] = lambda attrs: None
 
 

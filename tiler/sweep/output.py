@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import BinaryIO, Literal, TypeAlias
 
 from tiler.errors import InvalidRequest
+from tiler.sweep.compare import digest
 from tiler.sweep.formats import FORMATS, Outcome
 from tiler.sweep.items import Item
 from tiler.sweep.work import Job, head_of, solve_chunk
@@ -53,7 +54,9 @@ def resume(
 
     The file is left as it is unless all of it is this sweep's.
     """
-    form, end, last_answer = FORMATS[job.format], 0, None
+    form, end = FORMATS[job.format], 0
+    # An option such as --profile or --kernel-file may bear on only one kernel or chip.
+    last_answers: dict[tuple[str, str], tuple[int, Item, str]] = {}
     if form.header:
         first = stream.readline()
         if not form.header.encode().startswith(first):
@@ -74,17 +77,24 @@ def resume(
             outcome = form.decode(line)
         except Exception:
             raise _foreign(stream, f"line {number} is damaged") from None
+        if not _is_about(outcome, item):
+            raise _foreign(stream, f"the input of line {number} has changed")
         keep(outcome, item.line)
         end += len(raw)
         if outcome.error is None:
-            last_answer = number, item, line
-    if last_answer is not None:
-        number, item, line = last_answer
+            last_answers[outcome.request["kernel"], outcome.request["soc"]] = number, item, line
+    for number, item, line in last_answers.values():
         if solve_chunk(job, [item]).text != line:
             raise _foreign(stream, f"line {number} came from other options or another version")
     stream.truncate(end)
     stream.seek(0, os.SEEK_END)
     return items
+
+
+def _is_about(outcome: Outcome, item: Item) -> bool:
+    """By what the item holds besides its request and weight."""
+    written = outcome.profiled_us, (outcome.given or {}).get("digest")
+    return written == (item.profiled_us, item.given and digest(item.given))
 
 
 def _foreign(stream: BinaryIO, reason: str) -> InvalidRequest:

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -47,7 +46,8 @@ def profile_source(
         raise InvalidRequest("kernel" if defaults.kernels else "dtype", problem)
     kernels = {operator.lower(): find_kernel(name).name for operator, name in mapping.items()}
     skipped: Counter[tuple[str, str]] = Counter()
-    calls = _distinct_calls(rows, kernels, skipped)
+    notes: set[str] = set()
+    calls = _distinct_calls(rows, kernels, skipped, notes)
     requests: dict[str, tuple[dict[str, Any], str | None, _Repeats]] = {}
     for soc in defaults.socs:
         for (operator, *cells), repeats in calls.items():
@@ -60,9 +60,8 @@ def profile_source(
             entry = request, error, _Repeats(repeats.line)
             requests.setdefault(repr(request), entry)[2].absorb(repeats)
     present = {operator.lower() for operator, *_ in calls}
-    notes = {
-        f"the profile has no {name!r} to map" for name in mapping if name.lower() not in present
-    }
+    for names, purpose in ((mapping, "to map"), (defaults.other_scopes(), "for --attr or --pin")):
+        notes |= {f"the profile has no {n!r} {purpose}" for n in names if n.lower() not in present}
     items = [
         Item(r.line, request, error, r.count, None, r.total_us / r.timed if r.timed else None)
         for request, error, r in requests.values()
@@ -78,11 +77,15 @@ def _distinct_calls(
     rows: Iterable[tuple[int, Row | InvalidRequest]],
     mapped: Mapping[str, str],
     skipped: Counter[tuple[str, str]],
+    notes: set[str],
 ) -> dict[tuple[str, ...], _Repeats]:
     calls: dict[tuple[str, ...], _Repeats] = {}
+    firsts: dict[str, str] = {}  # of each kind of fault
     for line, row in rows:
         if isinstance(row, InvalidRequest):
-            skipped["(unreadable)", str(row)] += 1
+            skipped[
+                "(unreadable)", firsts.setdefault(str(row), f"{row} (first at line {line})")
+            ] += 1
             continue
         name, operator = (
             row.get("op_name") or row.get("name", ""),
@@ -93,11 +96,21 @@ def _distinct_calls(
         key = (operator, *(row.get(column, "") for column in _TENSOR_COLUMNS))
         repeats = calls.setdefault(key, _Repeats(line))
         repeats.count += 1
-        with suppress(InvalidRequest):  # a row with no duration still counts
-            duration = row.number("duration_us" if "duration_us" in row else "task_duration_us")
-            if 0 < duration < 1e15:
+        try:
+            if 0 < (duration := _duration_us(row)) < 1e15:
                 repeats.absorb(_Repeats(line, 0, 1, duration))
+        except InvalidRequest as error:
+            note = (
+                f"profiled_us leaves out durations that cannot be read, as at line {line}: {error}"
+            )
+            notes.add(firsts.setdefault("duration", note))
     return calls
+
+
+def _duration_us(row: Row) -> float:
+    """Zero where none was recorded."""
+    column = "duration_us" if "duration_us" in row else "task_duration_us"
+    return 0 if row.get(column, "N/A").upper() == "N/A" else row.number(column)
 
 
 def _request(
@@ -117,6 +130,9 @@ def _request(
     if chip.family not in kernel.families:
         raise _OtherFamily(f"{kernel.name} is not built for {chip.name}")
     attrs = {**found.usual, **defaults.attrs_of(kernel, operator), **found.attrs}
+    if operator.lower() not in mapped:  # a formula meant for Gelu must not replace that of Mul
+        named = {name.lower() for name in defaults.attrs}
+        attrs |= {n: v for n, v in found.usual.items() if f"{operator.lower()}.{n}" not in named}
     request: dict[str, Any] = {"kernel": kernel.name, "soc": chip.name, "shape": list(found.shape)}
     request |= {"dtype": found.dtype, "attrs": attrs, **defaults.constraints(kernel, operator)}
     if lacking := [name for name in found.unknown if name not in attrs]:

@@ -97,6 +97,7 @@ def range_source(shapes: Sequence[str], dims: Mapping[str, str], defaults: Defau
     for key in ("kernel", "soc", "dtype"):
         if not getattr(defaults, key + "s"):
             raise InvalidRequest(key, f"a sweep over --shape needs --{key}")
+    defaults.require_kernel_scopes()
     sweeps = [_Sweep(name, shape, dims, defaults) for name in defaults.kernels for shape in shapes]
     if unused := set.intersection(*(sweep.grid.unused for sweep in sweeps)):
         raise InvalidRequest("dim", f"no --shape or --attr uses {shown(min(unused))}")

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from importlib.util import find_spec
 from itertools import count
 from pathlib import Path
+from tempfile import TemporaryFile
 from typing import Any
 
 from tiler.errors import InvalidRequest
@@ -34,6 +35,11 @@ class Report:
             raise InvalidRequest("report", f"needs Matplotlib and Jinja: {advice}")
         if path.is_dir() or not path.parent.is_dir():
             raise InvalidRequest("report", f"{path} must be a file in a folder that exists")
+        if not path.exists():
+            try:
+                TemporaryFile(dir=path.parent).close()
+            except OSError as error:
+                raise InvalidRequest("report", f"cannot write {path}: {error.strerror}") from None
         if path.is_file() and existing != "overwrite":
             with path.open("rb") as stream:
                 start = stream.read(1000)

@@ -13,7 +13,7 @@ from tiler.answer import Tiling
 from tiler.errors import TilerError
 from tiler.request import parse_request
 from tiler.solver import CheckLevel, Engine, solve_request
-from tiler.sweep.compare import compare
+from tiler.sweep.compare import compare, digest
 from tiler.sweep.formats import FORMATS, FormatName, Outcome, Record
 from tiler.sweep.items import Item
 from tiler.user_kernels import load_kernel_file
@@ -101,11 +101,7 @@ def _solved(job: Job, item: Item, profile: Path | None) -> Tiling | str:
 
 
 def _record(job: Job, item: Item, result: Tiling | str) -> Record:
-    tiling, given = None if isinstance(result, str) else result, None
-    if item.given is not None:
-        given = compare(
-            item.given, item.request, tiling, "auto" if job.check == "none" else job.check
-        )
+    tiling = None if isinstance(result, str) else result
     if tiling is None:
         record = {**head_of(item), "error": result}
     else:
@@ -114,9 +110,11 @@ def _record(job: Job, item: Item, result: Tiling | str) -> Record:
             record = _head(record["request"], item) | record
     if item.profiled_us is not None:
         record["profiled_us"] = item.profiled_us
-    if given is not None:
-        record["given"] = given
-    if tiling is None or given is not None:
+    if item.given is not None:
+        level = "auto" if job.check == "none" else job.check
+        record["given"] = compare(item.given, item.request, tiling, level)
+        record["given"]["digest"] = digest(item.given)
+    if tiling is None or item.given is not None:
         record["line"] = item.line
     return record
 

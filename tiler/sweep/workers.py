@@ -68,7 +68,7 @@ def solve_locally(
 
 
 def solve_on_cluster(job: Job, items: Iterator[Item], pool: Pool) -> Generator[Done, None, None]:
-    yield from _gather(job, _Chunks(items), pool)
+    return _gather(job, _Chunks(items), pool)
 
 
 def _gather(job: Job, chunks: _Chunks, pool: Pool) -> Generator[Done, None, None]:

@@ -1,10 +1,11 @@
+import os
 import shutil
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Annotated, Any
+from typing import Annotated, Any, TextIO
 
 from typer import Argument, Exit, Option
 
@@ -22,6 +23,7 @@ from tiler.sweep.work import Job, Shipped
 from tiler.values import list_from_text, parse_integer
 
 Texts = list[str] | None
+_NOT_WRITTEN = (".xlsx", ".xls", ".ods", ".tsv")
 _RANGES = "Dimensions such as 1/8/32,256..4096:256 or 2^10..2^20."
 
 
@@ -62,20 +64,30 @@ def command(
     kernel_files: options.KernelFiles = None,
 ) -> None:
     """Tile many requests: ranges of shapes, a file of them, or a profile of a real workload."""
-    out = None if out == Path("-") else out
     _refuse(
         file=(file and shapes, "give FILE or --shape, not both; a kernel is named by --kernel"),
         shape=(not file and not shapes and sys.stdin.isatty(), "give FILE or --shape"),
+    )
+    file, out = (None if path == Path("-") else path for path in (file, out))
+    _refuse(
         dim=(dims and not shapes, "goes with --shape"),
         map=(mapping and shapes, "is for a profile's operators, not for --shape"),
         resume=(resume and (overwrite or not out), "needs --out, and excludes --overwrite"),
         jobs=(jobs and cluster, "counts local processes, so it excludes --cluster"),
         label=(label is not None and store is None, "names results in a store, so it needs one"),
     )
-    inputs = [file, profile, store and Path(store), *(kernel_files or ())]
+    inputs = [file or sys.stdin, profile, store and Path(store), *(kernel_files or ())]
     _refuse(
         out=(_is_among(out, inputs), f"{out} is an input of this sweep"),
-        report=(_is_among(report, [*inputs, out]), f"{report} is another file of this sweep"),
+        report=(
+            _is_among(report, [*inputs, out or sys.stdout]),
+            f"{report} is in use by this sweep",
+        ),
+        file=(not out and _is_among(file, [sys.stdout]), f"{file} is also where stdout goes"),
+        format=(
+            out and not format_name and out.suffix.lower() in _NOT_WRITTEN,
+            f"{out} would hold JSON Lines; for a spreadsheet, name it .csv",
+        ),
     )
     limits = {"max_cores": max_cores, "max_ub_bytes": max_ub_bytes}
     defaults = Defaults(
@@ -119,12 +131,15 @@ def _refuse(**faults: tuple[object, str]) -> None:
 
 
 def _is_among(path: Path | None, others: list[Any]) -> bool:
-    return path is not None and any(
-        path.samefile(other)
-        if path.is_file() and other.is_file()
-        else path.resolve() == other.resolve()
-        for other in filter(None, others)
-    )
+    return path is not None and any(_is_same(path, other) for other in others if other)
+
+
+def _is_same(path: Path, other: Path | TextIO) -> bool:
+    """A stream counts where the shell has redirected it to a file."""
+    with suppress(OSError):
+        status = other.stat() if isinstance(other, Path) else os.fstat(other.fileno())
+        return path.is_file() and os.path.samestat(path.stat(), status)
+    return isinstance(other, Path) and path.resolve() == other.resolve()
 
 
 def _names(texts: Texts, find: Callable[[str], Any]) -> list[str]:
@@ -151,12 +166,11 @@ def _valid_profile(path: Path) -> Shipped:
 @contextmanager
 def _rereadable(file: Path | None) -> Iterator[Path]:
     """A pipe is saved first, since its format and its length are read before its rows."""
-    if file is not None and file != Path("-") and file.is_file():
+    if file is not None and file.is_file():
         yield file
         return
     with ExitStack() as stack:
-        is_stdin = file is None or file == Path("-")
-        pipe = sys.stdin.buffer if is_stdin else stack.enter_context(Path(file or "").open("rb"))
+        pipe = sys.stdin.buffer if file is None else stack.enter_context(file.open("rb"))
         saved = Path(stack.enter_context(TemporaryDirectory(prefix="tiler-"))) / "input"
         with saved.open("wb") as stream:
             shutil.copyfileobj(pipe, stream)
