@@ -1,5 +1,6 @@
 import json
 import shlex
+from importlib.metadata import version
 
 import pytest
 
@@ -67,6 +68,7 @@ def test_an_empty_file_does_not_pass(cli, tmp_path):
 
 
 def test_the_lists(cli):
+    assert cli("--version").out == f"{version('ascend-tiler')}\n"
     assert "--attr out_shape" in cli("kernels").out
     socs = {soc["name"]: soc for soc in json.loads(cli("socs", "--format", "json").out)}
     assert (socs["Ascend910B3"]["vector_cores"], socs["Ascend910B3"]["ub_bytes"]) == (40, 196352)

@@ -45,6 +45,8 @@ def solve(
     `engine="auto"` takes the grid's answer, and asks CP-SAT only if the grid has none. A
     `store` gives the measured winner where it has one; a `profile` gives calibrated constants.
     """
+    if isinstance(kernel, dict):
+        raise InvalidRequest("kernel", "is a name; pass a request's keys as solve(**request)")
     if misspelt:
         raise unknown(
             "request", next(iter(misspelt)), (*KEYS, "engine", "check", "store", "profile")

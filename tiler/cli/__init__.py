@@ -5,6 +5,7 @@ import pkgutil
 import sys
 from collections.abc import Sequence
 from importlib import import_module
+from typing import Annotated
 
 import typer
 
@@ -12,7 +13,15 @@ from tiler.cli import commands
 from tiler.errors import InvalidRequest, TilerError
 
 
-def _overview() -> None:
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(import_module("importlib.metadata").version("ascend-tiler"))
+        raise typer.Exit
+
+
+def _overview(
+    version: Annotated[bool, typer.Option("--version", callback=_print_version)] = False,
+) -> None:
     """Find, check and tune tilings for Ascend C kernels."""
 
 
