@@ -70,7 +70,8 @@ def test_random_requests_get_right_and_repeatable_tilings(log2_elements, level):
 
 
 def test_the_cheapest_key_wins_and_none_is_skipped_wrongly():
-    for asked in random_requests(1, 40, 26):
+    ragged_slices = request([10, 4153, 661]), request([17, 7600, 404])
+    for asked in (*random_requests(1, 40, 26), *ragged_slices):
         times = []
         for key in KEYS.values():
             pinned = parse_request(asked | {"pin": {"tiling_key": key.number}})

@@ -4,6 +4,7 @@ import pytest
 
 import tiler
 from tests.kernels.test_cumsum import request
+from tiler.kernels.cumsum.fields import STRUCT
 from tiler.kernels.cumsum.problem import KEYS
 from tiler.request import parse_request
 from tiler.search.point import Point
@@ -19,7 +20,7 @@ def fold(pieces, length, tile="tail_core_tail"):
 
 
 def run(key, changes):
-    """The broken rules and the answer, for a roomy tiling of [2, 64, 20] with these changes."""
+    """The broken rules, request and plan of a roomy tiling of [2, 64, 20] with these changes."""
     asked = {name: changes[name] for name in ("dtype", "exclusive", "reverse") if name in changes}
     asked = request(changes.get("shape", [2, 64, 20]), **asked)
     (m, r, n), splits_r = asked["shape"], KEYS[key].splits_r
@@ -33,14 +34,12 @@ def run(key, changes):
     for name in TILES:
         choices |= fold(2, tile // 2, name)
     parsed, point = parse_request(asked), Point(choices | changes, strict=False)
-    plan = task_of(parsed).run(point)
-    data = parsed.kernel.struct.pack(plan.fields())
-    answer = {"request": asked, "block_dim": plan.block_dim, "tiling_key": key, "data": data}
-    return point.broken, answer | {"workspace_bytes": plan.workspace_bytes}
+    return point.broken, asked, task_of(parsed).run(point)
 
 
 HALF, REVERSE, EXCLUSIVE = {"dtype": "float16"}, {"reverse": True}, {"exclusive": True}
 SLICED = {"cores": 8, "n_per_core": 16, "n_tile": 16}
+SHARES_64 = {"shape": [1, 64, 20], "r_per_core": 1, "r_tile": 1, "cores": 64, "group_cores": 32}
 LONG = {"shape": [2, 9000, 1], "x_bytes": 200_000}
 
 # The rule, a key, changes that keep the rule, and further changes that break it.
@@ -94,8 +93,10 @@ IN_THE_BYTES = [
     ("tested_range", 1001, {"side_by_side": 8, "x_bytes": 65536}, {"side_by_side": 9}),
     ("tested_range", 1101, {}, {"source_bytes": 480}),
 ]
-# The kernel ignores these choices, or the struct cannot hold them.
+# The kernel ignores these choices, the struct cannot hold them, or the launch fails first.
 IN_THE_MODEL = [
+    ("core_count", 1101, {"group_cores": 36, "cores": 72}, {"group_cores": 37, "cores": 74}),
+    ("r_per_core", 1101, SHARES_64, {"shape": [1, 65, 20], "cores": 65}),
     ("one_m_a_core", 1101, {}, {"m_per_core": 2}),
     ("one_m_a_core", 1101, {}, {"m_tile": 2}),
     ("one_r_tile", 1001, {}, {"r_tile": 32}),
@@ -117,7 +118,10 @@ def test_the_model_draws_the_line(rule, key, kept, broken):
 @pytest.mark.parametrize(("rule", "key", "kept", "broken"), IN_THE_BYTES)
 def test_the_check_draws_the_same_line(rule, key, kept, broken):
     def findings(changes):
-        verdict = tiler.check(run(key, changes)[1], "bounds")
+        _, asked, plan = run(key, changes)
+        answer = {"request": asked, "tiling_key": key, "data": STRUCT.pack(plan.fields())}
+        launch = {"block_dim": plan.block_dim, "workspace_bytes": plan.workspace_bytes}
+        verdict = tiler.check(answer | launch, "bounds")
         return [[finding.kind for finding in each] for each in (verdict.faults, verdict.notes)]
 
     assert findings(kept) == [[], []]

@@ -197,7 +197,9 @@ def lower_bound(problem: Scan, key: Key, soc: Soc) -> Int:
     m = ceil_div(problem.m, soc.vector_cores)
     rows = ceil_div(problem.r, each) if key.splits_r else problem.r
     elements = m * problem.r * problem.n // (each if key.splits_r or not key.two_way else 1)
-    moved = 1, m * rows, elements, m * rows * problem.ragged(problem.n)
+    # Slices of whole blocks can leave the ragged bursts to one core with little else to do.
+    sliced = each > 1 and not key.two_way and problem.n > problem.block
+    moved = 1, m * rows, elements, 0 if sliced else m * rows * problem.ragged(problem.n)
     if key.two_way:
         busiest = price.load(*moved)
     else:

@@ -65,9 +65,9 @@ def lay_out(s: Space, problem: Scan, soc: Soc) -> Layout:
     tiles = (_two_way if key.two_way else _one_way)(s, problem, key, soc, shares)
     s.fits_ub(sum(scan_buffers(problem, key, tiles, tiles.first).values()), soc)  # G6
     if key.carries:
-        advice = "a debug build rejects the 0 B of carries of a lone tile; take a key 1x0x"
+        advice = "a debug build rejects a lone tile's 0 B of carries; take a key without them"
         s.require("api_empty_buffer", tiles.last.tiles.pieces > 1, advice)  # A2
-    s.at_least(lambda: 0)  # spares the rest where no tile is legal
+    s.at_least(lambda: 0)  # lets the quick search stop here if no tile is legal
     join = _join(s, problem, soc, shares) if key.splits_r else None
     return Layout(problem, key, shares, tiles, join)
 
@@ -82,9 +82,8 @@ def _share(s: Space, name: str, total: int, most: int, worth_trying: tries.Tries
 def _share_m_and_n(s: Space, problem: Scan, key: Key, soc: Soc) -> Shares:
     most = soc.vector_cores
     slices = 1 if key.two_way else max(most // problem.m, 1)  # T1
-    cores = s.choose(
-        "cores", 1, most, rule="core_count", **tries.cores(problem, most, slices)
-    )  # G1
+    worth_trying = tries.cores(problem, most, slices)
+    cores = s.choose("cores", 1, most, rule="core_count", **worth_trying)  # G1
     m = _share(s, "m_per_core", problem.m, most, tries.even(problem.m, cores))
     r = _share(s, "r_per_core", problem.r, 1, tries.only(problem.r))  # G2
     n = _share(s, "n_per_core", problem.n, slices, tries.slices(problem, slices, cores))
