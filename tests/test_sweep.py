@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import os
 import sys
 from pathlib import Path
 
@@ -282,3 +283,12 @@ def test_an_option_is_never_dropped_or_misleading(cli, options, cause):
     result = cli("sweep", *([] if "--shape" in options else [written(ADD)]), *options)
     assert (result.code, result.out) == (2, "")
     assert cause in result.err
+
+
+def test_a_device_holds_nothing_to_resume(cli):
+    assert cli("sweep", written(ADD), "--out", os.devnull, "--resume").code == 0
+
+
+def test_a_column_named_type_does_not_make_a_profile(cli):
+    result = cli("sweep", written("Shapes,Type", ",mine"), *OPTIONS, "--soc", "910B3")
+    assert result.err.count("2  line 2: shape: is required\n") == 1

@@ -78,6 +78,7 @@ def test_usual_names(call, kernel, shape, attrs):
         ("Mul 8; FLOAT;FLOAT 8 FLOAT", "does not broadcast"),
         ("Add 8;8 FLOAT;FLOAT16 8 FLOAT", "mix dtypes"),
         ("Add N/A N/A N/A N/A", "--task-time"),
+        ("Add N/A N/A 8 FLOAT", "inputs or outputs"),
         ("Add 0;0 FLOAT;FLOAT 0 FLOAT", "nothing to launch"),
         ("AddExample 8;8 FLOAT;FLOAT 8 FLOAT", "--map"),
         ("Gelu 8 FLOAT 8 FLOAT", "--attr Gelu.vector_ops="),

@@ -35,7 +35,7 @@ def file_source(path: Path, defaults: Defaults, mapping: Mapping[str, str]) -> S
         rows = _read(path, lambda stream: read_table(stream, ("shape",), *PROFILE_HEADERS))
         first = list(islice(rows, 100))
         columns = {name for _, row in first if isinstance(row, Row) for name in row}
-        if "shape" not in columns and columns & {"op_type", "type"}:
+        if "shape" not in columns and any(map(columns.issuperset, PROFILE_HEADERS)):
             return profile_source(chain(first, rows), defaults, mapping)
         items = _from_rows(chain(first, rows), defaults, source.notes)
     if mapping:

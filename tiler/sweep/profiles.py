@@ -118,9 +118,9 @@ def _request(
 ) -> tuple[dict[str, Any], str | None]:
     """The request, and what it still lacks."""
     name = mapped.get(operator.lower()) or usual_kernel(operator)
-    if cells[0].strip('" ').upper() == "N/A" or not cells[1]:
-        raise Skip("no shapes were recorded; profile with --task-time=l1, or at Level1 in PyTorch")
     call = Call(operator, list(_tensors(*cells[:3])), list(_tensors(*cells[3:])))
+    if not call.inputs and not call.outputs:
+        raise Skip("no shapes were recorded; profile with --task-time=l1, or at Level1 in PyTorch")
     if not call.inputs or not call.outputs:
         raise Skip("its inputs or outputs were not recorded")
     found = match(call, name, exact=operator.lower() in mapped)

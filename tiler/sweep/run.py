@@ -54,7 +54,7 @@ def sweep(source: Source, job: Job, target: Target, jobs: int | None, cluster: s
         pool = None if cluster is None else stack.enter_context(cluster_pool(cluster))
         stream = stack.enter_context(open_output(target.out, target.existing))
         show = stack.enter_context(_progress(source.lines, hidden=stream.isatty()))
-        is_resumed = target.existing == "resume" and stream.seekable()
+        is_resumed = target.existing == "resume" and target.out is not None and target.out.is_file()
         if is_resumed:
             items = resume(stream, items, job, keep)
         if not (is_resumed and stream.tell()):

@@ -28,14 +28,14 @@ class Reasons:
         if kind in self.counts or len(self.counts) < MAX_KINDS:
             self.counts[kind] += 1
             lines = self.firsts.setdefault(kind, (message[:500], []))[1]
-            if len(lines) < SHOWN:
+            if len(lines) <= SHOWN and line not in lines:  # a line may make several rows
                 lines.append(line)
 
     def lines(self) -> Iterator[str]:
         commonest = self.counts.most_common(SHOWN)
         for kind, count in commonest:
             message, lines = self.firsts[kind]
-            others = ", ".join(map(str, lines[1:])) + (", ..." if count > len(lines) else "")
+            others = ", ".join(map(str, lines[1:SHOWN])) + (", ..." if lines[SHOWN:] else "")
             yield f"  {count:>6,}  line {lines[0]}: {message}" + (
                 f" (also {others})" if others else ""
             )

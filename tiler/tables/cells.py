@@ -4,6 +4,7 @@ import re
 from functools import lru_cache
 
 _SYNONYMS = {"chip": "soc", "soc_version": "soc", "data_type": "dtype", "pins": "pin"}
+_SYNONYMS |= {"shapes": "shape", "dtypes": "dtype"}
 # What a Chinese keyboard or a word processor puts in place of ASCII.
 _TO_ASCII = {code + 0xFEE0: code for code in range(0x21, 0x7F)} | {0xD7: ord("x"), 0x2212: ord("-")}
 _SIGN = r"[=+\-@\uff1d\uff0b\uff0d\uff20]"  # East Asian spreadsheets also run the wide ones

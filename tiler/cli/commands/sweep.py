@@ -139,7 +139,7 @@ def _is_same(path: Path, other: Path | TextIO) -> bool:
     with suppress(OSError):
         status = other.stat() if isinstance(other, Path) else os.fstat(other.fileno())
         return path.is_file() and os.path.samestat(path.stat(), status)
-    return isinstance(other, Path) and path.resolve() == other.resolve()
+    return isinstance(other, Path) and os.path.realpath(path) == os.path.realpath(other)
 
 
 def _names(texts: Texts, find: Callable[[str], Any]) -> list[str]:
