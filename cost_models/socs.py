@@ -39,6 +39,7 @@ class Soc:
     reserved_bytes: int
     allocation_slack_bytes: int
     constants: Constants
+    notes: tuple[str, ...] = ()  # about the constants, for each answer that rests on them
 
     def __repr__(self) -> str:
         return f"Soc({self.name})"

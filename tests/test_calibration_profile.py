@@ -30,6 +30,12 @@ def test_only_the_named_constants_change(write, encoding):
     assert vars(request.soc.constants) == shipped
 
 
+def test_an_answer_says_when_its_profile_is_simulated(write):
+    assert tiler.solve(**REQUEST, profile=write()).notes == ()
+    [note] = tiler.solve(**REQUEST, profile=write(basis="simulated")).notes
+    assert "simulated" in note
+
+
 def test_a_repeat_is_cached_but_an_edit_of_the_same_size_and_time_shows(write):
     path = write(constants={"launch_us": 3})
     first, stamp = tiler.solve(**REQUEST, profile=path), path.stat()

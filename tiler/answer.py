@@ -9,6 +9,7 @@ from tiler.kernel import Launch
 from tiler.request import Request
 from tiler.structs import Fields, Struct
 
+Basis: TypeAlias = Literal["measured", "simulated"]
 Status: TypeAlias = Literal["optimal", "best_of_grid", "best_within_limit", "given"]
 
 
@@ -48,7 +49,7 @@ class Tuned(NamedTuple):
     """The time that made a tiling the winner of a tuning run, and the build that it is for."""
 
     time_us: float
-    basis: Literal["measured", "simulated"]
+    basis: Basis
     label: str
 
 

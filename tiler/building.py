@@ -37,7 +37,7 @@ def build(
         data = struct.pack(plan.fields())
     except Exception as error:
         raise mistake(error, plan.fields) from error
-    notes = (given,) if isinstance(given, str) else tuple(given)
+    notes = (*([given] if isinstance(given, str) else given), *request.soc.notes)
     if kernel.replay is None:
         notes += (f"not executed: {kernel.name} has no replay",)
     return Tiling(

@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 
 from cost_models.constants import shipped_constants
 from cost_models.fitting import fit, with_constants
-from tiler.answer import Tiling
-from tiler.calibration.profile import Basis, Profile, plausible_range
+from tiler.answer import Basis, Tiling
+from tiler.calibration.profile import Profile, plausible_range
 from tiler.errors import InvalidRequest
 from tiler.search.point import Point
 from tiler.solver import task_of

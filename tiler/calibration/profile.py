@@ -1,23 +1,24 @@
 """A profile: a JSON file of constants that replace an architecture's shipped ones."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import lru_cache
 from os import PathLike
 from pathlib import Path
-from typing import Any, Literal, NamedTuple, TypeAlias, get_args
+from typing import Any, NamedTuple, get_args
 
 from cost_models.constants import shipped_constants
 from cost_models.fitting import with_constants
 from cost_models.socs import SOCS, Soc
+from tiler.answer import Basis
 from tiler.errors import InvalidRequest, shown, unknown
 from tiler.jsonl import parse_json
 from tiler.request import Request, as_mapping
 
-Basis: TypeAlias = Literal["measured", "simulated"]
-
 FORMAT_VERSION = 1
 MAX_BYTES = 1 << 16
 MAX_FACTOR = 100  # a constant further than this from its shipped value is a mistake
+_SIMULATED = "the profile was fitted to simulated times, not to a device's"
 _FRACTIONS = ("overlap_leak", "overlap_knee")
 _ARCHITECTURES = sorted({soc.architecture for soc in SOCS.values()})
 _REQUIRED_KEYS = ("format_version", "architecture", "basis", "constants")
@@ -41,7 +42,8 @@ class Profile(NamedTuple):
                 f"the profile is for architecture {self.architecture}, "
                 f"but {soc.name} has architecture {soc.architecture}",
             )
-        return with_constants(soc, self.constants)
+        notes = (_SIMULATED,) if self.basis == "simulated" else ()
+        return replace(with_constants(soc, self.constants), notes=notes)
 
 
 def with_profile(request: Request, path: str | PathLike[str]) -> Request:

@@ -5,9 +5,8 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, cast, get_args
 
-from tiler.answer import Tiling
+from tiler.answer import Basis, Tiling
 from tiler.calibration.fit import Measurement
-from tiler.calibration.profile import Basis
 from tiler.errors import InvalidRequest, TilerError, unknown
 from tiler.request import REQUIRED_KEYS, Request, parse_request
 from tiler.solver import tiling_at

@@ -3,8 +3,8 @@
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
-from tiler.answer import Tiling, Tuned
-from tiler.tuning.runs import Basis, Run
+from tiler.answer import Basis, Tiling, Tuned
+from tiler.tuning.runs import Run
 
 
 class Report(NamedTuple):

@@ -10,13 +10,13 @@ from threading import Thread
 from typing import NamedTuple
 
 from cost_models.simulator import simulate
-from tiler.answer import Tiling
+from tiler.answer import Basis, Tiling
 from tiler.checking import trace_of
 from tiler.errors import InvalidRequest, TilerError, shown
 from tiler.request import Request
 from tiler.tuning.command import DEFAULT_TIMEOUT_S, Command, RunFailed
 from tiler.tuning.database import digest
-from tiler.tuning.runs import Basis, parse_time
+from tiler.tuning.runs import parse_time
 
 Measure = Callable[[Tiling], float]
 

@@ -13,7 +13,6 @@ from tiler.request import Request
 from tiler.solver import tiling_at
 from tiler.tuning.database import digest
 
-Basis: TypeAlias = Literal["measured", "simulated"]
 Kind: TypeAlias = Literal["trial", "repeat"]
 # A run is lost if its worker died or never reported. That says nothing of the tiling.
 State: TypeAlias = Literal["pending", "done", "failed", "lost"]

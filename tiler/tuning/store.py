@@ -13,9 +13,10 @@ from optuna.study import StudyDirection
 from optuna.trial import FrozenTrial, TrialState, create_trial
 from sqlalchemy.exc import DBAPIError
 
+from tiler.answer import Basis
 from tiler.tuning.database import STUDIES, database
 from tiler.tuning.location import StoreName
-from tiler.tuning.runs import Basis, Kind, State
+from tiler.tuning.runs import Kind, State
 
 _STATES: dict[TrialState, State] = {
     TrialState.RUNNING: "pending",

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
-from tiler.answer import Tiling
+from tiler.answer import Basis, Tiling
 from tiler.checking import Level
 from tiler.errors import InvalidRequest, TilerError, shown
 from tiler.kernel import Launch
@@ -15,7 +15,7 @@ from tiler.tuning.command import DEFAULT_TIMEOUT_S
 from tiler.tuning.database import digest, parse_label, request_key
 from tiler.tuning.final import decide, next_repeat
 from tiler.tuning.result import Report, TunedTiling
-from tiler.tuning.runs import Basis, Kind, Run, restored, stored
+from tiler.tuning.runs import Kind, Run, restored, stored
 from tiler.tuning.store import Entry, Record, Store
 from tiler.tuning.strategy import Strategy, strategy_for
 from tiler.values import parse_integer

@@ -6,13 +6,13 @@ from typing import Any
 
 import sqlalchemy as sql
 
-from tiler.answer import Tiling, Tuned
+from tiler.answer import Basis, Tiling, Tuned
 from tiler.errors import InvalidRequest
 from tiler.registry import find_kernel, kernel_names
 from tiler.request import Request, parse_request
 from tiler.tuning.database import STUDIES, database, parse_label, request_key
 from tiler.tuning.location import StoreName
-from tiler.tuning.runs import Basis, restored
+from tiler.tuning.runs import restored
 
 _WINNERS = sql.select(STUDIES.c.label, STUDIES.c.winner).where(
     STUDIES.c.request_key == sql.bindparam("key"),
