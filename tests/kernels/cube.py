@@ -1,12 +1,14 @@
 """What the tests of the two kernels on cube cores share."""
 
 import random
+from dataclasses import replace
 
 from cost_models.simulator import simulate
 from tiler.checking import parse_answer, trace_of
 from tiler.request import parse_request
 from tiler.search.exact import search_exactly
 from tiler.search.grid import best_of_grid
+from tiler.search.point import Point
 from tiler.solver import task_of
 
 
@@ -32,6 +34,14 @@ def random_stfts(count, batch, frames, n_fft, seed=0):
         sizes = [log_uniform(rng, most) for most in (batch, frames, n_fft, n_fft)]
         limits = rng.choice([{}, {}, {"max_cores": rng.randint(2, 24)}, {"max_ub_bytes": 40_000}])
         yield stft(*sizes, rng.random() < 0.5, rng.randrange(sizes[3]), **limits)
+
+
+def with_choices(tiling, choices):
+    """`tiling` with other choices, whatever rules those break; and the rules' names."""
+    point = Point(tiling.choices | choices, strict=False)
+    plan = task_of(tiling.parsed).run(point)
+    data = tiling.struct.pack(plan.fields())
+    return replace(tiling, block_dim=plan.block_dim, data=data), set(point.broken)
 
 
 def simulated_us(answer):

@@ -1,5 +1,4 @@
 import random
-from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -7,11 +6,10 @@ import pytest
 import tiler
 from cost_models.trace import Instruction, Loop
 from tests.helpers import changed, fault_kinds
-from tests.kernels.cube import log_uniform, matmul, simulated_us
+from tests.kernels.cube import log_uniform, matmul, simulated_us, with_choices
 from tiler.checking import trace_of
 from tiler.request import parse_request
-from tiler.search.point import Point
-from tiler.solver import task_of, tiling_at
+from tiler.solver import tiling_at
 
 FLAGS = ("transpose_a", "transpose_b", "bias")
 SQUARE = matmul([1024, 1024, 1024])
@@ -77,6 +75,21 @@ def test_the_cost_is_close_to_the_simulator():
         assert t.cost.time_us == pytest.approx(simulated_us(t), rel=0.15)
 
 
+@pytest.mark.parametrize(
+    ("shape", "choices"),
+    [
+        ([4096, 96, 16], {"base_k": 16, "step_m": 8, "step_ka": 1, "step_kb": 1, "db_l1a": 1}),
+        ([1280, 96, 170], {"base_k": 64, "step_ka": 2, "step_kb": 4}),
+        ([1024, 512, 3952], {"base_m": 128, "base_n": 256, "step_ka": 14, "step_kb": 7}),
+    ],
+)
+def test_the_cost_is_close_to_the_simulator_where_a_and_b_refill_unlike(shape, choices):
+    one_core = {"single_m": shape[0], "single_n": shape[1], "base_m": 160, "base_n": 96}
+    choices = BY_HAND | one_core | {"db_l0c": 1, "order": 1} | choices
+    t = tiling_at(parse_request(matmul(shape, "float16", "transpose_b")), choices)
+    assert t.cost.time_us == pytest.approx(simulated_us(t), rel=0.15)
+
+
 def test_execute_multiplies_the_callers_matrices():
     rng = np.random.default_rng(0)
     a, b = rng.integers(-128, 128, (70, 45)), rng.integers(-128, 128, (70, 33))
@@ -97,13 +110,41 @@ def test_the_model_and_the_check_agree_on_which_blockings_are_legal():
         choices |= {f"step_{x}": rng.choice([1, 1, 1, 2, 3]) for x in "mn"}
         choices |= {f"step_k{x}": rng.choice([1, 2, 3, 4, 12]) for x in "ab"}
         choices |= {name: rng.randint(1, 2) for name in BY_HAND if name.startswith("db_")}
-        point, ours = Point(choices, strict=False), tiler.solve(**request)
-        plan = task_of(ours.parsed).run(point)
-        answer = replace(ours, block_dim=2, data=ours.struct.pack(plan.fields()))
-        verdict = tiler.check(answer, "bounds" if point.broken else "full")
-        assert verdict.ok == (not point.broken), (request, choices, point.broken, verdict)
+        answer, broken = with_choices(tiler.solve(**request), choices)
+        verdict = tiler.check(answer, "bounds" if broken else "full")
+        assert verdict.ok == (not broken), (request, choices, broken, verdict)
         legal += verdict.ok
     assert legal > 40
+
+
+@pytest.mark.parametrize(
+    ("dtype", "choices", "rule"),
+    [
+        ("float16", {"cores": 2}, "M2_core_grid"),
+        ("float16", {"base_m": 24}, "M4_base_alignment"),
+        ("float16", {"base_k": 24}, "M4_base_alignment"),
+        ("int8", {"base_m": 48}, "M4_int8_alignment"),
+        ("float16", {"base_m": 272, "base_k": 64}, "M5_l0a_capacity"),
+        ("float16", {"base_n": 144, "base_k": 128}, "M5_l0b_capacity"),
+        ("float16", {"base_m": 144, "base_n": 128}, "M5_l0c_capacity"),
+        ("float16", {"base_n": 272}, "M6_bias_table"),
+        ("float16", {"step_ka": 126}, "M7_l1_capacity"),
+        ("float16", {"step_m": 2}, "M9_tile_shape"),
+        ("float16", {"step_n": 2}, "M9_tile_shape"),
+        ("float16", {"step_ka": 3}, "M10_tiles_nest"),
+        ("float16", {"base_k": 16, "step_ka": 3, "step_kb": 6}, "M10_tiles_nest"),
+    ],
+)
+def test_each_rule_alone_refuses_what_the_check_rejects(dtype, choices, rule):
+    answer, broken = with_choices(by_hand("transpose_a", "bias", dtype=dtype), choices)
+    assert broken == {rule}
+    assert not tiler.check(answer).ok
+
+
+def test_a_base_k_of_8_takes_one_step_of_b():
+    assert by_hand("transpose_b", dtype="float32", base_k=8, step_kb=1)
+    with pytest.raises(tiler.Infeasible, match="narrow_base_k"):
+        by_hand("transpose_b", dtype="float32", base_k=8)
 
 
 @pytest.mark.parametrize(
@@ -124,10 +165,10 @@ def test_only_a_tile_that_spans_k_is_reused(choices, passes):
 
 @pytest.mark.parametrize("single", ["db_l1a", "db_l0b", "db_l0c"])
 def test_a_single_buffer_costs_time(single):
-    double = tiler.solve(**matmul([2048, 2048, 256]), pin={"base_m": 128, "base_n": 128})
-    choices = double.choices | dict.fromkeys(("step_m", "step_n", "step_ka", "step_kb"), 1)
-    choices |= {"db_l1a": 2, "db_l1b": 2}
-    fast, slow = (tiling_at(double.parsed, choices | {single: db}) for db in (2, 1))
+    request = parse_request(matmul([512, 512, 256]))
+    choices = BY_HAND | {"single_m": 512, "single_n": 512, "base_m": 128, "base_n": 128}
+    choices |= {"base_k": 64, "step_ka": 4, "step_kb": 4}
+    fast, slow = (tiling_at(request, choices | {single: db}) for db in (2, 1))
     assert fast.cost.time_us < slow.cost.time_us
     assert simulated_us(fast) < simulated_us(slow)
 
@@ -165,12 +206,21 @@ def test_a_feature_that_the_replay_lacks_is_a_note():
 
 
 @pytest.mark.parametrize(
-    "pin",
-    [{"cores": 7}, {"base_m": 128, "base_n": 256, "base_k": 64}, {"base_k": 128}, {"step_ka": 3}],
+    ("pin", "slowdown"),
+    [
+        ({"cores": 7}, 3),
+        ({"base_m": 128, "base_n": 256, "base_k": 64}, 1.1),
+        ({"base_k": 512}, 2.1),
+        ({"base_m": 2048}, 12),
+        ({"step_m": 2}, 1.1),
+        ({"step_n": 12}, 8),
+        ({"step_ka": 3}, 1.15),
+        ({"step_kb": 1000}, 27),
+    ],
 )
-def test_the_grid_serves_the_usual_pins(pin):
-    t = tiler.solve(**SQUARE, pin=pin, check="bounds")
-    assert t.search.engine == "grid"
+def test_the_grid_serves_pins_far_from_its_tries(pin, slowdown):
+    t = tiler.solve(**SQUARE, pin=pin, engine="grid", check="bounds")
+    assert t.cost.time_us < slowdown * tiler.solve(**SQUARE).cost.time_us
     assert pin.items() <= t.choices.items()
     assert t.block_dim == t.choices["cores"]
 
@@ -204,6 +254,8 @@ def test_nothing_wraps_at_the_limits(request_, slowest):
         (matmul([8, 8]), tiler.InvalidRequest, r"\[M, N, K\]"),
         (matmul([2**21, 2**20, 1], "int8", "transpose_b"), tiler.InvalidRequest, r"2\^40"),
         (matmul([2**31, 1, 1]), tiler.Infeasible, "width_of_M"),
+        (matmul([1, 2**31, 1], "int8", "transpose_b"), tiler.Infeasible, "width_of_N"),
+        (matmul([1, 1, 2**31], "int8", "transpose_a"), tiler.Infeasible, "width_of_K"),
         (matmul([4, 70000, 4]), tiler.Infeasible, "M1_row_length.*70000.*65535.*transpose_b"),
         (SQUARE | {"pin": {"base_m": 40}}, tiler.Infeasible, "would work.*M4_base_alignment"),
         (

@@ -1,26 +1,15 @@
 import random
-from dataclasses import replace
 
 import numpy as np
 import pytest
 
 import tiler
 from tests.helpers import changed, fault_kinds
-from tests.kernels.cube import random_stfts, simulated_us, stft
+from tests.kernels.cube import random_stfts, simulated_us, stft, with_choices
 from tiler.checking import trace_of
 from tiler.kernels.stft import dft_plan
-from tiler.search.point import Point
-from tiler.solver import task_of
 
 ONE_PART = {"batch_cores": 1, "row_cores": 1}
-
-
-def unchecked(request, **choices):
-    """Our answer with other choices, whatever rules those break; and the rules' names."""
-    ours = tiler.solve(**request)
-    point = Point(ours.choices | {"cores": 24} | choices, strict=False)
-    data = ours.struct.pack(task_of(ours.parsed).run(point).fields())
-    return replace(ours, block_dim=24, data=data), point.broken
 
 
 def test_random_answers_compute_the_transform():
@@ -65,16 +54,20 @@ def test_the_plan_is_the_padded_dft_matrix():
 
 
 @pytest.mark.parametrize(
-    ("frames", "mask", "rule", "kind"),
+    ("frames", "choices", "rule", "kind"),
     [
-        (8, 10240, "G1_aligned_frames_hang", "deadlock"),
-        (4, 10240, "G2_rows_shift", "wrong_output"),
-        (33, 256, "G3_frames_fit_mask", "ub_out_of_bounds"),
+        (7, {"row_cores": 3, "cores": 1}, "C1_vector_cores", "output_unwritten"),
+        (33, {"mask": 288}, "C2_mask_alignment", "division_by_zero"),
+        (7, {"mask": 24576}, "C3_ub_capacity", "ub_overflow"),
+        (8, {"mask": 10240}, "G1_aligned_frames_hang", "deadlock"),
+        (4, {"mask": 10240}, "G2_rows_shift", "wrong_output"),
+        (33, {"mask": 256}, "G3_frames_fit_mask", "ub_out_of_bounds"),
     ],
 )
-def test_the_check_meets_each_defect_that_the_model_avoids(frames, mask, rule, kind):
-    answer, broken = unchecked(stft(1, frames), **ONE_PART, frames=frames, mask=mask)
-    assert set(broken) == {rule}
+def test_each_rule_alone_refuses_what_the_check_rejects(frames, choices, rule, kind):
+    choices = ONE_PART | {"frames": frames} | choices
+    answer, broken = with_choices(tiler.solve(**stft(1, frames)), choices)
+    assert broken == {rule}
     assert fault_kinds(answer) == (kind, kind)
 
 
@@ -85,7 +78,9 @@ def test_the_model_and_the_check_agree_on_which_splits_are_legal():
         choices = {"batch_cores": rng.randint(1, 3), "row_cores": rng.randint(1, min(n_fft, 3))}
         choices["frames"] = min(rng.choice([rng.randint(26, 130), 32, 64]), frames)
         choices |= {"chunk": rng.randint(1, n_fft), "mask": 256 * rng.randint(1, 4)}
-        answer, broken = unchecked(stft(2, frames, n_fft), **choices)
+        answer, broken = with_choices(
+            tiler.solve(**stft(2, frames, n_fft)), choices | {"cores": 24}
+        )
         verdict = tiler.check(answer, "bounds" if broken else "full")
         assert verdict.ok == (not broken), (n_fft, frames, choices, broken, verdict)
         legal += verdict.ok
@@ -139,6 +134,18 @@ def test_the_grid_serves_the_frames_that_a_refusal_promises(limits):
         assert tiler.solve(**stft(1, frames, 64, 1, **limits), engine="grid", check="bounds")
 
 
+@pytest.mark.parametrize("pin", [{"base_k": 1024}, {"step_m": 40}, {"step_kb": 500}, {"chunk": 7}])
+def test_the_grid_serves_pins_far_from_its_tries(pin):
+    t = tiler.solve(**stft(4, 98, 400, 160), pin=pin, engine="grid", check="bounds")
+    assert pin.items() <= t.choices.items()
+
+
+def test_a_feature_that_the_replay_lacks_is_a_note():
+    verdict = tiler.check(changed(tiler.solve(**stft(1, 7)), mm2TilingData__BatchNum=4))
+    assert verdict.ok
+    assert [note.kind for note in verdict.notes] == ["unmodelled_field"]
+
+
 def test_single_rows_may_be_longer_than_the_mask():
     t = tiler.solve(**stft(1, 2**20, 16, 1), engine="grid", check="bounds")
     assert t.choices["row_cores"] == 16
@@ -174,6 +181,8 @@ def test_nothing_wraps_at_the_limits(request_):
         (stft(1, 1, hop=0), tiler.InvalidRequest, "hop_length"),
         (stft(1, 1, 65_521), tiler.Infeasible, "C10_row_pitch"),
         (stft(2**27, 1), tiler.Infeasible, "C10_offsets.*part of the batch"),
+        (stft(1, 1, hop=2**32), tiler.Infeasible, "width_of_hopLength"),
+        (stft(1, 10**6, 64, 1), tiler.Infeasible, "G3_frames_fit_mask .needs 1000000 frames"),
         (stft(1, 1, max_ub_bytes=3000), tiler.Infeasible, "C3_ub_capacity .needs 3584 B, has 3000"),
         (stft(1, 145_825, 64, 1), tiler.Infeasible, "up to 145824 frames.*G1_aligned"),
         (stft(1, 8, pin={"frames": 8}), tiler.Infeasible, "7 would work.*G1_aligned"),

@@ -1,7 +1,8 @@
 """The quick search: each choice is a NumPy array of the values worth trying, on its own axis.
 
 Of equally cheap candidates the first wins: the earliest branch, then the earliest value of the
-first choice, and so on.
+first choice, and so on. A model with stages is searched one at a time, and under pins
+`evolution.py` then goes on from the best.
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -14,11 +15,13 @@ from numpy.typing import NDArray
 from cost_models.ops import Bool, Int, maximum, minimum
 from tiler.errors import InvalidRequest, ModelError
 from tiler.modelling import Space
+from tiler.search.evolution import evolve
 from tiler.search.task import Candidate, DeadEnd, Route, Task
 
 MAX_UNGUIDED = 4096  # values of a choice that has no `tries`
 MAX_CANDIDATES = 1 << 20
 BEAM = 8  # candidates that go on from one stage to the next
+_ALIKE = 16  # the most candidates of one cost that the beam allows for
 _ILLEGAL = np.iinfo(np.int64).max
 
 
@@ -114,13 +117,16 @@ class Grid(Space):
         if self._bound != _ILLEGAL and not np.count_nonzero(self._legal & (cycles() < self._bound)):
             raise DeadEnd
 
-    def ranked(self, cycles: Int, limit: int) -> list[tuple[int, tuple[int, ...]]]:
-        """The cost and index of the cheapest legal candidates, best first."""
+    def _costs(self, cycles: Int) -> NDArray[np.int64]:
         if self._legal is not True:
             cycles = np.where(self._legal, cycles, _ILLEGAL)
         # Transposed, the first choice is the most significant, which is the rule for ties.
-        costs = np.asarray(cycles).T
-        order = [int(costs.argmin())] if limit == 1 else _cheapest(costs.ravel(), limit)
+        return np.asarray(cycles).T
+
+    def ranked(self, cycles: Int, limit: int) -> list[tuple[int, tuple[int, ...]]]:
+        """The cost and index of the cheapest legal candidates, best first."""
+        costs = self._costs(cycles)
+        order = [int(costs.argmin())] if limit == 1 else _lowest(costs.ravel(), limit).tolist()
         found = []
         for flat in order:
             cost, index = costs.item(flat), []
@@ -131,12 +137,25 @@ class Grid(Space):
                 found.append((cost, (0,) * (self._axes - len(index)) + tuple(index)))
         return found
 
+    def beam(self, cycles: Int) -> dict[str, Int] | None:
+        """The steps of the candidates that go on, or None if all are illegal."""
+        costs = self._costs(cycles)
+        flat = costs.ravel()
+        places = _lowest(flat, _ALIKE * BEAM)
+        if not len(places):
+            return None
+        if self._stage:  # tries that use earlier choices often coincide, and would fill the beam
+            places = places[np.unique(flat[places], return_index=True)[1]]
+        shape = costs.shape + (1,) * (self._axes + 1 - costs.ndim)
+        index = np.unravel_index(places[:BEAM], shape)
+        return {name: steps.ravel()[index[steps.ndim - 1]] for name, steps in self.steps.items()}
 
-def _cheapest(costs: NDArray[np.int64], limit: int) -> list[int]:
-    """The places of the lowest `limit`, in a stable order, without sorting the rest."""
+
+def _lowest(costs: NDArray[np.int64], limit: int) -> NDArray[np.intp]:
+    """The places of the lowest `limit` legal costs, in a stable order, without sorting the rest."""
     last = min(limit, len(costs)) - 1
     places = np.flatnonzero(costs <= min(np.partition(costs, last)[last], _ILLEGAL - 1))
-    return list(map(int, places[costs[places].argsort(kind="stable")[:limit]]))
+    return places[costs[places].argsort(kind="stable")[:limit]]
 
 
 def _pick(arrays: Mapping[str, Any], index: tuple[int, ...]) -> dict[str, int]:
@@ -155,19 +174,24 @@ def _pick(arrays: Mapping[str, Any], index: tuple[int, ...]) -> dict[str, int]:
 
 def _search_route(task: Task, route: Route, limit: int, bound: int) -> list[Candidate]:
     found: list[Candidate] = []
-    grid = Grid(task, route, 0, {}, bound)
+    settled: dict[str, Int] = {}
+    grid, staged = Grid(task, route, 0, settled, bound), False
     while True:
         cycles = task.run(grid).cost.cycles
         if not task.pins.keys() <= grid.values.keys():
             raise DeadEnd
         last = grid.next_stage is None
-        ranked = grid.ranked(cycles, limit if last else max(limit, BEAM))
         if last or limit > 1:
-            found += [Candidate(cost, _pick(grid.values, index)) for cost, index in ranked[:limit]]
-        if grid.next_stage is None or not ranked:
+            ranked = grid.ranked(cycles, limit)
+            found += [Candidate(cost, _pick(grid.values, index)) for cost, index in ranked]
+        if last and not (staged and task.pins):
             return found
-        beam = [_pick(grid.steps, index) for _, index in ranked[:BEAM]]
-        settled = {name: np.array([steps[name] for steps in beam]) for name in grid.steps}
+        beam = grid.beam(cycles)
+        if grid.next_stage is None or beam is None:
+            # Earlier stages ran under first tries that know nothing of the pins.
+            found += evolve(task, route, beam or settled)
+            return sorted(found, key=lambda candidate: candidate.cycles)
+        settled, staged = beam, True
         grid = Grid(task, route, grid.next_stage, settled, _ILLEGAL)
 
 

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from cost_models.ops import ceil_div, round_up
 from cost_models.socs import BLOCK_BYTES
-from tiler.kernels.matmul.problem import FRACTAL, Matmul
+from tiler.kernels.matmul.problem import DEFAULTS, FIXED, FRACTAL, Matmul
 from tiler.replay import Core, require
 from tiler.structs import Fields
 
@@ -82,6 +82,10 @@ class Buffers:
 
     def __init__(self, core: Core, p: Matmul, t: Fields, m: int, n: int) -> None:
         _require_ranges(p, t)
+        for name in FIXED:
+            if t[name] != DEFAULTS[name]:
+                detail = f"{name} is {t[name]}; its effect is not checked"
+                core.machine.note("unmodelled_field", detail)
         self._p = p
         self.a, self.b = Operand(core, p, t, "A", m), Operand(core, p, t, "B", n)
         self._l0c = core.buffer("L0C", 4 * t["baseM"] * t["baseN"], t["dbL0C"], "L0C")

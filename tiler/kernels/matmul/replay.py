@@ -10,7 +10,7 @@ from cost_models.ops import ceil_div
 from cost_models.socs import SYSTEM_WORKSPACE_BYTES
 from tiler.kernels.matmul.buffers import require_rule
 from tiler.kernels.matmul.cost import ROW_ALIGNMENT
-from tiler.kernels.matmul.problem import DEFAULTS, FIXED, MAX_ROW, Matmul
+from tiler.kernels.matmul.problem import MAX_ROW, Matmul
 from tiler.kernels.matmul.product import Product, Source
 from tiler.replay import Core, Machine, require
 from tiler.structs import Fields
@@ -23,9 +23,6 @@ def replay(machine: Machine, p: Matmul, t: Fields) -> None:
     machine.require_key(0)
     matrices = _Matrices(machine, p)
     row_cores, column_cores = _core_grid(machine, p, t)
-    for name in FIXED:
-        if t[name] != DEFAULTS[name]:
-            machine.note("unmodelled_field", f"{name} is {t[name]}; its effect is not checked")
     single_m, single_n = t["singleCoreM"], t["singleCoreN"]
 
     def share(index: int) -> tuple[int, int, bool, bool]:

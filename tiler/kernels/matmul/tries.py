@@ -18,12 +18,12 @@ from tiler.modelling.together import Together, entry, even_piece
 
 # The most rows of a base block; 0 stands for a guess from the block's width.
 _MDL_HEIGHTS = np.array([0, 128, 256, 192, 112, 64, 32])
-_NORM_HEIGHTS = np.array([0, 128, 176, 96, 64, 48, 32, 16])
+_NORM_HEIGHTS = np.array([0, 128, 256, 192, 96, 64, 48, 32])
 # Its columns: the buffers that L0C is to hold, and eighths of what then fits or the core has.
 _MDL_WIDTHS = np.array([(1, 8), (2, 8), (2, 7), (1, 6), (2, 5), (2, 2)]).T
 _SHORT_K_WIDTHS = _MDL_WIDTHS[:, [1, 0, 2, 3, 4, 5]]  # Fixpipe is worth hiding from the start
 _SHORT_K_BYTES = 2048
-_NORM_WIDTHS = np.array([(1, 8), (1, 11), (1, 7), (1, 6), (1, 3)]).T
+_NORM_WIDTHS = np.array([(1, 8), (1, 11), (1, 6), (1, 3)]).T
 # Its depth, in eighths of what half of L0A and L0B then holds; and whether in whole lines.
 _MDL_DEPTHS = np.array([(8, 1), (8, 0), (4, 1), (2, 1)]).T
 _NORM_DEPTHS = np.array([(8, 1), (16, 1), (4, 1), (16, 0)]).T

@@ -15,7 +15,6 @@ from tiler.modelling.together import Together, entry, even_piece
 
 _ROUNDS = np.array([6, 2, 16])  # of the last phase, for each batch item
 _ROOM_GRAIN = REGISTER_BYTES // 8  # frames
-_LONGEST_CHUNK = 2048  # takes half of UB, and copies gain nothing beyond it
 
 
 def choose_splits(s: Space, p: Stft, soc: Soc) -> tuple[Int, Int, Int]:
@@ -88,7 +87,7 @@ def choose_buffers(s: Space, p: Stft, soc: Soc, m: Int, n: Int, tail: Int) -> tu
     row = 8 * round_up(n, 8)
 
     def chunks(_: Int) -> Int:
-        most = minimum(largest_chunk(soc, round_up(row, REGISTER_BYTES)), _LONGEST_CHUNK)
+        most = largest_chunk(soc, round_up(row, REGISTER_BYTES))
         grain = where(most >= LINE, LINE, CHUNK_GRAIN)
         return even_piece(ceil_div(p.n_fft, grain), maximum(most // grain, 1)) * grain
 
