@@ -122,6 +122,7 @@ def test_the_model_and_the_check_agree_on_which_blockings_are_legal():
     [
         ("float16", {"cores": 2}, "M2_core_grid"),
         ("float16", {"base_m": 24}, "M4_base_alignment"),
+        ("float16", {"base_n": 24}, "M4_base_alignment"),
         ("float16", {"base_k": 24}, "M4_base_alignment"),
         ("int8", {"base_m": 48}, "M4_int8_alignment"),
         ("float16", {"base_m": 272, "base_k": 64}, "M5_l0a_capacity"),
@@ -257,7 +258,7 @@ def test_nothing_wraps_at_the_limits(request_, slowest):
         (matmul([1, 2**31, 1], "int8", "transpose_b"), tiler.Infeasible, "width_of_N"),
         (matmul([1, 1, 2**31], "int8", "transpose_a"), tiler.Infeasible, "width_of_K"),
         (matmul([4, 70000, 4]), tiler.Infeasible, "M1_row_length.*70000.*65535.*transpose_b"),
-        (SQUARE | {"pin": {"base_m": 40}}, tiler.Infeasible, "would work.*M4_base_alignment"),
+        (SQUARE | {"pin": {"base_k": 40}}, tiler.Infeasible, "would work.*M4_base.*base_k of 16"),
         (
             SQUARE | {"pin": {"base_m": 256, "base_n": 256}},
             tiler.Infeasible,

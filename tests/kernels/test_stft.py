@@ -183,7 +183,11 @@ def test_nothing_wraps_at_the_limits(request_):
         (stft(2**27, 1), tiler.Infeasible, "C10_offsets.*part of the batch"),
         (stft(1, 1, hop=2**32), tiler.Infeasible, "width_of_hopLength"),
         (stft(1, 10**6, 64, 1), tiler.Infeasible, "G3_frames_fit_mask .needs 1000000 frames"),
-        (stft(1, 1, max_ub_bytes=3000), tiler.Infeasible, "C3_ub_capacity .needs 3584 B, has 3000"),
+        (
+            stft(1, 1, max_ub_bytes=3000),
+            tiler.Infeasible,
+            "C3_ub.*3584 B, has 3000; allow more UB.$",
+        ),
         (stft(1, 145_825, 64, 1), tiler.Infeasible, "up to 145824 frames.*G1_aligned"),
         (stft(1, 8, pin={"frames": 8}), tiler.Infeasible, "7 would work.*G1_aligned"),
     ],

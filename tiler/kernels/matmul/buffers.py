@@ -12,6 +12,8 @@ from tiler.replay import Core, require
 from tiler.structs import Fields
 
 Array = NDArray[Any]
+# OpenBLAS gives a product of more terms to threads, and on a busy host waits milliseconds for them.
+_ONE_THREAD = 1 << 18
 
 
 def require_rule(holds: object, rule: str, detail: str) -> None:
@@ -110,7 +112,11 @@ class Buffers:
         if first:
             sums[:] = self._bias.view(self._p.accumulator, len(right)) if self._p.bias else 0
         wide: Any = np.float64 if left.itemsize == 1 else np.float32
-        sums += (left.astype(wide) @ right.astype(wide).T).astype(sums.dtype, copy=False)
+        left, right, rows = left.astype(wide), right.astype(wide).T, _ONE_THREAD // right.size
+        for top in range(0, len(left), rows):
+            sums[top : top + rows] += (left[top : top + rows] @ right).astype(
+                sums.dtype, copy=False
+            )
 
 
 def _require_ranges(p: Matmul, t: Fields) -> None:

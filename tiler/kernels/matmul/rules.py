@@ -57,15 +57,14 @@ def block_bytes(p: Matmul, base_m: Int, base_n: Int, base_k: Int) -> tuple[Int, 
 def require_blocking(s: Space, soc: Soc, p: Matmul, m: Int, n: Int, t: Blocking) -> Int:
     """States the rules for an `m` by `n` block, and returns the bytes that it takes of L1."""
     grain_m, grain_n, grain_k = grains(p)
-    for name, base, grain, size in (("m", t.base_m, grain_m, m), ("n", t.base_n, grain_n, n)):
-        advice = f"base_{name} must be a multiple of "
-        s.require("M4_base_alignment", base % FRACTAL == 0, advice + "16")
+    # A refusal gives one advice for each rule, so it speaks of all the axes.
+    advice = f"base_m and base_n must be multiples of 16, and base_k of {grain_k}"
+    aligned = (t.base_m % FRACTAL == 0) & (t.base_n % FRACTAL == 0) & (t.base_k % grain_k == 0)
+    s.require("M4_base_alignment", aligned, advice)
+    advice = "an int8 block along a contiguous M or N must be a multiple of 32, or cover the share"
+    for base, grain, size in ((t.base_m, grain_m, m), (t.base_n, grain_n, n)):
         if grain != FRACTAL:
-            advice += "32 for int8 in this layout, unless one block covers the core's share"
             s.require("M4_int8_alignment", (base % grain == 0) | (base >= size), advice)
-    s.require(
-        "M4_base_alignment", t.base_k % grain_k == 0, f"base_k must be a multiple of {grain_k}"
-    )
 
     a, b = block_bytes(p, t.base_m, t.base_n, t.base_k)
     advice = "take a smaller base block or a single buffer"
