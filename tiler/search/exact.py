@@ -6,6 +6,7 @@ from tiler.errors import Infeasible
 from tiler.search.symbolic import formulate
 from tiler.search.task import Candidate, DeadEnd, Task
 
+_BRANCHES_EXPLAINED = 3
 WORK = 1.0  # CP-SAT's deterministic seconds for one request, over all its branches
 
 
@@ -18,7 +19,7 @@ def search_exactly(task: Task, start: Candidate | None = None, work: float = WOR
     """Improves on `start` or proves it optimal. It raises Infeasible if there is no tiling."""
     alive, dead = formulate(task)
     if not alive:
-        raise _infeasible([[end] for end in dead])
+        raise _infeasible([({}, dead)])
     # OR-Tools takes long to import, and a request that breaks a plain rule never gets here.
     from tiler.search.conflict import find_conflict
     from tiler.search.cpsat import minimise, value_at
@@ -49,13 +50,19 @@ def search_exactly(task: Task, start: Candidate | None = None, work: float = WOR
         return Exact(best, proved)
     if not proved:
         raise Infeasible("no tiling was found within the work limit; loosen the pins or limits")
-    raise _infeasible([find_conflict(branch) for branch in alive[:_BRANCHES_EXPLAINED]])
+    explained = alive[:_BRANCHES_EXPLAINED]
+    raise _infeasible([(branch.branches, find_conflict(branch)) for branch in explained])
 
 
-_BRANCHES_EXPLAINED = 3
-
-
-def _infeasible(conflicts: list[list[DeadEnd]]) -> Infeasible:
-    ends = {(end.rule, end.reason): None for conflict in conflicts for end in conflict}
-    reasons = "; ".join(f"{rule} ({reason})" for rule, reason in ends)
-    return Infeasible(f"no tiling: {reasons}", tuple(dict.fromkeys(rule for rule, _ in ends)))
+def _infeasible(conflicts: list[tuple[dict[str, int], list[DeadEnd]]]) -> Infeasible:
+    """Each branch's reasons. Where they differ, each is told with the branch that it is about."""
+    told: dict[str, str] = {}
+    for branch, ends in conflicts:
+        reasons = "; ".join(dict.fromkeys(f"{end.rule} ({end.reason})" for end in ends))
+        told.setdefault(reasons, " ".join(f"{name}={value}" for name, value in branch.items()))
+    parts = [
+        f"with {branch}, {reasons}" if len(told) > 1 else reasons
+        for reasons, branch in told.items()
+    ]
+    rules = dict.fromkeys(end.rule for _, ends in conflicts for end in ends)
+    return Infeasible(f"no tiling: {'; '.join(parts)}", tuple(rules))

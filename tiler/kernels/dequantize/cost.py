@@ -20,7 +20,7 @@ LINE = LINE_BYTES // 4
 class Tiles(NamedTuple):
     """A tile is one index of each dimension before `axis`, a piece of it, and all after it."""
 
-    axis: Int  # in the struct's padded shape
+    axis: Int  # in the view
     along: Split
     inner: Int
     elements: Int
@@ -28,7 +28,7 @@ class Tiles(NamedTuple):
     over_cores: EvenSplit
 
 
-def cost(soc: Soc, problem: Dequantize, tiles: Tiles) -> Cost:
+def cost(soc: Soc, problem: Dequantize, rank: int, tiles: Tiles) -> Cost:
     along, n, itemsize, view = tiles.along, problem.elements, problem.dtype.itemsize, problem.view
     # Core 0 is the busiest: it has the most tiles, and starts furthest from a short one.
     rounds, row = tiles.over_cores.busiest, along.total * tiles.inner
@@ -42,8 +42,8 @@ def cost(soc: Soc, problem: Dequantize, tiles: Tiles) -> Cost:
     off_line = tiles.elements % LINE * (along.pieces > 1) + row % LINE * (row < n)
     store = rates.either(off_line == 0, rates.store(soc, 4), rates.store(soc, 4, False))
     stages = Stages(load, compute, store)
-    # Later tiles find their coordinates while the tile before them runs.
-    scalar = rates.scalar_loop(soc, accesses=0, divides=1)(tiles.axis + 2)
+    # Coordinates take up to a division a dimension; later tiles' hide behind the tile before.
+    scalar = rates.scalar_loop(soc, accesses=0, divides=1)(rank + 1)
 
     range_bytes = 4 * (prod(problem.max_shape) + prod(problem.min_shape) * (len(ranges) - 1))
     return launch_cost(

@@ -70,10 +70,10 @@ def model(s: Space, problem: Dequantize, soc: Soc) -> Plan:
             "a tile of several copies would put them at unaligned UB addresses",
         )
     over_cores = split_evenly(s, outer * along.pieces, soc.vector_cores)
-    tiles = Tiles(rank - len(sizes) + dimension, along, inner, elements, copies, over_cores)
+    tiles = Tiles(dimension, along, inner, elements, copies, over_cores)
     return Plan(
         over_cores.cores,
-        cost(soc, problem, tiles),
+        cost(soc, problem, rank, tiles),
         lambda: (
             _fields(problem, _shapes(view, rank, cuts, which), tiles, buffer)
             | {"rank": lookup(which, [len(sizes) + cut.factored for cut in cuts])}
@@ -111,7 +111,7 @@ def _fields(problem: Dequantize, shapes: list[list[Int]], tiles: Tiles, buffer: 
     scaled, along, over_cores = problem.mode == "SCALED", tiles.along, tiles.over_cores
     return {
         "split": {
-            "axis": tiles.axis,
+            "axis": len(shapes[0]) - len(problem.view.sizes) + tiles.axis,
             "a_i": along.size,
             "a_o": along.pieces,
             "a_i_tail": along.tail,

@@ -132,7 +132,7 @@ class _Kernel:
         def offset(strides: list[int]) -> int:
             return sum(at * stride for at, stride in zip(coordinate, strides, strict=False))
 
-        cycles = rates.scalar_loop(core.soc, 0, 1)(axis + 2)
+        cycles = rates.scalar_loop(core.soc, 0, 1)(len(self.sizes) + 1)
         core.record(Instruction("scalar", "coordinates", cycles))
         core.wait("mte2", after="scalar")
         core.wait("mte2", after="mte3")
