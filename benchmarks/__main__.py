@@ -6,8 +6,8 @@ import sys
 from pathlib import Path
 
 _STANDALONE = (
-    *("long_search", "latency", "interfaces", "alternatives"),
-    *("service", "sweep", "graph", "tuning", "calibration"),
+    *("latency", "interfaces", "service", "sweep", "graph", "alternatives"),
+    *("long_search", "tuning", "calibration"),
 )
 
 
@@ -17,7 +17,7 @@ def main() -> None:
     answers = parser.parse_args().answers
     runs = [[name] for name in _STANDALONE]
     if answers is not None:
-        runs.insert(0, ["versus_vendor", str(answers), "--picture", "docs/speedup.png"])
+        runs.append(["versus_vendor", str(answers), "--picture", "docs/speedup.png"])
     missed = []
     for name, *arguments in runs:
         print(f"## {name}\n", flush=True)

@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 
 from tiler.emit.loops import Loops
+from tiler.search.evolution import Generation
 from tiler.search.grid import Grid
 from tiler.search.point import Point
 from tiler.search.symbolic import Formulation
@@ -31,6 +32,6 @@ def _without(method, dropped):
 
 
 def pytest_configure():
-    for space in (Grid, Point, Formulation, Loops):
+    for space in (Grid, Generation, Point, Formulation, Loops):
         for name in ("require", "fits"):
             setattr(space, name, _without(getattr(space, name), os.environ["DROP_RULE"]))
