@@ -12,6 +12,7 @@ from cost_models.socs import Soc
 MAX_FACTOR = 16  # no fit moves a constant further from its start
 # Formulas round to whole cycles, so a slope shows only over a step of a few percent.
 _STEP = 0.03
+_NOISE = 0.05
 
 
 def with_constants(soc: Soc, changes: Mapping[str, float]) -> Soc:
@@ -28,11 +29,10 @@ def fit(
     start: Mapping[str, float],
     *,
     spread: float | Mapping[str, float] = 0.5,
-    noise: float = 0.05,
 ) -> dict[str, float]:
     """The values for `start`'s names with which `predict(values)` comes closest to `measured_us`.
 
-    This is least squares on log time, in which an error beyond `noise` counts only in proportion.
+    This is least squares on log time, in which an error beyond 5% counts only in proportion.
     `spread` is how far a start value is thought to be off, as a standard deviation of its
     logarithm. A constant on which no time depends keeps its start value.
     """
@@ -49,7 +49,7 @@ def fit(
 
     def errors_at(shift: NDArray[np.float64]) -> NDArray[np.float64]:
         errors: NDArray[np.float64] = np.log(np.asarray(predict(values_at(shift))) / measured)
-        return errors / noise
+        return errors / _NOISE
 
     def residuals(shift: NDArray[np.float64]) -> NDArray[np.float64]:
         errors = errors_at(shift)

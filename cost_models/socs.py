@@ -15,6 +15,7 @@ from cost_models.constants import DATA, Constants, architecture_file, shipped_co
 BLOCK_BYTES = 32  # the unit of UB addresses and of DataCopy lengths
 REGISTER_BYTES = 256  # one vector repeat
 LINE_BYTES = 512  # copies reach full speed from global addresses that are multiples of this
+MAX_COPY_ROWS = 4095  # the documented limit of one strided copy
 SYSTEM_WORKSPACE_BYTES = 16 << 20
 
 

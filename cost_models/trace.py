@@ -72,10 +72,3 @@ class Trace:
     launched_cores: int
     footprint_bytes: int = 0  # of all tensors, which decides whether L2 holds them
     cores: list[CoreTrace] = field(default_factory=list)
-
-    def instruction_count(self) -> int:
-        return sum(core.count * _count(core.steps) for core in self.cores)
-
-
-def _count(steps: list[Step]) -> int:
-    return sum(step.times * _count(step.body) if isinstance(step, Loop) else 1 for step in steps)

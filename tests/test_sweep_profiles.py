@@ -192,3 +192,13 @@ def test_every_row_is_a_weight_or_is_counted_as_skipped(rows, soc):
     items = list(source.items)
     assert sum(item.weight for item in items) + source.skipped.total() == len(rows)
     assert all(item.error or parse_request(item.request) for item in items)
+
+
+def test_the_summary_sets_the_profiled_time_beside_the_predicted(cli, tmp_path):
+    header = (
+        "OP Type,Task Duration(us),Input Shapes,Input Data Types,Output Shapes,Output Data Types"
+    )
+    row = "Add,300,4096;4096,FLOAT;FLOAT,4096,FLOAT"
+    (tmp_path / "op_summary.csv").write_text(f"{header}\n{row}\n{row}\n")
+    result = cli("sweep", tmp_path / "op_summary.csv", "--soc", "910B2")
+    assert "profiled: 600.0 us as they ran" in result.err

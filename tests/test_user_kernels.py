@@ -119,9 +119,45 @@ def test_generated_code_never_quietly_takes_a_branch_on_a_size(cli, edited):
     assert f"mine.py:{line}: " in result.err
 
 
-def test_a_model_that_its_replay_refutes_gives_no_answer(cli, edited):
+@pytest.mark.parametrize("attrs", ["[1]", "{'keep': False}", "{'keep': tv.boolean_attr(True)}"])
+def test_malformed_attrs_are_shown_their_form(edited, attrs):
+    file, _ = edited("    problem=problem,", f"    problem=problem, attrs={attrs},")
+    with pytest.raises(tiler.InvalidRequest, match=r"mine.py:\d+: .*write attrs as"):
+        tiler.load_kernel_file(file)
+
+
+def test_a_model_can_keep_its_tiles_to_whole_registers(edited):
+    tiler.load_kernel_file(edited(CHOOSE, f"{CHOOSE}; s.register_aligned(tiles.size, 4)")[0])
+    narrow = KEYS | {"shape": [5000, 8]}
+    assert tiler.solve("softmax", **narrow, check="auto").choices["tile"] % 64 == 0
+    with pytest.raises(tiler.Infeasible, match="align_256"):
+        tiler.solve("softmax", **narrow, pin={"tile": 32})
+
+
+def test_a_reduction_is_replayed_and_priced_by_what_it_writes(tmp_path):
+    changes = {
+        "powers / powers.sum(axis=1, keepdims=True)": "powers.sum(axis=1)",
+        "x.elements,": "rows,",
+        "calls=CALLS)": "calls=CALLS, reduces=True)",
+        "dtype, CALLS)": "dtype, CALLS, reduces=True)",
+        "tile.store(y, y_queue)": "share.core.store(y, first, y_queue, count, pad=True)",
+    }
+    source, floors = SOFTMAX, []
+    for old, new in changes.items():
+        assert old in source
+        source = source.replace(old, new)
+    for text in (SOFTMAX, source):
+        (tmp_path / "mine.py").write_text(text)
+        tiler.load_kernel_file(tmp_path / "mine.py")
+        assert tiler.solve("softmax", **KEYS, check="full").check.ok
+        floors.append(tiler.solve("softmax", **KEYS | {"shape": [65536, 1024]}).cost.floor_us)
+    assert floors[1] == pytest.approx(floors[0] / 2, rel=0.01)
+
+
+@pytest.mark.parametrize("command", ["solve", "emit"])
+def test_a_model_that_its_replay_refutes_gives_no_answer(cli, edited, command):
     file, _ = edited("cores.size, tiles.size), strict", "cores.size, 1000), strict")
-    result = cli("solve", "softmax", *OPTIONS, "--kernel-file", file)
+    result = cli(command, "softmax", *OPTIONS, "--kernel-file", file)
     assert (result.code, result.out) == (1, "")
     assert "fails its check: ub_overflow" in result.err
 

@@ -57,6 +57,9 @@ class Kernel(Generic[P]):
     def __post_init__(self) -> None:
         if not re.fullmatch("[a-z][a-z0-9_]*", self.name):
             raise ModelError(f"{self.name!r} is no kernel name: use a-z, 0-9 and _")
+        attrs = self.attrs.values() if isinstance(self.attrs, Mapping) else [None]
+        if not all(isinstance(attr, Attr) and isinstance(attr.about, str) for attr in attrs):
+            raise ModelError('write attrs as {"name": integer_attr("what it means", default=2)}')
         for given, valid in ((self.families, FAMILIES), (self.dtypes, DTYPES)):
             if wrong := [name for name in given if name not in valid]:
                 raise ModelError(f"{wrong} are not among {', '.join(valid)}")

@@ -3,7 +3,14 @@
 from cost_models import rates
 from cost_models.launch import Cost, launch_cost, memory
 from cost_models.pipeline import Stages, in_turn, queued
-from cost_models.socs import BLOCK_BYTES, LINE_BYTES, REGISTER_BYTES, SYSTEM_WORKSPACE_BYTES, Soc
+from cost_models.socs import (
+    BLOCK_BYTES,
+    LINE_BYTES,
+    MAX_COPY_ROWS,
+    REGISTER_BYTES,
+    SYSTEM_WORKSPACE_BYTES,
+    Soc,
+)
 from tiler.dtypes import DTYPES, DType
 from tiler.errors import InvalidRequest
 from tiler.kernel import Kernel, Launch
@@ -12,7 +19,7 @@ from tiler.modelling import __all__ as _modelling
 from tiler.modelling.rows import row_cost
 from tiler.replay import Buffer, Core, Machine, Tensor, require
 from tiler.replay.loops import Share, big_small_shares, shares
-from tiler.replay.rows import MAX_COPY_ROWS, Rows
+from tiler.replay.rows import Rows
 from tiler.structs import Fields, Struct, f32, i8, i16, i32, i64, u8, u16, u32, u64
 from tiler.values import (
     Shape,

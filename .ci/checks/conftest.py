@@ -9,7 +9,7 @@ import pytest
 
 
 def pytest_addoption(parser):
-    parser.addoption("--reference", default="../shared", help="folder of the reference material")
+    parser.addoption("--reference", help="folder of the reference material")
 
 
 @pytest.fixture(scope="session")

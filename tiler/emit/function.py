@@ -92,11 +92,11 @@ def _trace(pattern: Pattern, sizes: list[Expr]) -> list[_Branch]:
 
 
 def _notes(pattern: Pattern) -> list[str]:
-    """Notes depend on the sizes, so these are the ones that a tiny and an odd size bring up."""
+    """Solves and replays a tiny and an odd size, and gives the notes that they bring up."""
     notes = []
-    for size in (1, 1001):
+    for size in (1, 1001) if pattern.names else (1,):
         try:
-            tiling = solve_request(pattern.bound([size] * len(pattern.names)), "grid")
+            tiling = solve_request(pattern.bound([size] * len(pattern.names)), "grid", "bounds")
         except (Infeasible, InvalidRequest):
             continue
         notes += [f"With each dynamic dimension at {size}: {note}" for note in tiling.notes]

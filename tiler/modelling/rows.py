@@ -20,10 +20,12 @@ def row_cost(
     itemsize: int,
     calls: Sequence[float],
     depth: int = 2,
+    reduces: bool = False,
 ) -> Cost:
     """For one input and one output, with `cores` and `tiles` counted in rows.
 
-    `calls` are the vector calls on each row, in float32, by their cost relative to an Add.
+    `calls` are the vector calls on each row, in float32, by their cost relative to an Add. The
+    output has the input's shape or, if the kernel `reduces`, one value a row with no padding.
     """
     aligned = columns * itemsize % LINE_BYTES == 0
     load = rates.either(aligned, rates.load(soc, itemsize), rates.load(soc, itemsize, False))
@@ -33,7 +35,7 @@ def row_cost(
     stages = Stages(
         Rate(load.fixed, load.per_element * columns + burst),
         Rate(0, vector.per_element * columns + vector.fixed),
-        Rate(store.fixed, store.per_element * columns + burst),
+        store if reduces else Rate(store.fixed, store.per_element * columns + burst),
     )
     tile = minimum(tiles.size, tiles.total)
     moved = cores.total * columns * itemsize
@@ -43,6 +45,6 @@ def row_cost(
         busiest_core=queued(
             soc, stages, tiles=tiles.pieces, tile=tile, tail=tiles.tail, depth=depth
         ),
-        memory_cycles=memory(soc, read=moved, written=moved),
+        memory_cycles=memory(soc, read=moved, written=cores.total * itemsize if reduces else moved),
         pipes=lambda: stages.busy(tiles.total, tiles.pieces),
     )

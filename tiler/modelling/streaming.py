@@ -15,7 +15,7 @@ from tiler.modelling.space import Space
 from tiler.modelling.splits import Split, Tail, split_cores, split_tiles
 from tiler.structs import Fields
 
-MAX_COPY_BYTES = 65535  # the usual tail-core kernel holds a copy's length in 16 bits
+_MAX_16_BIT_LENGTH = 65535  # the usual tail-core kernel holds a copy's length in 16 bits
 
 
 @dataclass(frozen=True, eq=False)
@@ -145,12 +145,12 @@ def _best_tail(stream: Stream, soc: Soc) -> Tail:
 def tail_core_plan(s: Space, soc: Soc, stream: Stream, elements: Int, key: int = 0) -> Plan:
     """A tail core, and a tail tile on each core. DataCopyPad needs no alignment."""
     cores = split_cores(s, elements, soc.vector_cores, grain=stream.line)
-    longest_copy = MAX_COPY_BYTES // stream.widest
+    longest_copy = _MAX_16_BIT_LENGTH // stream.widest
     largest = stream.largest_tile(soc)
     tried = min(largest, round_down(longest_copy, stream.block))
     tile, cost = stream.tiled(s, soc, cores, tried, cores.misalignment(stream.line))
     if largest > longest_copy:
-        s.fits("copy_length", tile * stream.widest, MAX_COPY_BYTES)
+        s.fits("copy_length", tile * stream.widest, _MAX_16_BIT_LENGTH)
     return Plan(
         cores.pieces,
         cost,

@@ -144,16 +144,13 @@ class Core:
         count: int,
         dtype: DType,
         *,
-        source_dtype: DType | None = None,
         rate: rates.Rate | None = None,
     ) -> None:
         """`to = function(*sources)` on `count` elements, at `rate` or else an Add's cost."""
-        source_dtype = source_dtype or dtype
-        to.require_room(op, count, dtype)
-        for source in sources:
-            source.require_room(op, count, source_dtype)
+        for buffer in (to, *sources):
+            buffer.require_room(op, count, dtype)
         if self.computes:
-            to.view(dtype, count)[:] = function(*(s.view(source_dtype, count) for s in sources))
+            to.view(dtype, count)[:] = function(*(s.view(dtype, count) for s in sources))
         cycles = (rate or rates.vector(self.soc, dtype.itemsize))(count)
         reads = tuple([source.name for source in sources])
         self.record(Instruction("vector", op, cycles, 0, reads, (to.name,), count), count / 1000)

@@ -7,14 +7,12 @@ from numpy.typing import NDArray
 
 from cost_models import rates
 from cost_models.ops import round_up
-from cost_models.socs import BLOCK_BYTES, LINE_BYTES
+from cost_models.socs import BLOCK_BYTES, LINE_BYTES, MAX_COPY_ROWS
 from cost_models.trace import Instruction
 from tiler.dtypes import DType
-from tiler.replay.core import Buffer, Core
+from tiler.replay.core import MAX_COPY_BYTES, Buffer, Core
 from tiler.replay.faults import require_range
 from tiler.replay.tensors import Tensor
-
-MAX_COPY_ROWS = 4095  # of one DataCopyPad
 
 
 class Rows(NamedTuple):
@@ -60,9 +58,15 @@ class Rows(NamedTuple):
         source: Buffer,
         dtype: DType,
         calls: Sequence[float],
+        *,
+        reduces: bool = False,
     ) -> None:
-        """`to = function(source)`, on a 2-D array. `calls` are as in `row_cost`."""
-        result, values = (self.view("a vector call", buffer, dtype) for buffer in (to, source))
+        """`to = function(source)`, on a 2-D array. `calls` and `reduces` are as in `row_cost`."""
+        op = "a vector call"
+        values = self.view(op, source, dtype)
+        if reduces:
+            to.require_room(op, self.rows, dtype)
+        result = to.view(dtype, self.rows) if reduces else self.view(op, to, dtype)
         if self.core.computes:
             result[:] = function(values)
         elements = self.rows * self.columns
@@ -77,7 +81,7 @@ class Rows(NamedTuple):
 
     def _copy(self, buffer: Buffer, tensor: Tensor, *, writes: bool) -> tuple[int, int, Any]:
         require_range("the rows of a DataCopyPad", self.rows, 1, MAX_COPY_ROWS)
-        require_range("the length of a row", self.columns, 1, 1 << 21)
+        require_range("the bytes of a row", self.columns * tensor.itemsize, 1, MAX_COPY_BYTES)
         values, elements = self.view("DataCopyPad", buffer, tensor.dtype), self.rows * self.columns
         start = self.core.touch(tensor, self.first * self.columns, elements, writes=writes)
         return start, elements, values

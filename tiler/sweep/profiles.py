@@ -117,10 +117,10 @@ def _request(
     operator: str, cells: list[str], mapped: Mapping[str, str], soc: str, defaults: Defaults
 ) -> tuple[dict[str, Any], str | None]:
     """The request, and what it still lacks."""
-    name = mapped.get(operator.lower()) or usual_kernel(operator)
     call = Call(operator, list(_tensors(*cells[:3])), list(_tensors(*cells[3:])))
     if not call.inputs and not call.outputs:
         raise Skip("no shapes were recorded; profile with --task-time=l1, or at Level1 in PyTorch")
+    name = mapped.get(operator.lower()) or usual_kernel(operator)
     if not call.inputs or not call.outputs:
         raise Skip("its inputs or outputs were not recorded")
     found = match(call, name, exact=operator.lower() in mapped)

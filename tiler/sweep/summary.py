@@ -50,6 +50,8 @@ class Summary:
     weighted: bool = False
     predicted_us: float = 0.0
     floor_us: float = 0.0
+    profiled_us: float = 0.0
+    predicted_for_profiled_us: float = 0.0
     failures: Reasons = field(default_factory=Reasons)
     verdicts: Counter[str] = field(default_factory=Counter)
     wrong: Reasons = field(default_factory=Reasons)
@@ -71,6 +73,9 @@ class Summary:
             self.weighted |= calls != 1
             self.predicted_us += calls * outcome.predicted_us
             self.floor_us += calls * outcome.floor_us
+            if outcome.profiled_us:
+                self.profiled_us += calls * outcome.profiled_us
+                self.predicted_for_profiled_us += calls * outcome.predicted_us
         if outcome.given is not None:
             self._add_given(outcome.given, outcome.line)
 
@@ -96,6 +101,9 @@ class Summary:
             total = f"{self.predicted_us:,.1f} us in all{', by weight' if self.weighted else ''}"
             share = self.floor_us / self.predicted_us
             yield f"predicted: {total}; the roofline is {share:.1%} of that"
+        if self.profiled_us:
+            ours = f"{self.predicted_for_profiled_us:,.1f} us predicted for those rows"
+            yield f"profiled: {self.profiled_us:,.1f} us as they ran, against {ours}"
         if self.failures.total:
             yield f"failed: {self.failures.total:,}"
             yield from self.failures.lines()

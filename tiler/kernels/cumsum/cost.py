@@ -4,9 +4,8 @@ from functools import reduce
 from typing import NamedTuple
 
 from cost_models.launch import Cost, launch_cost, memory, overlap, start_up
-from cost_models.socs import Soc
+from cost_models.socs import MAX_COPY_ROWS, Soc
 from tiler.kernels.cumsum.layout import (
-    MAX_COPY_ROWS,
     MAX_R_CORES,
     Fold,
     Join,

@@ -8,7 +8,6 @@ from tiler.modelling import Int, Split, ceil_div, ceil_log2, maximum, minimum, r
 
 MAX_EXTENT = (1 << 31) - 1  # of a core's share, along each axis
 MAX_R_CORES = 64  # the struct has six levels
-MAX_COPY_ROWS = 4095
 MAX_SIDE_BY_SIDE, MIN_SOURCE_BYTES = 8, 512  # the real kernels have not been run beyond these
 MAX_LOG2_FOLDS, MAX_LOG2_FOLD_LEN = 3, 9
 

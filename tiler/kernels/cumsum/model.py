@@ -3,11 +3,10 @@
 from collections.abc import Sequence
 from functools import reduce
 
-from cost_models.socs import BLOCK_BYTES, SYSTEM_WORKSPACE_BYTES, Soc
+from cost_models.socs import BLOCK_BYTES, MAX_COPY_ROWS, SYSTEM_WORKSPACE_BYTES, Soc
 from tiler.kernels.cumsum import cost, tries
 from tiler.kernels.cumsum.fields import fields_of
 from tiler.kernels.cumsum.layout import (
-    MAX_COPY_ROWS,
     MAX_EXTENT,
     MAX_LOG2_FOLD_LEN,
     MAX_LOG2_FOLDS,

@@ -8,9 +8,8 @@ from typing import NamedTuple, TypeAlias, TypedDict
 import numpy as np
 from numpy.typing import NDArray
 
-from cost_models.socs import BLOCK_BYTES, Soc
+from cost_models.socs import BLOCK_BYTES, MAX_COPY_ROWS, Soc
 from tiler.kernels.cumsum.layout import (
-    MAX_COPY_ROWS,
     MAX_LOG2_FOLD_LEN,
     MAX_LOG2_FOLDS,
     MAX_R_CORES,
