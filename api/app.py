@@ -6,7 +6,7 @@ from fastapi import FastAPI, HTTPException
 from fastapi_offline import FastAPIOffline
 
 from tiler.calibration.profile import read_profile
-from tiler.errors import InvalidRequest
+from tiler.solver import require_store_for_label
 from tiler.user_kernels import load_kernel_file
 
 from . import about, page, tilings
@@ -63,6 +63,7 @@ def _open_sources(settings: Settings) -> None:
         load_kernel_file(path)
     if settings.profile is not None:
         read_profile(settings.profile)
+    require_store_for_label(settings.store, settings.label)
     if settings.store is not None:
         from tiler.tuning.database import database, parse_label
 
@@ -71,8 +72,6 @@ def _open_sources(settings: Settings) -> None:
         if settings.token is None:  # else the studies open the store, and make a missing one
             with database(settings.store).transaction():
                 pass
-    elif settings.label is not None:
-        raise InvalidRequest("label", "names results in a store, so it needs one")
 
 
 def _add_studies(app: FastAPI, settings: Settings) -> None:

@@ -1,6 +1,5 @@
 """Tells quick work from slow before it is done, for a caller that must stay responsive."""
 
-from functools import lru_cache
 from math import prod
 from typing import NamedTuple
 
@@ -8,7 +7,7 @@ from tiler.answer import Tiling
 from tiler.checking import Answer, parse_answer, run_replay
 from tiler.request import Request
 from tiler.search.symbolic import formulate
-from tiler.solver import CACHE_SIZE, grid_tiling, task_of
+from tiler.solver import grid_tiling, task_of
 
 _FEW_PIN_COMBINATIONS = 16
 
@@ -21,7 +20,6 @@ class FullCheck(NamedTuple):
     ok: bool
 
 
-@lru_cache(maxsize=CACHE_SIZE)
 def quick_tiling(request: Request) -> Tiling | None:
     """The grid's answer, unchecked; None if there is none, or if long pins make the grid large."""
     return None if _pins_are_long(request) else grid_tiling(request)

@@ -100,22 +100,26 @@ def solve_request(
         from tiler.calibration.profile import with_profile
 
         request = with_profile(request, profile)
+    require_store_for_label(store, label)
     if store is not None:
         from tiler.tuning.winners import measured_winner
 
         if (winner := measured_winner(request, store, label)) is not None:
             return _checked_once(winner, "auto" if check == "none" else check)
-    elif label is not None:
-        raise InvalidRequest("label", "names results in a store, so it needs one")
     return _solve(request, engine, check)
+
+
+def require_store_for_label(store: object, label: str | None) -> None:
+    if store is None and label is not None:
+        raise InvalidRequest("label", "names results in a store, so it needs one")
 
 
 @lru_cache(maxsize=CACHE_SIZE)
 def _solve(request: Request, engine: Engine, check: CheckLevel) -> Tiling:
-    tiling = grid_tiling(request)
-    if tiling is None or engine == "cpsat":
+    tiling = None if engine == "cpsat" else grid_tiling(request)
+    if tiling is None:
         task = task_of(request)
-        best, proved = search_exactly(task, best_of_grid(task))
+        best, proved = search_exactly(task, best_of_grid(task) if engine == "cpsat" else None)
         if engine == "grid":
             raise Infeasible("the grid holds no tiling, but the engine 'auto' finds one")
         search = Search("cpsat", "optimal" if proved else "best_within_limit")
@@ -125,10 +129,12 @@ def _solve(request: Request, engine: Engine, check: CheckLevel) -> Tiling:
 
 def forget_answers() -> None:
     _solve.cache_clear()
+    grid_tiling.cache_clear()
 
 
+@lru_cache(maxsize=CACHE_SIZE)
 def grid_tiling(request: Request) -> Tiling | None:
-    """The grid's answer, unchecked and uncached, if it has one."""
+    """The grid's answer, unchecked, if it has one."""
     task = task_of(request)
     best = best_of_grid(task)
     return None if best is None else build(request, task, best.choices, _BY_GRID, best.cycles)

@@ -10,6 +10,7 @@ from tiler.cli.output import ListFormat, print_table
 from tiler.errors import InvalidRequest
 from tiler.files import write_whole
 from tiler.registry import find_soc
+from tiler.solver import require_store_for_label
 
 if TYPE_CHECKING:
     from tiler.calibration.fit import Calibration, Measurement
@@ -70,8 +71,7 @@ def _measurements(file: Path | None, store: str | None, label: str | None) -> "l
         from tiler.tuning.location import default_store
 
         return list(from_store(default_store() if store is None else store, label))
-    if store is None and label is not None:
-        raise InvalidRequest("label", "names results in a store, so it needs one")
+    require_store_for_label(store, label)
     return [*from_csv(file), *(() if store is None else from_store(store, label))]
 
 
