@@ -64,14 +64,13 @@ class Stream:
     ) -> Cost:
         """`tiles` are those of the busiest core; `aligned` says that all copies start on lines."""
         stages = Stages.either(settled(aligned), *_stages(self, soc))
-        read, written = elements * sum(self.inputs), elements * sum(self.outputs)
         return launch_cost(
             soc,
             cores=cores,
             busiest_core=queued(
                 soc, stages, tiles=tiles.pieces, tile=tiles.size, tail=tail, depth=self.depth
             ),
-            memory_cycles=memory(soc, read=read, written=written),
+            memory_cycles=self._memory_cycles(soc, elements),
             pipes=lambda: stages.busy(tiles.total, tiles.pieces),
         )
 
@@ -97,16 +96,18 @@ class Stream:
         used = Split(tiles.total, minimum(tiles.size, tiles.total), tiles.pieces)
         return tiles.size, self.cost(soc, cores.total, cores.pieces, used, tiles.tail, aligned)
 
+    def _memory_cycles(self, soc: Soc, elements: Int) -> Int:
+        return memory(soc, read=elements * sum(self.inputs), written=elements * sum(self.outputs))
+
     def _least_cycles(self, soc: Soc, cores: Split) -> Int:
         """No tiling beats one in which the busiest pipe never waits."""
         busiest = max(_stages(self, soc)[0], key=lambda rate: rate.per_element)
         waits = rates.load_latency(soc) + rates.store_latency(soc)
-        read, written = cores.total * sum(self.inputs), cores.total * sum(self.outputs)
         return launch_cost(
             soc,
             cores=cores.pieces,
             busiest_core=Rate(0, busiest.per_element)(cores.size) + waits,
-            memory_cycles=memory(soc, read=read, written=written),
+            memory_cycles=self._memory_cycles(soc, cores.total),
             pipes=dict,
         ).cycles
 

@@ -44,7 +44,7 @@ def search_exactly(task: Task, start: Candidate | None = None, work: float = WOR
         found = minimise(branch.cycles, branch.variables, rules, work=share, hint=hint)
         work -= found.work
         proved &= found.proved
-        if found.values is not None and (best is None or found.objective < best.cycles):
+        if found.values is not None and found.objective < best.cycles:
             best = Candidate(found.objective, branch.branches | found.values)
     if best is not None:
         return Exact(best, proved)
