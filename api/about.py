@@ -6,7 +6,7 @@ from fastapi import APIRouter, Request, Response
 from fastapi.responses import JSONResponse, PlainTextResponse
 from prometheus_client import CONTENT_TYPE_LATEST
 
-from tiler.catalog import describe_kernels, describe_socs
+from tiler.kernels.catalog import describe_kernels, describe_socs
 
 from . import schemas
 

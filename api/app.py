@@ -5,9 +5,9 @@ from importlib.metadata import version
 from fastapi import FastAPI, HTTPException
 from fastapi_offline import FastAPIOffline
 
-from tiler.calibration.profile import read_profile
+from tiler.io.profile import read_profile
+from tiler.kernels.kernel_files import load_kernel_file
 from tiler.solver import require_store_for_label
-from tiler.user_kernels import load_kernel_file
 
 from . import about, page, tilings
 from .gate import Gate
@@ -65,7 +65,7 @@ def _open_sources(settings: Settings) -> None:
         read_profile(settings.profile)
     require_store_for_label(settings.store, settings.label)
     if settings.store is not None:
-        from tiler.tuning.database import database, parse_label
+        from tiler.store.database import database, parse_label
 
         if settings.label is not None:
             parse_label(settings.label)

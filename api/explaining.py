@@ -6,7 +6,7 @@ from pydantic_core import to_json
 
 from tiler.errors import Infeasible
 from tiler.explain import explain
-from tiler.jsonl import parse_json
+from tiler.io.jsonl import parse_json
 from tiler.request import as_mapping, as_typed, parse_request
 
 from . import jobs

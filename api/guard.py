@@ -10,7 +10,7 @@ from fastapi.security import HTTPBearer
 from starlette.datastructures import MutableHeaders
 
 from tiler.errors import InvalidRequest
-from tiler.jsonl import parse_json
+from tiler.io.jsonl import parse_json
 
 _BEARER = HTTPBearer(auto_error=False, description="The server's `TILER_TOKEN`.")
 

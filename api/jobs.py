@@ -12,13 +12,13 @@ from typing import Any, NamedTuple
 from pydantic_core import to_json
 
 from tiler.answer import Tiling
-from tiler.catalog import describe_kernels
 from tiler.checking import QUICK_EFFORT, Answer, Level, check
-from tiler.effort import is_slow, quick_tiling, weigh_full_check
 from tiler.errors import InvalidRequest, TilerError, unknown
-from tiler.jsonl import parse_json, read_records
+from tiler.io.jsonl import parse_json, read_records
+from tiler.kernels.catalog import describe_kernels
 from tiler.request import parse_request
 from tiler.solver import CheckLevel, Engine, checked, solve_request
+from tiler.solver.effort import is_slow, quick_tiling, weigh_full_check
 
 from .problems import OverLimit, problem_of
 

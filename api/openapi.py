@@ -8,7 +8,7 @@ from fastapi import FastAPI
 from pydantic import BaseModel
 from pydantic.json_schema import models_json_schema
 
-from tiler.catalog import describe_kernels
+from tiler.kernels.catalog import describe_kernels
 from tiler.request import parse_request
 from tiler.solver import solve_request
 

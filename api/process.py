@@ -7,7 +7,7 @@ from functools import cache
 from pathlib import Path
 from typing import TypeVar
 
-from tiler.user_kernels import load_kernel_file
+from tiler.kernels.kernel_files import load_kernel_file
 
 T = TypeVar("T")
 

@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal, TypeAlias
 from pydantic import BaseModel, ConfigDict, Field, RootModel
 
 from tiler.answer import Status
-from tiler.values import MAX_ELEMENTS, MAX_RANK
+from tiler.modelling.values import MAX_ELEMENTS, MAX_RANK
 
 Dimension: TypeAlias = Annotated[int, Field(ge=1, le=MAX_ELEMENTS)]
 

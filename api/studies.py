@@ -12,12 +12,12 @@ from fastapi import APIRouter, Depends, HTTPException, Query, Response
 from pydantic import BaseModel, ConfigDict, Field, SkipValidation
 
 from tiler.answer import Basis
-from tiler.calibration.profile import with_profile
 from tiler.errors import InvalidRequest
+from tiler.io.profile import with_profile
 from tiler.request import parse_request
 from tiler.solver import solve_request
+from tiler.store.database import MAX_LABEL, request_key
 from tiler.tuning.command import DEFAULT_TIMEOUT_S
-from tiler.tuning.database import MAX_LABEL, request_key
 from tiler.tuning.runs import Kind, State, parse_time
 from tiler.tuning.store import Record, Store
 from tiler.tuning.study import MAX_TRIALS, NoSuchRun, NotPending, Study, TuningFailed

@@ -17,7 +17,7 @@ from benchmarks.devices import refit
 from benchmarks.devices.prediction import predicted_us
 from benchmarks.devices.runs import Run, read_runs
 from tiler.errors import InvalidRequest, TilerError
-from tiler.tables import as_text
+from tiler.io.tables import as_text
 
 MAX_MEDIAN_ERROR = 0.15
 MIN_ORDERED = 0.9

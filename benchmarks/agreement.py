@@ -20,8 +20,8 @@ import tiler
 from cost_models.simulator import simulate
 from cost_models.socs import SOCS
 from tiler.checking import Answer, trace_of
-from tiler.kernel import Kernel
-from tiler.registry import find_kernel, kernel_names
+from tiler.kernels.kernel import Kernel
+from tiler.kernels.registry import find_kernel, kernel_names
 from tiler.request import Request, parse_request
 from tiler.solver import candidates, solve_request
 

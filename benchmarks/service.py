@@ -15,7 +15,7 @@ from tempfile import TemporaryDirectory
 from fastapi import FastAPI
 
 from benchmarks.serving import Server, running
-from tiler.catalog import describe_kernels
+from tiler.kernels.catalog import describe_kernels
 
 TARGET = 0.30  # for the vector kernels; the others take milliseconds to solve
 VECTOR_KERNELS = ("add_example", "add_example_v2", "dequantize", "elementwise", "expandv")

@@ -23,7 +23,7 @@ import tiler
 from benchmarks.tuning_baselines import random_search, tpe_search
 from cost_models.fitting import with_constants
 from tiler import Tiling
-from tiler.kernel import Launch
+from tiler.kernels.kernel import Launch
 from tiler.request import parse_request
 from tiler.solver import candidates, tiling_at
 from tiler.tuning.pool import Pool

@@ -16,7 +16,7 @@ import tiler
 from benchmarks.report import figure, print_table
 from cost_models.simulator import simulate
 from tiler.checking import Answer, parse_answer, trace_of
-from tiler.registry import kernel_names
+from tiler.kernels.registry import kernel_names
 
 MOST_BEHIND = 1.05
 

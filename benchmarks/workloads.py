@@ -6,7 +6,7 @@ from random import Random
 from typing import Any
 
 from cost_models.socs import SOCS
-from tiler.registry import find_kernel
+from tiler.kernels.registry import find_kernel
 
 Keys = dict[str, Any]
 

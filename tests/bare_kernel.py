@@ -1,10 +1,10 @@
 """The least that a user's kernel can be: no replay, no example and no choice named `cores`."""
 
 from cost_models.launch import launch_cost
-from tiler.kernel import Kernel
+from tiler.kernels.kernel import Kernel
 from tiler.modelling import Plan, ceil_div
-from tiler.structs import Struct, u32, u64
-from tiler.values import count_elements
+from tiler.modelling.structs import Struct, u32, u64
+from tiler.modelling.values import count_elements
 
 MARKUP = "<img src=x onerror=alert(1)>"
 MAGIC = (1 << 64) - 3

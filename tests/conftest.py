@@ -3,8 +3,8 @@ from typing import NamedTuple
 import pytest
 from hypothesis import settings
 
-from tiler import registry
 from tiler.cli import main
+from tiler.kernels import registry
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=40)
 settings.load_profile("seeded")

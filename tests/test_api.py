@@ -11,7 +11,7 @@ from tiler_api.app import create_app
 from tiler_api.settings import Settings
 
 import tiler
-from tiler.catalog import describe_kernels, describe_socs
+from tiler.kernels.catalog import describe_kernels, describe_socs
 
 ADD = {"kernel": "add_example_v2", "soc": "Ascend910B2", "shape": [100003], "dtype": "float32"}
 NO_TILING = ADD | {"kernel": "add_example"}

@@ -5,8 +5,8 @@ import pytest
 
 import tiler
 from cost_models.socs import SOCS
-from tiler.calibration.profile import plausible_range, with_profile
-from tiler.registry import find_kernel, kernel_names
+from tiler.io.profile import plausible_range, with_profile
+from tiler.kernels.registry import find_kernel, kernel_names
 from tiler.request import parse_request
 
 REQUEST = {"kernel": "add_example_v2", "soc": "910B2", "shape": [99999], "dtype": "float32"}

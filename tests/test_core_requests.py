@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 import tiler
 from tests.helpers import ADD, DEQUANTIZE, EXPAND, OLD_ADD
-from tiler.values import list_from_text, parse_shape
+from tiler.modelling.values import list_from_text, parse_shape
 
 
 @pytest.mark.parametrize(

@@ -11,10 +11,10 @@ from benchmarks.exhaustive import least_cycles
 from benchmarks.workloads import KERNELS, VECTOR_KERNELS, random_requests
 from cost_models import ops
 from tests.helpers import ADD, DEQUANTIZE, EXPAND, OLD_ADD, tilings
+from tiler.ir.expr import Expr
 from tiler.request import parse_request
 from tiler.search import grid
 from tiler.search.cpsat import minimise
-from tiler.search.expr import Expr
 from tiler.solver import candidates, solve_request, task_of, tiling_at
 
 

@@ -6,9 +6,9 @@ from hypothesis import strategies as st
 
 import tiler
 from tests.helpers import needs_compiler
-from tiler.header import c_header, comment
-from tiler.registry import find_kernel, kernel_names
-from tiler.structs import Struct, i32, i64, u8, u32
+from tiler.emit.header import c_header, comment
+from tiler.kernels.registry import find_kernel, kernel_names
+from tiler.modelling.structs import Struct, i32, i64, u8, u32
 
 THREE = dict.fromkeys("abc", u32)
 

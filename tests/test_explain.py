@@ -12,11 +12,10 @@ from tiler_api.settings import Settings
 
 import tiler
 from tests import bare_kernel
-from tiler import landscape
-from tiler.catalog import describe_kernels
 from tiler.explain import MAX_SPANS, Stores, explain
+from tiler.kernels.catalog import describe_kernels
 from tiler.request import parse_request
-from tiler.solver import solve_request
+from tiler.solver import landscape, solve_request
 
 ADD = {"kernel": "add_example_v2", "soc": "Ascend910B2", "shape": [10007], "dtype": "float32"}
 EXAMPLES = [kernel["examples"][0] for kernel in describe_kernels()]

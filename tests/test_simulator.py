@@ -13,7 +13,7 @@ from cost_models.simulator import simulate, timeline
 from cost_models.socs import SOCS
 from cost_models.trace import Allocation, Barrier, CoreTrace, Instruction, Loop, Trace, Wait
 from tiler.checking import trace_of
-from tiler.registry import find_kernel, kernel_names
+from tiler.kernels.registry import find_kernel, kernel_names
 from tiler.request import parse_request
 
 SOC = SOCS["Ascend910B2"]

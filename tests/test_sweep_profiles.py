@@ -9,10 +9,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from tiler.io.tables import read_table
 from tiler.request import parse_request
 from tiler.sweep.items import Defaults
 from tiler.sweep.profiles import PROFILE_HEADERS, profile_source
-from tiler.tables import read_table
 
 EXAMPLE = Path(__file__).parents[1] / "examples/op_summary.csv"
 TENSORS = [f"{s} {w}" for s in ("Input", "Output") for w in ("Shapes", "Data Types", "Formats")]

@@ -8,10 +8,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tiler import lines
 from tiler.errors import InvalidRequest
-from tiler.jsonl import read_records
-from tiler.tables import Row, as_text, read_table, request_from_row
+from tiler.io import lines
+from tiler.io.jsonl import read_records
+from tiler.io.tables import Row, as_text, read_table, request_from_row
 
 CLEAN = 'kernel,soc,shape,dtype,out_shape\nexpandv,910B2,"8,1",half,"8,64"\n'
 REQUEST = {

@@ -10,8 +10,7 @@ from pathlib import Path
 import pytest
 
 import tiler
-from tiler import registry
-from tiler.kernels import add_example_v2
+from tiler.kernels import add_example_v2, registry
 from tiler.tuning.final import decide, next_repeat
 from tiler.tuning.runners import runner_for
 from tiler.tuning.runs import Run

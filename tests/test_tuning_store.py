@@ -11,10 +11,9 @@ import pytest
 
 import tiler
 from tests.test_tuning import ADD, ONE_TILING, Device
-from tiler import registry
-from tiler.kernels import add_example_v2
-from tiler.tuning.location import locate
-from tiler.tuning.winners import measurements
+from tiler.kernels import add_example_v2, registry
+from tiler.solver.winners import measurements
+from tiler.store.location import locate
 
 
 @pytest.fixture(scope="module")

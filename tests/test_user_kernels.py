@@ -9,7 +9,7 @@ import pytest
 import tiler
 from tests.emitted import EXAMPLES
 from tests.helpers import changed, fault_kinds
-from tiler import registry
+from tiler.kernels import registry
 
 KEYS = {"soc": "Ascend910B2", "shape": [96, 1000], "dtype": "float32"}
 OPTIONS = ["--soc", "910B2", "--shape", "96,1000", "--dtype", "float32"]

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any
 from tiler.answer import Estimate, Finding, Tiling, Verdict
 from tiler.checking import check, execute
 from tiler.errors import Infeasible, InvalidRequest, ModelError, TilerError
-from tiler.scoring import estimate
+from tiler.kernels.kernel_files import load_kernel_file
 from tiler.solver import solve, solve_many
-from tiler.user_kernels import load_kernel_file
+from tiler.solver.scoring import estimate
 
 if TYPE_CHECKING:
     from tiler.tuning import tune

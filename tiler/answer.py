@@ -5,9 +5,9 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 
 from cost_models.launch import Cost
 from cost_models.socs import Soc
-from tiler.kernel import Launch
+from tiler.kernels.kernel import Launch
+from tiler.modelling.structs import Fields, Struct
 from tiler.request import Request
-from tiler.structs import Fields, Struct
 
 Basis: TypeAlias = Literal["measured", "simulated"]
 Status: TypeAlias = Literal["optimal", "best_of_grid", "best_within_limit", "given"]

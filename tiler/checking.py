@@ -9,12 +9,12 @@ from numpy.typing import ArrayLike, NDArray
 from cost_models.trace import Trace
 from tiler.answer import Finding, Tiling, Verdict
 from tiler.errors import InvalidRequest, shown, unknown
-from tiler.kernel import Launch
-from tiler.mistakes import mistake
-from tiler.replay import Fault, Machine
-from tiler.replay.machine import OverBudget
+from tiler.kernels.kernel import Launch
+from tiler.machine import Fault, Machine
+from tiler.machine.machine import OverBudget
+from tiler.modelling.mistakes import mistake
+from tiler.modelling.values import parse_integer
 from tiler.request import Request, as_mapping, parse_request
-from tiler.values import parse_integer
 
 Level: TypeAlias = Literal["auto", "bounds", "full"]
 Answer: TypeAlias = Tiling | Mapping[str, Any]

@@ -13,11 +13,11 @@ from cost_models.simulator import simulate, timeline
 from cost_models.trace import Instruction, Loop, Pipe, Step, Trace
 from tiler.answer import Tiling
 from tiler.checking import trace_of
+from tiler.emit.header import c_header
 from tiler.errors import unknown
-from tiler.header import c_header
-from tiler.landscape import Curve, choice_curve, cores_curve, tile_choice
-from tiler.replay import Machine
-from tiler.structs import f32
+from tiler.machine import Machine
+from tiler.modelling.structs import f32
+from tiler.solver.landscape import Curve, choice_curve, cores_curve, tile_choice
 
 MAX_SPANS = 6000
 _SPANS_OF_A_GROUP = 800

@@ -4,12 +4,12 @@ from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple, TypeAlias
 
 from cost_models.socs import Soc, host_view
-from tiler.dtypes import DType, parse_dtype
 from tiler.errors import Infeasible, InvalidRequest, shown, unknown
-from tiler.kernel import Kernel
-from tiler.mistakes import mistake
-from tiler.registry import find_kernel, find_soc
-from tiler.values import (
+from tiler.kernels.kernel import Kernel
+from tiler.kernels.registry import find_kernel, find_soc
+from tiler.modelling.dtypes import DType, parse_dtype
+from tiler.modelling.mistakes import mistake
+from tiler.modelling.values import (
     REQUIRED,
     Shape,
     integer_from_text,

@@ -11,17 +11,17 @@ from cost_models.socs import (
     SYSTEM_WORKSPACE_BYTES,
     Soc,
 )
-from tiler.dtypes import DTYPES, DType
 from tiler.errors import InvalidRequest
-from tiler.kernel import Kernel, Launch
+from tiler.kernels.kernel import Kernel, Launch
+from tiler.machine import Buffer, Core, Machine, Tensor, require
+from tiler.machine.loops import Share, big_small_shares, shares
+from tiler.machine.rows import Rows
 from tiler.modelling import *  # noqa: F403
 from tiler.modelling import __all__ as _modelling
+from tiler.modelling.dtypes import DTYPES, DType
 from tiler.modelling.rows import row_cost
-from tiler.replay import Buffer, Core, Machine, Tensor, require
-from tiler.replay.loops import Share, big_small_shares, shares
-from tiler.replay.rows import Rows
-from tiler.structs import Fields, Struct, f32, i8, i16, i32, i64, u8, u16, u32, u64
-from tiler.values import (
+from tiler.modelling.structs import Fields, Struct, f32, i8, i16, i32, i64, u8, u16, u32, u64
+from tiler.modelling.values import (
     Shape,
     boolean_attr,
     count_elements,

@@ -8,7 +8,7 @@ from benchmarks import accuracy, agreement
 from benchmarks.devices import refit
 from benchmarks.devices.runs import read_runs
 from cost_models.constants import shipped_constants
-from tiler.registry import kernel_names
+from tiler.kernels.registry import kernel_names
 
 
 @pytest.fixture(scope="module")

@@ -10,8 +10,8 @@ import tiler
 from benchmarks.serving import running
 from tests import bare_kernel
 from tests.bare_kernel import MARKUP
-from tiler.catalog import describe_kernels
-from tiler.header import c_header
+from tiler.emit.header import c_header
+from tiler.kernels.catalog import describe_kernels
 
 ADD = {"kernel": "add_example_v2", "soc": "Ascend910B2", "shape": [1000003], "dtype": "float32"}
 NO_BACKGROUND_TRAFFIC = [

@@ -21,7 +21,7 @@ from tiler_api.settings import Settings
 import tiler
 from benchmarks.serving import TILER_SERVE, running
 from tests.test_api import problem
-from tiler.catalog import describe_kernels
+from tiler.kernels.catalog import describe_kernels
 from tiler.tuning.store import Store
 
 ADD = {"kernel": "add_example_v2", "soc": "Ascend910B2", "shape": [100003], "dtype": "float32"}

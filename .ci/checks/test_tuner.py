@@ -14,7 +14,7 @@ import tiler
 from tests.conftest import cli as cli
 from tests.test_calibrate import on_device
 from tests.test_tuning_command import TUNE, has_ended, wait_for
-from tiler import registry
+from tiler.kernels import registry
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 BUILT_IN = ["add_example", "add_example_v2", "expandv", "dequantize", "elementwise"]

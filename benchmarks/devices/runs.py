@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import NamedTuple, TypeVar
 
 from cost_models.socs import Soc
-from tiler.dtypes import DType, parse_dtype
 from tiler.errors import InvalidRequest, TilerError
-from tiler.registry import find_soc
-from tiler.tables import Row, read_table
+from tiler.io.tables import Row, read_table
+from tiler.kernels.registry import find_soc
+from tiler.modelling.dtypes import DType, parse_dtype
 
 T = TypeVar("T")
 

@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 from cost_models.constants import shipped_constants
 from cost_models.fitting import fit, with_constants
 from tiler.answer import Basis, Tiling
-from tiler.calibration.profile import Profile, plausible_range
 from tiler.errors import InvalidRequest
+from tiler.io.profile import Profile, plausible_range
 from tiler.search.point import Point
 from tiler.solver import task_of
 

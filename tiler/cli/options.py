@@ -7,9 +7,9 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from tiler.errors import InvalidRequest, shown
+from tiler.kernels.kernel_files import load_kernel_file
 from tiler.request import as_typed
 from tiler.solver import CheckLevel, Engine
-from tiler.user_kernels import load_kernel_file
 
 
 def _load_kernels(paths: list[Path] | None) -> list[Path] | None:

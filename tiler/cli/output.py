@@ -10,7 +10,7 @@ from typer import Option
 
 from tiler.answer import Tiling
 from tiler.checking import trace_of
-from tiler.header import c_header
+from tiler.emit.header import c_header
 
 AnswerFormat: TypeAlias = Literal["table", "json", "bin", "header"]
 Format = Annotated[AnswerFormat, Option("--format", help="bin is the struct's raw bytes.")]

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from cost_models.ops import Int
-from tiler.search.expr import Expr, bounds
+from tiler.ir.expr import Expr, bounds
 
 _INFIX = {"add": "+", "sub": "-", "mul": "*", "div": "/", "mod": "%", "le": "<=", "eq": "=="}
 _INT64 = 1 << 63

@@ -5,11 +5,11 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
+from tiler.emit.header import comment, declarations, digest
 from tiler.emit.op_host import INCLUDES, tiling_func
 from tiler.emit.pattern import Pattern
 from tiler.errors import InvalidRequest, shown
-from tiler.header import comment, declarations, digest
-from tiler.structs import Struct
+from tiler.modelling.structs import Struct
 
 _RESERVED = """
 alignas alignof and and_eq asm auto bitand bitor bool break case catch char char16_t char32_t class

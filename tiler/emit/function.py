@@ -5,20 +5,20 @@ from os import PathLike
 from typing import Any, NamedTuple
 
 from cost_models.ops import Int
-from tiler.calibration.profile import with_profile
 from tiler.emit.code import Code
 from tiler.emit.frame import header
+from tiler.emit.header import comment, literal
 from tiler.emit.loops import Loop, Loops, Nest
 from tiler.emit.pattern import Pattern, shapes_of
 from tiler.errors import Infeasible, InvalidRequest, ModelError
-from tiler.header import comment, literal
-from tiler.mistakes import mistake
+from tiler.io.profile import with_profile
+from tiler.ir.expr import Expr, Ratio
 from tiler.modelling import Plan
-from tiler.search.expr import Expr, Ratio
+from tiler.modelling.mistakes import mistake
+from tiler.modelling.structs import Struct
+from tiler.modelling.values import MAX_ELEMENTS, count_elements
 from tiler.search.task import DeadEnd, Route
 from tiler.solver import solve_request, task_of
-from tiler.structs import Struct
-from tiler.values import MAX_ELEMENTS, count_elements
 
 
 class _Branch(NamedTuple):

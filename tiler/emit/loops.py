@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 
 from cost_models.ops import Bool, Int, lookup, maximum, minimum
 from tiler.errors import InvalidRequest
+from tiler.ir.expr import Expr, bounds
 from tiler.modelling import Space
-from tiler.search.expr import Expr, bounds
 from tiler.search.symbolic import Rule, describe
 from tiler.search.task import DeadEnd, Route, Task
 

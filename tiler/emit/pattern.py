@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 from cost_models.ops import Int
 from tiler.errors import InvalidRequest, shown
-from tiler.registry import find_kernel
+from tiler.kernels.registry import find_kernel
 from tiler.request import Request, as_mapping, parse_request
 
 Shapes: TypeAlias = dict[str, tuple[int | str, ...]]  # under "shape", or an attr's name

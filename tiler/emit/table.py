@@ -7,9 +7,9 @@ from tiler.checking import Submission, parse_answer, trace_of
 from tiler.emit.frame import header
 from tiler.emit.pattern import Pattern, shapes_of
 from tiler.errors import InvalidRequest, TilerError
+from tiler.modelling.structs import Struct
 from tiler.request import Request, as_mapping
-from tiler.scoring import plan_of
-from tiler.structs import Struct
+from tiler.solver.scoring import plan_of
 
 
 class _Row(NamedTuple):

@@ -6,8 +6,8 @@ from itertools import chain
 from onnx import GraphProto, TypeProto, ValueInfoProto
 
 from tiler.errors import unknown
+from tiler.modelling.values import parse_integer
 from tiler.request import as_mapping
-from tiler.values import parse_integer
 
 
 def named_type(graph_input: ValueInfoProto) -> TypeProto:

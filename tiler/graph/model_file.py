@@ -11,8 +11,8 @@ from google.protobuf.message import DecodeError, EncodeError, Message
 from onnx import GraphProto, ModelProto, TensorProto, checker
 
 from tiler.errors import InvalidRequest, shown
-from tiler.files import write_whole
 from tiler.graph.inference import subgraphs
+from tiler.io.files import write_whole
 
 METADATA_KEY = "tiler.tilings"
 FORMAT_VERSION = 1

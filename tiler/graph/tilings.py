@@ -14,10 +14,10 @@ from tiler.graph.dims import input_dims, parse_dims
 from tiler.graph.inference import infer
 from tiler.graph.node import Match, Node, Skip
 from tiler.graph.operators import match
-from tiler.registry import find_soc
+from tiler.kernels.registry import find_soc
+from tiler.modelling.values import parse_integer
 from tiler.request import Request, parse_request
 from tiler.solver import CheckLevel, Engine, solve_request
-from tiler.values import parse_integer
 
 
 class NodeTiling(NamedTuple):

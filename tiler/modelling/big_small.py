@@ -5,7 +5,7 @@ from typing import NamedTuple
 from cost_models.ops import Bool, Int, ceil_div, maximum, round_up, where
 from tiler.modelling.space import Space
 from tiler.modelling.splits import Split
-from tiler.structs import Fields
+from tiler.modelling.structs import Fields
 
 
 class BigSmall(NamedTuple):

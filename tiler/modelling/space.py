@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 
 from cost_models.ops import Bool, Int, minimum
 from cost_models.socs import BLOCK_BYTES, REGISTER_BYTES, Soc
-from tiler.structs import Scalar
+from tiler.modelling.structs import Scalar
 
 
 class Space(ABC):

@@ -13,7 +13,7 @@ from cost_models.socs import BLOCK_BYTES, LINE_BYTES, Soc
 from tiler.modelling.plan import Plan
 from tiler.modelling.space import Space
 from tiler.modelling.splits import Split, Tail, split_cores, split_tiles
-from tiler.structs import Fields
+from tiler.modelling.structs import Fields
 
 _MAX_16_BIT_LENGTH = 65535  # the usual tail-core kernel holds a copy's length in 16 bits
 

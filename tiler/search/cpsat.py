@@ -7,7 +7,7 @@ from ortools.sat.python import cp_model
 
 from cost_models.ops import Bool, Int
 from tiler.errors import ModelError
-from tiler.search.expr import MEANING, Expr, bounds
+from tiler.ir.expr import MEANING, Expr, bounds
 
 # CP-SAT wants all domains together to fit 64 bits. Interval bounds overshoot by far, so they are
 # cut here, above any amount that a legal tiling within the size limit leads to.

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from cost_models.ops import Bool, Int
+from tiler.ir.expr import Expr
 from tiler.modelling import Space
-from tiler.search.expr import Expr
 from tiler.search.task import DeadEnd, Route, Task
 
 

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 from cost_models.launch import Cost
 from cost_models.socs import Soc
 from tiler.errors import Infeasible, InvalidRequest, ModelError
-from tiler.mistakes import mistake
 from tiler.modelling import Plan, Space
+from tiler.modelling.mistakes import mistake
 
 
 class Task(NamedTuple):

@@ -11,7 +11,7 @@ import matplotlib
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, FuncFormatter, MaxNLocator, NullFormatter
 
-from tiler.registry import find_kernel
+from tiler.kernels.registry import find_kernel
 from tiler.sweep.formats import Outcome
 
 _MARKERS = "os^Dv"

@@ -8,7 +8,7 @@ from typing import Any
 from tiler.answer import Estimate, Tiling
 from tiler.checking import Level, check, parse_answer
 from tiler.request import as_mapping
-from tiler.scoring import plan_of
+from tiler.solver.scoring import plan_of
 
 _OUR_CONSTRAINTS = ("max_cores", "max_ub_bytes", "pin")
 

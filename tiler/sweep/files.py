@@ -8,15 +8,15 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 from tiler.errors import InvalidRequest, shown
-from tiler.jsonl import content_lines, read_records
-from tiler.kernel import Launch
-from tiler.registry import find_kernel
+from tiler.io.jsonl import content_lines, read_records
+from tiler.io.tables import Row, column_name, read_table, request_from_row
+from tiler.kernels.kernel import Launch
+from tiler.kernels.registry import find_kernel
+from tiler.modelling.values import integer_from_text
 from tiler.request import KEYS
 from tiler.sweep.formats import COLUMNS
 from tiler.sweep.items import Defaults, Item, Source
 from tiler.sweep.profiles import PROFILE_HEADERS, profile_source
-from tiler.tables import Row, column_name, read_table, request_from_row
-from tiler.values import integer_from_text
 
 Rows: TypeAlias = Iterable[tuple[int, Row | InvalidRequest]]
 

@@ -6,8 +6,8 @@ from collections.abc import Iterable
 from types import SimpleNamespace
 from typing import Any, Literal, NamedTuple, Protocol, TypeAlias
 
+from tiler.io.tables import as_text
 from tiler.request import KEYS
-from tiler.tables import as_text
 
 FormatName: TypeAlias = Literal["jsonl", "csv"]
 Record: TypeAlias = dict[str, Any]

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from tiler.errors import unknown
-from tiler.kernel import Kernel
-from tiler.registry import find_kernel, kernel_names
+from tiler.kernels.kernel import Kernel
+from tiler.kernels.registry import find_kernel, kernel_names
 
 
 class Item(NamedTuple):

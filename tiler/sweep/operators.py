@@ -4,8 +4,8 @@ from collections.abc import Callable, Mapping, Sequence
 from math import prod
 from typing import Any, NamedTuple
 
-from tiler.registry import find_kernel, kernel_names
-from tiler.shapes import require_broadcast
+from tiler.kernels.registry import find_kernel, kernel_names
+from tiler.modelling.shapes import require_broadcast
 
 
 class Skip(Exception):

@@ -5,13 +5,13 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from tiler.dtypes import parse_dtype
 from tiler.errors import InvalidRequest, shown
-from tiler.registry import find_kernel, find_soc
+from tiler.io.tables import Row
+from tiler.kernels.registry import find_kernel, find_soc
+from tiler.modelling.dtypes import parse_dtype
+from tiler.modelling.values import list_from_text, parse_shape
 from tiler.sweep.items import Defaults, Item, Source
 from tiler.sweep.operators import Call, Skip, Tensor, match, usual_kernel
-from tiler.tables import Row
-from tiler.values import list_from_text, parse_shape
 
 PROFILE_HEADERS = (("op_type",), ("type", "input_shapes"), ("type", "duration_us"))
 

@@ -7,9 +7,9 @@ from math import prod
 from typing import Any, TypeAlias
 
 from tiler.errors import InvalidRequest, shown
-from tiler.registry import find_kernel
+from tiler.kernels.registry import find_kernel
+from tiler.modelling.values import MAX_RANK, list_from_text
 from tiler.sweep.items import Defaults, Item, Source
-from tiler.values import MAX_RANK, list_from_text
 
 MAX_REQUESTS = 10**9
 

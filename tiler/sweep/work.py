@@ -11,12 +11,12 @@ from typing import Any, NamedTuple
 
 from tiler.answer import Tiling
 from tiler.errors import TilerError
+from tiler.kernels.kernel_files import load_kernel_file
 from tiler.request import parse_request
 from tiler.solver import CheckLevel, Engine, solve_request
 from tiler.sweep.compare import compare, digest
 from tiler.sweep.formats import FORMATS, FormatName, Outcome, Record
 from tiler.sweep.items import Item
-from tiler.user_kernels import load_kernel_file
 
 # Threads of one Dask worker share its kernel registry, and gain nothing from running at once.
 _ONE_AT_A_TIME = threading.Lock()

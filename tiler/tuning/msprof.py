@@ -4,7 +4,7 @@ from pathlib import Path
 from statistics import median
 
 from tiler.errors import InvalidRequest, shown
-from tiler.tables import column_name, read_table
+from tiler.io.tables import column_name, read_table
 from tiler.tuning.runs import parse_time
 
 COLUMN = "Task Duration(us)"

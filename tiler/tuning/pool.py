@@ -12,7 +12,7 @@ from cost_models.fitting import with_constants
 from cost_models.socs import Soc
 from tiler.answer import Tiling
 from tiler.errors import TilerError
-from tiler.kernel import Launch
+from tiler.kernels.kernel import Launch
 from tiler.request import Request
 from tiler.search.domains import Domains, domains_at
 from tiler.search.grid import best_of_grid, grid_candidates

@@ -14,8 +14,8 @@ from tiler.answer import Basis, Tiling
 from tiler.checking import trace_of
 from tiler.errors import InvalidRequest, TilerError, shown
 from tiler.request import Request
+from tiler.store.database import digest
 from tiler.tuning.command import DEFAULT_TIMEOUT_S, Command, RunFailed
-from tiler.tuning.database import digest
 from tiler.tuning.runs import parse_time
 
 Measure = Callable[[Tiling], float]

@@ -8,10 +8,10 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 
 from tiler.answer import Tiling
 from tiler.errors import Infeasible, InvalidRequest, shown
-from tiler.kernel import Launch
+from tiler.kernels.kernel import Launch
 from tiler.request import Request
 from tiler.solver import tiling_at
-from tiler.tuning.database import digest
+from tiler.store.database import digest
 
 Kind: TypeAlias = Literal["trial", "repeat"]
 # A run is lost if its worker died or never reported. That says nothing of the tiling.

@@ -14,8 +14,8 @@ from optuna.trial import FrozenTrial, TrialState, create_trial
 from sqlalchemy.exc import DBAPIError
 
 from tiler.answer import Basis
-from tiler.tuning.database import STUDIES, database
-from tiler.tuning.location import StoreName
+from tiler.store.database import STUDIES, database
+from tiler.store.location import StoreName
 from tiler.tuning.runs import Kind, State
 
 _STATES: dict[TrialState, State] = {

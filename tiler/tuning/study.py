@@ -9,16 +9,16 @@ from typing import Literal, NamedTuple
 from tiler.answer import Basis, Tiling
 from tiler.checking import Level
 from tiler.errors import InvalidRequest, TilerError, shown
-from tiler.kernel import Launch
+from tiler.kernels.kernel import Launch
+from tiler.modelling.values import parse_integer
 from tiler.request import Request
+from tiler.store.database import digest, parse_label, request_key
 from tiler.tuning.command import DEFAULT_TIMEOUT_S
-from tiler.tuning.database import digest, parse_label, request_key
 from tiler.tuning.final import decide, next_repeat
 from tiler.tuning.result import Report, TunedTiling
 from tiler.tuning.runs import Kind, Run, restored, stored
 from tiler.tuning.store import Entry, Record, Store
 from tiler.tuning.strategy import Strategy, strategy_for
-from tiler.values import parse_integer
 
 MAX_TRIALS = 1000
 MAX_TIMEOUT_S = 7 * 24 * 3600

@@ -9,8 +9,8 @@ from os import PathLike
 from typing import Any
 
 from tiler.solver import CheckLevel, Engine, solve
-from tiler.tuning.database import parse_label
-from tiler.tuning.location import StoreName, default_store
+from tiler.store.database import parse_label
+from tiler.store.location import StoreName, default_store
 from tiler.tuning.result import TunedTiling
 from tiler.tuning.runners import Measure, Runner, runner_for
 from tiler.tuning.runs import Run

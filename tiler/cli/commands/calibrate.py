@@ -8,8 +8,8 @@ from typer import Argument, Option
 from tiler.cli import options
 from tiler.cli.output import ListFormat, print_table
 from tiler.errors import InvalidRequest
-from tiler.files import write_whole
-from tiler.registry import find_soc
+from tiler.io.files import write_whole
+from tiler.kernels.registry import find_soc
 from tiler.solver import require_store_for_label
 
 if TYPE_CHECKING:
@@ -68,7 +68,7 @@ def _measurements(file: Path | None, store: str | None, label: str | None) -> "l
     from tiler.calibration.sources import from_csv, from_store
 
     if file is None:
-        from tiler.tuning.location import default_store
+        from tiler.store.location import default_store
 
         return list(from_store(default_store() if store is None else store, label))
     require_store_for_label(store, label)

@@ -9,7 +9,7 @@ from tiler.checking import Level, check
 from tiler.cli import options
 from tiler.cli.output import ListFormat
 from tiler.errors import InvalidRequest, TilerError
-from tiler.jsonl import read_records
+from tiler.io.jsonl import read_records
 
 
 def command(

@@ -5,7 +5,7 @@ from typer import Argument, FileBinaryRead, Option
 from tiler.cli import options
 from tiler.emit import emit_function, emit_table
 from tiler.errors import InvalidRequest
-from tiler.jsonl import read_records
+from tiler.io.jsonl import read_records
 
 
 def command(

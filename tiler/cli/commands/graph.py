@@ -8,7 +8,7 @@ from typer import Argument, Option
 from tiler.cli import options
 from tiler.cli.output import print_table
 from tiler.errors import InvalidRequest
-from tiler.values import integer_from_text
+from tiler.modelling.values import integer_from_text
 
 if TYPE_CHECKING:
     from tiler.graph import GraphTilings, NodeTiling

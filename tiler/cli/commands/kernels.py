@@ -2,9 +2,9 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
-from tiler.catalog import describe_kernels
 from tiler.cli import options
 from tiler.cli.output import ListFormat, print_table
+from tiler.kernels.catalog import describe_kernels
 
 
 def command(list_format: ListFormat = "table", kernel_files: options.KernelFiles = None) -> None:

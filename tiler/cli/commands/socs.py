@@ -1,8 +1,8 @@
 import json
 
-from tiler.catalog import describe_socs
 from tiler.cli import options
 from tiler.cli.output import ListFormat, print_table
+from tiler.kernels.catalog import describe_socs
 
 
 def command(list_format: ListFormat = "table", kernel_files: options.KernelFiles = None) -> None:

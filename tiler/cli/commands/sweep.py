@@ -10,9 +10,10 @@ from typing import Annotated, Any, TextIO
 from typer import Argument, Exit, Option
 
 from tiler.cli import options
-from tiler.dtypes import parse_dtype
 from tiler.errors import InvalidRequest, TilerError
-from tiler.registry import find_kernel, find_soc
+from tiler.kernels.registry import find_kernel, find_soc
+from tiler.modelling.dtypes import parse_dtype
+from tiler.modelling.values import list_from_text, parse_integer
 from tiler.sweep.files import file_source
 from tiler.sweep.formats import FormatName
 from tiler.sweep.items import Defaults
@@ -20,7 +21,6 @@ from tiler.sweep.output import Existing
 from tiler.sweep.ranges import range_source
 from tiler.sweep.run import Target, sweep
 from tiler.sweep.work import Job, Shipped
-from tiler.values import list_from_text, parse_integer
 
 Texts = list[str] | None
 _NOT_WRITTEN = (".xlsx", ".xls", ".ods", ".tsv")
@@ -149,15 +149,15 @@ def _names(texts: Texts, find: Callable[[str], Any]) -> list[str]:
 
 def _opened_store(store: str) -> str:
     """Its name for workers in any folder. A bad store fails here, rather than in every row."""
-    from tiler.tuning.database import database
-    from tiler.tuning.location import locate
+    from tiler.store.database import database
+    from tiler.store.location import locate
 
     with database(store).transaction():
         return str(locate(store).file or store)
 
 
 def _valid_profile(path: Path) -> Shipped:
-    from tiler.calibration.profile import read_profile
+    from tiler.io.profile import read_profile
 
     read_profile(path)
     return Shipped.of(path)

@@ -1,8 +1,8 @@
-from tiler.kernel import Kernel
 from tiler.kernels.add_example.model import model, read
 from tiler.kernels.add_example.problem import DTYPES, Add
 from tiler.kernels.add_example.replay import replay
-from tiler.structs import Struct, i64
+from tiler.kernels.kernel import Kernel
+from tiler.modelling.structs import Struct, i64
 
 KERNEL = Kernel(
     name="add_example",

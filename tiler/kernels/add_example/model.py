@@ -1,11 +1,11 @@
 """add_example: every core runs an even number of equal tiles."""
 
 from cost_models.socs import Soc
-from tiler.kernel import Launch
 from tiler.kernels.add_example.problem import Add
+from tiler.kernels.kernel import Launch
 from tiler.modelling import MAX_TILE, Plan, Space, Split, maximum
 from tiler.modelling.streaming import Stream
-from tiler.structs import Fields
+from tiler.modelling.structs import Fields
 
 ADD = Stream(inputs=(4, 4), outputs=(4,), calls=((4, 1),))
 

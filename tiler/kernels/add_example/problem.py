@@ -3,8 +3,8 @@
 from typing import NamedTuple
 
 from cost_models.ops import Int
-from tiler.dtypes import DType
-from tiler.values import Shape, count_elements
+from tiler.modelling.dtypes import DType
+from tiler.modelling.values import Shape, count_elements
 
 DTYPES = ("float32", "int32")  # in the order of their tiling keys
 

@@ -5,10 +5,10 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from tiler.kernels.add_example.problem import Add
-from tiler.replay import Buffer, Core, Machine, require
-from tiler.replay.integers import c_divmod, signed, unsigned
-from tiler.replay.loops import Share, stream
-from tiler.structs import Fields
+from tiler.machine import Buffer, Core, Machine, require
+from tiler.machine.integers import c_divmod, signed, unsigned
+from tiler.machine.loops import Share, stream
+from tiler.modelling.structs import Fields
 
 
 def replay(machine: Machine, problem: Add, fields: Fields) -> None:

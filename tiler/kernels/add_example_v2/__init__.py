@@ -1,9 +1,9 @@
-from tiler.kernel import Kernel
 from tiler.kernels.add_example.problem import DTYPES, Add
 from tiler.kernels.add_example_v2.model import model, read
 from tiler.kernels.add_example_v2.replay import replay
-from tiler.layouts import TAIL_CORE
-from tiler.structs import Struct
+from tiler.kernels.kernel import Kernel
+from tiler.modelling.layouts import TAIL_CORE
+from tiler.modelling.structs import Struct
 
 KERNEL = Kernel(
     name="add_example_v2",

@@ -1,12 +1,12 @@
 """add_example_v2: the tail-core plan, for two inputs, one Add and one output."""
 
 from cost_models.socs import Soc
-from tiler.kernel import Launch
 from tiler.kernels.add_example.model import ADD
 from tiler.kernels.add_example.problem import Add
+from tiler.kernels.kernel import Launch
 from tiler.modelling import Plan, Space
 from tiler.modelling.streaming import read_tail_core, tail_core_plan
-from tiler.structs import Fields
+from tiler.modelling.structs import Fields
 
 
 def model(s: Space, problem: Add, soc: Soc) -> Plan:

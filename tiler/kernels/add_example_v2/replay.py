@@ -2,9 +2,9 @@
 
 from tiler.kernels.add_example.problem import Add
 from tiler.kernels.add_example.replay import add
-from tiler.replay import Machine
-from tiler.replay.loops import tail_core_shares
-from tiler.structs import Fields
+from tiler.machine import Machine
+from tiler.machine.loops import tail_core_shares
+from tiler.modelling.structs import Fields
 
 
 def replay(machine: Machine, problem: Add, fields: Fields) -> None:

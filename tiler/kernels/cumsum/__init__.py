@@ -1,10 +1,10 @@
-from tiler.kernel import Kernel
 from tiler.kernels.cumsum.fields import STRUCT
 from tiler.kernels.cumsum.model import model
 from tiler.kernels.cumsum.problem import Scan
 from tiler.kernels.cumsum.reading import read
 from tiler.kernels.cumsum.replay import replay
-from tiler.values import boolean_attr, integer_attr
+from tiler.kernels.kernel import Kernel
+from tiler.modelling.values import boolean_attr, integer_attr
 
 KERNEL = Kernel(
     name="cumsum",

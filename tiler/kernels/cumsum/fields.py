@@ -4,7 +4,7 @@ from typing import Any
 
 from tiler.kernels.cumsum.layout import Fold, Join, Layout, Level
 from tiler.modelling import Split, ceil_div, ceil_log2
-from tiler.structs import Fields, Struct, i32, i64
+from tiler.modelling.structs import Fields, Struct, i32, i64
 
 LEVELS = 6
 

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 from cost_models.ops import Bool, Int, round_up
 from cost_models.socs import BLOCK_BYTES, Soc
-from tiler.dtypes import DType
 from tiler.errors import InvalidRequest
-from tiler.values import Shape, count_elements
+from tiler.modelling.dtypes import DType
+from tiler.modelling.values import Shape, count_elements
 
 LANES = 64  # float32 values in a vector register
 

@@ -9,8 +9,8 @@ from cost_models.trace import Allocation, Barrier, Instruction, Loop, Step, Wait
 from tiler.kernels.cumsum.layout import Fold, Join, Layout, Level, Run, registers, scan_buffers
 from tiler.kernels.cumsum.prices import STEP, Copy, Prices, prices
 from tiler.kernels.cumsum.problem import LANES
+from tiler.machine import Machine
 from tiler.modelling import Split, ceil_div, ceil_log2, round_up
-from tiler.replay import Machine
 
 
 class _Share(NamedTuple):

@@ -2,12 +2,12 @@
 
 from functools import cache
 
-from tiler.kernel import Launch
 from tiler.kernels.cumsum.fields import GROUP, LEVEL, LEVELS, STRUCT
 from tiler.kernels.cumsum.layout import Layout
 from tiler.kernels.cumsum.problem import KEYS, Key, Scan
+from tiler.kernels.kernel import Launch
 from tiler.modelling import ceil_log2
-from tiler.structs import Fields
+from tiler.modelling.structs import Fields
 
 _SIDE_BY_SIDE = (1001, 1011)
 _SPLITS_R = (1101, 1102, 1111, 1112)

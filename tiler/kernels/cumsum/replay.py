@@ -6,17 +6,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cost_models.socs import host_view
-from tiler.kernel import Launch
 from tiler.kernels.cumsum import program
 from tiler.kernels.cumsum.fields import STRUCT, fields_of
 from tiler.kernels.cumsum.layout import Layout
 from tiler.kernels.cumsum.model import lay_out
 from tiler.kernels.cumsum.problem import KEYS, Scan
 from tiler.kernels.cumsum.reading import leaves_read, read
+from tiler.kernels.kernel import Launch
+from tiler.machine import Fault, Machine, require
 from tiler.modelling import Bool, Int, ceil_log2
-from tiler.replay import Fault, Machine, require
+from tiler.modelling.structs import Fields
 from tiler.search.point import Point
-from tiler.structs import Fields
 
 # Our tilings keep these too, but one that does not still computes the right values.
 _NOTES = ("api_copy_rows", "api_empty_buffer", "no_idle_core", "tested_range")

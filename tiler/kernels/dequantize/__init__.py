@@ -1,8 +1,8 @@
-from tiler.kernel import Kernel
 from tiler.kernels.dequantize.model import model, read
 from tiler.kernels.dequantize.problem import MODES, STRUCTS, Dequantize
 from tiler.kernels.dequantize.replay import replay
-from tiler.values import option_attr, shape_attr
+from tiler.kernels.kernel import Kernel
+from tiler.modelling.values import option_attr, shape_attr
 
 KERNEL = Kernel(
     name="dequantize",

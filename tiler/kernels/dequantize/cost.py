@@ -9,10 +9,10 @@ from cost_models.launch import Cost, launch_cost, memory
 from cost_models.pipeline import Stages, in_turn
 from cost_models.rates import Rate
 from cost_models.socs import LINE_BYTES, Soc
-from tiler.dtypes import DType
 from tiler.kernels.dequantize.problem import Dequantize
 from tiler.modelling import EvenSplit, Int, Split
-from tiler.values import Shape
+from tiler.modelling.dtypes import DType
+from tiler.modelling.values import Shape
 
 LINE = LINE_BYTES // 4
 

@@ -4,7 +4,7 @@ from math import prod
 from typing import NamedTuple
 
 from cost_models.ops import Int
-from tiler.shapes import View, row_major
+from tiler.modelling.shapes import View, row_major
 
 
 class Cut(NamedTuple):

@@ -3,10 +3,10 @@
 from math import prod
 
 from cost_models.socs import BLOCK_BYTES, REGISTER_BYTES, Soc
-from tiler.kernel import Launch
 from tiler.kernels.dequantize.cost import LINE, Tiles, cost
 from tiler.kernels.dequantize.cuts import Cut, cuts_of
 from tiler.kernels.dequantize.problem import LONG_STRUCT, MODES, Dequantize
+from tiler.kernels.kernel import Launch
 from tiler.modelling import (
     MAX_TILE,
     Int,
@@ -24,8 +24,8 @@ from tiler.modelling import (
     round_up,
     split_evenly,
 )
-from tiler.shapes import View, row_major
-from tiler.structs import Fields
+from tiler.modelling.shapes import View, row_major
+from tiler.modelling.structs import Fields
 
 BUFFERS = 5  # each holds a tile as float32
 COPY_RANK = 5  # dimensions of one NDDMA copy

@@ -3,12 +3,12 @@
 from typing import NamedTuple
 
 from cost_models.ops import Int
-from tiler.dtypes import DType
 from tiler.errors import InvalidRequest
 from tiler.kernels.dequantize.cuts import Cut, cuts_of
-from tiler.shapes import View, merged_view, require_broadcast
-from tiler.structs import Struct, f32, i64
-from tiler.values import Shape, count_elements
+from tiler.modelling.dtypes import DType
+from tiler.modelling.shapes import View, merged_view, require_broadcast
+from tiler.modelling.structs import Struct, f32, i64
+from tiler.modelling.values import Shape, count_elements
 
 MODES = ("MIN_COMBINED", "MIN_FIRST", "SCALED")  # in the order of their tiling keys
 LONG_STRUCT = 4  # added to the key for arrays of 8

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tiler.dtypes import DType
+from tiler.modelling.dtypes import DType
 
 Array = NDArray[Any]
 

@@ -7,15 +7,15 @@ import numpy as np
 
 from cost_models import rates
 from cost_models.trace import Instruction
-from tiler.dtypes import DTYPES
 from tiler.kernels.dequantize.problem import LONG_STRUCT, MODES, Dequantize
 from tiler.kernels.dequantize.reference import constants, dequantize
-from tiler.replay import Buffer, Core, Machine, Tensor, require
-from tiler.replay.faults import require_range
-from tiler.replay.indexing import broadcast_levels, levels_of, require_same_index
-from tiler.replay.integers import c_divmod
-from tiler.replay.nddma import nddma
-from tiler.structs import Fields
+from tiler.machine import Buffer, Core, Machine, Tensor, require
+from tiler.machine.faults import require_range
+from tiler.machine.indexing import broadcast_levels, levels_of, require_same_index
+from tiler.machine.integers import c_divmod
+from tiler.machine.nddma import nddma
+from tiler.modelling.dtypes import DTYPES
+from tiler.modelling.structs import Fields
 
 FLOAT = DTYPES["float32"]
 COPY_RANK = 5

@@ -1,7 +1,7 @@
-from tiler.kernel import Kernel
 from tiler.kernels.elementwise.model import model, read
 from tiler.kernels.elementwise.problem import ATTRS, DTYPE_NAMES, STRUCTS, Elementwise
 from tiler.kernels.elementwise.replay import apply, replay
+from tiler.kernels.kernel import Kernel
 
 __all__ = ["KERNEL", "apply"]
 

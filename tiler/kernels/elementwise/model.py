@@ -3,13 +3,13 @@
 from functools import lru_cache
 
 from cost_models.socs import BLOCK_BYTES, Soc
-from tiler.kernel import Launch
 from tiler.kernels.elementwise.operations import WEIGHTS
 from tiler.kernels.elementwise.problem import Elementwise
+from tiler.kernels.kernel import Launch
 from tiler.modelling import Plan, Space, Split, round_up
 from tiler.modelling.big_small import BigSmall, overrun_note, read_big_small, split_big_small
 from tiler.modelling.streaming import Stream, read_tail_core, tail_core_plan
-from tiler.structs import Fields, u32
+from tiler.modelling.structs import Fields, u32
 
 _USE_TAIL_CORE = "the layout tail_core takes any length"
 

@@ -3,12 +3,12 @@
 from typing import NamedTuple
 
 from cost_models.ops import Int
-from tiler import layouts
-from tiler.dtypes import DTYPES, DType, parse_dtype
 from tiler.errors import InvalidRequest, unknown
 from tiler.kernels.elementwise.operations import WEIGHTS
-from tiler.structs import Struct, u32, u64
-from tiler.values import Shape, count_elements, integer_attr, names_attr, option_attr
+from tiler.modelling import layouts
+from tiler.modelling.dtypes import DTYPES, DType, parse_dtype
+from tiler.modelling.structs import Struct, u32, u64
+from tiler.modelling.values import Shape, count_elements, integer_attr, names_attr, option_attr
 
 DTYPE_NAMES = tuple(DTYPES)
 STRUCTS = {

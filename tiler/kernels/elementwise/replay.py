@@ -12,13 +12,13 @@ from cost_models import rates
 from cost_models.trace import Instruction
 from tiler.answer import Tiling
 from tiler.checking import execute
-from tiler.dtypes import DType
 from tiler.errors import InvalidRequest
 from tiler.kernels.elementwise.operations import WEIGHTS
 from tiler.kernels.elementwise.problem import Elementwise
-from tiler.replay import Buffer, Core, Machine, require
-from tiler.replay.loops import big_small_shares, stream, tail_core_shares
-from tiler.structs import Fields
+from tiler.machine import Buffer, Core, Machine, require
+from tiler.machine.loops import big_small_shares, stream, tail_core_shares
+from tiler.modelling.dtypes import DType
+from tiler.modelling.structs import Fields
 
 Formula = Callable[..., Any]
 

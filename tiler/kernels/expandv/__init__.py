@@ -1,8 +1,8 @@
-from tiler.kernel import Kernel
 from tiler.kernels.expandv.model import model, read
 from tiler.kernels.expandv.problem import DTYPES, STRUCT, Expand
 from tiler.kernels.expandv.replay import replay
-from tiler.values import shape_attr
+from tiler.kernels.kernel import Kernel
+from tiler.modelling.values import shape_attr
 
 KERNEL = Kernel(
     name="expandv",

@@ -6,8 +6,8 @@ from typing import Any
 from cost_models import rates
 from cost_models.launch import Cost, launch_cost, memory
 from cost_models.socs import BLOCK_BYTES, Soc
-from tiler.kernel import Launch
 from tiler.kernels.expandv.problem import MAX_RANK, Expand, IndexLoop
+from tiler.kernels.kernel import Launch
 from tiler.modelling import (
     MAX_TILE,
     Int,
@@ -21,8 +21,8 @@ from tiler.modelling import (
     where,
 )
 from tiler.modelling.big_small import overrun_note, read_big_small, split_big_small
-from tiler.shapes import row_major
-from tiler.structs import Fields
+from tiler.modelling.shapes import row_major
+from tiler.modelling.structs import Fields
 
 BUFFERS = 2
 

@@ -3,12 +3,12 @@
 from typing import NamedTuple
 
 from cost_models.ops import Int
-from tiler import layouts
-from tiler.dtypes import DType
 from tiler.errors import InvalidRequest
-from tiler.shapes import merged_view, require_broadcast
-from tiler.structs import Struct, u64
-from tiler.values import Shape, count_elements
+from tiler.modelling import layouts
+from tiler.modelling.dtypes import DType
+from tiler.modelling.shapes import merged_view, require_broadcast
+from tiler.modelling.structs import Struct, u64
+from tiler.modelling.values import Shape, count_elements
 
 MAX_RANK = 10
 # In the order of their tiling keys.

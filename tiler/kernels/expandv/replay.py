@@ -9,13 +9,13 @@ from numpy.typing import NDArray
 from cost_models import rates
 from cost_models.ops import ceil_div
 from cost_models.trace import Instruction
-from tiler.dtypes import DTYPES
 from tiler.kernels.expandv.problem import MAX_RANK, Expand
-from tiler.replay import Buffer, Core, Machine, Tensor, require
-from tiler.replay.indexing import Levels, broadcast_levels, require_same_index, source_index
-from tiler.replay.integers import signed, unsigned
-from tiler.replay.loops import Share, big_small_shares
-from tiler.structs import Fields
+from tiler.machine import Buffer, Core, Machine, Tensor, require
+from tiler.machine.indexing import Levels, broadcast_levels, require_same_index, source_index
+from tiler.machine.integers import signed, unsigned
+from tiler.machine.loops import Share, big_small_shares
+from tiler.modelling.dtypes import DTYPES
+from tiler.modelling.structs import Fields
 
 
 def replay(machine: Machine, problem: Expand, fields: Fields) -> None:

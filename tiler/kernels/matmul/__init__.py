@@ -1,9 +1,9 @@
-from tiler.kernel import Kernel
+from tiler.kernels.kernel import Kernel
 from tiler.kernels.matmul.model import model, read
 from tiler.kernels.matmul.problem import STRUCT, Matmul
 from tiler.kernels.matmul.replay import replay
 from tiler.kernels.matmul.rules import CHOICES
-from tiler.values import boolean_attr
+from tiler.modelling.values import boolean_attr
 
 KERNEL = Kernel(
     name="matmul",

@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 from cost_models.ops import ceil_div, round_up
 from cost_models.socs import BLOCK_BYTES
 from tiler.kernels.matmul.problem import DEFAULTS, FIXED, FRACTAL, Matmul
-from tiler.replay import Core, require
-from tiler.structs import Fields
+from tiler.machine import Core, require
+from tiler.modelling.structs import Fields
 
 Array = NDArray[Any]
 # OpenBLAS gives a product of more terms to threads, and on a busy host waits milliseconds for them.

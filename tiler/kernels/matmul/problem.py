@@ -3,10 +3,10 @@
 from typing import NamedTuple
 
 from cost_models.ops import Int
-from tiler.dtypes import DTYPES, DType
 from tiler.errors import InvalidRequest
-from tiler.structs import Fields, Struct, i32
-from tiler.values import Shape, count_elements
+from tiler.modelling.dtypes import DTYPES, DType
+from tiler.modelling.structs import Fields, Struct, i32
+from tiler.modelling.values import Shape, count_elements
 
 FRACTAL = 16  # rows of the cube's unit of work, and its columns
 MAX_ROW = 65535  # elements: the pitch of a copy into L1 has 16 bits

@@ -14,8 +14,8 @@ from cost_models.trace import Instruction, Loop, Step, Wait
 from tiler.kernels.matmul.buffers import Buffers, Operand
 from tiler.kernels.matmul.cost import ROW_ALIGNMENT, copy_cycles, within_lines
 from tiler.kernels.matmul.problem import FRACTAL, Matmul
-from tiler.replay import Core
-from tiler.structs import Fields
+from tiler.machine import Core
+from tiler.modelling.structs import Fields
 
 Array = NDArray[Any]
 

@@ -12,8 +12,8 @@ from tiler.kernels.matmul.buffers import require_rule
 from tiler.kernels.matmul.cost import ROW_ALIGNMENT
 from tiler.kernels.matmul.problem import MAX_ROW, Matmul
 from tiler.kernels.matmul.product import Product, Source
-from tiler.replay import Core, Machine, require
-from tiler.structs import Fields
+from tiler.machine import Core, Machine, require
+from tiler.modelling.structs import Fields
 
 Array = NDArray[Any]
 _OUTPUT_STEP = {"float16": 2.0**-10, "bfloat16": 2.0**-7, "float32": 2.0**-14, "int8": 0}

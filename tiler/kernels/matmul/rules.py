@@ -3,7 +3,7 @@
 from cost_models.socs import BLOCK_BYTES, Soc
 from tiler.kernels.matmul.problem import DEFAULTS, FRACTAL, Blocking, Matmul
 from tiler.modelling import Int, Space, ceil_div, maximum, minimum, round_up
-from tiler.structs import Fields
+from tiler.modelling.structs import Fields
 
 MAX_BASE = 4096  # past any L0, so that a pin that is too large meets M5 and its amounts
 MAX_STEP = 1024  # L1 holds fewer blocks than this

@@ -1,9 +1,9 @@
-from tiler.kernel import Kernel
+from tiler.kernels.kernel import Kernel
 from tiler.kernels.matmul.rules import CHOICES
 from tiler.kernels.stft.model import model, read
 from tiler.kernels.stft.problem import STRUCT, Stft, dft_plan
 from tiler.kernels.stft.replay import replay
-from tiler.values import boolean_attr, integer_attr
+from tiler.modelling.values import boolean_attr, integer_attr
 
 __all__ = ["KERNEL", "dft_plan"]
 

@@ -15,7 +15,7 @@ from tiler.kernels.stft.cost import (
 )
 from tiler.kernels.stft.problem import Stft
 from tiler.kernels.stft.shares import Rounds
-from tiler.structs import Fields
+from tiler.modelling.structs import Fields
 
 PRODUCT_BUFFERS = ("aReal", "aImag", "bReal", "bImag")
 

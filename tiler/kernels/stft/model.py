@@ -3,7 +3,7 @@
 from typing import Any
 
 from cost_models.socs import REGISTER_BYTES, SYSTEM_WORKSPACE_BYTES, Soc
-from tiler.kernel import Launch
+from tiler.kernels.kernel import Launch
 from tiler.kernels.matmul.problem import Blocking
 from tiler.kernels.matmul.rules import cube_tiling, require_blocking
 from tiler.kernels.matmul.tries import choose_norm_blocking
@@ -13,7 +13,7 @@ from tiler.kernels.stft.shares import share_of
 from tiler.kernels.stft.tries import choose_buffers, choose_splits
 from tiler.kernels.stft.ub import largest_mask, most_frames, ub_need
 from tiler.modelling import Plan, Space, Split, ceil_div, implies, round_up
-from tiler.structs import Fields, u32
+from tiler.modelling.structs import Fields, u32
 
 
 def model(s: Space, p: Stft, soc: Soc) -> Plan:

@@ -6,12 +6,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cost_models.ops import Int, round_up
-from tiler.dtypes import DTYPES, DType
 from tiler.errors import InvalidRequest
 from tiler.kernels.matmul.problem import FRACTAL, MAX_ROW, Blocking, Matmul
 from tiler.kernels.matmul.problem import STRUCT as CUBE_TILING
-from tiler.structs import Struct, f32, u32
-from tiler.values import Shape, count_elements, parse_integer
+from tiler.modelling.dtypes import DTYPES, DType
+from tiler.modelling.structs import Struct, f32, u32
+from tiler.modelling.values import Shape, count_elements, parse_integer
 
 TILING_KEY = 2
 FLOAT = DTYPES["float32"]

@@ -26,9 +26,9 @@ from tiler.kernels.stft.shares import (
     share_of,
 )
 from tiler.kernels.stft.values import COMPLEX, Tensors
-from tiler.replay import Buffer, Core, Machine, require
-from tiler.replay.integers import unsigned
-from tiler.structs import Fields
+from tiler.machine import Buffer, Core, Machine, require
+from tiler.machine.integers import unsigned
+from tiler.modelling.structs import Fields
 
 
 def replay(machine: Machine, p: Stft, f: Fields) -> None:

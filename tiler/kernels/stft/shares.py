@@ -8,9 +8,9 @@ from cost_models.socs import BLOCK_BYTES, REGISTER_BYTES, SYSTEM_WORKSPACE_BYTES
 from tiler.kernels.matmul.buffers import require_rule
 from tiler.kernels.matmul.problem import MAX_ROW, Matmul
 from tiler.kernels.stft.problem import FLOAT, MATMULS, Stft
-from tiler.replay import Machine, require
-from tiler.replay.integers import c_divmod, unsigned
-from tiler.structs import Fields
+from tiler.machine import Machine, require
+from tiler.machine.integers import c_divmod, unsigned
+from tiler.modelling.structs import Fields
 
 
 class Share(NamedTuple):

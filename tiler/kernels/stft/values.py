@@ -8,12 +8,12 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from cost_models.ops import round_up
-from tiler.dtypes import DTYPES
 from tiler.kernels.matmul.product import Product, Source
 from tiler.kernels.stft.problem import FLOAT, Stft, dft_plan
 from tiler.kernels.stft.shares import Rounds, Share
-from tiler.replay import Buffer, Machine
-from tiler.structs import Fields
+from tiler.machine import Buffer, Machine
+from tiler.modelling.dtypes import DTYPES
+from tiler.modelling.structs import Fields
 
 Array = NDArray[Any]
 COMPLEX = DTYPES["complex64"]

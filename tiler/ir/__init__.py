@@ -1,0 +1,1 @@
+"""Expressions over integers, and a model traced into them."""

@@ -1,0 +1,80 @@
+"""What tiler needs to know of a kernel."""
+
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from importlib import import_module
+from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
+
+from cost_models.socs import FAMILIES, Soc
+from tiler.errors import ModelError
+from tiler.modelling import Plan, Space
+from tiler.modelling.dtypes import DTYPES
+from tiler.modelling.structs import Fields, Struct
+from tiler.modelling.values import Attr
+
+if TYPE_CHECKING:
+    from tiler.machine import Machine
+
+P = TypeVar("P")
+
+
+class Launch(NamedTuple):
+    """All that a kernel is given besides its tensors."""
+
+    block_dim: int
+    tiling_key: int
+    workspace_bytes: int
+    data: bytes
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Kernel(Generic[P]):
+    name: str
+    summary: str
+    families: Sequence[str] = FAMILIES
+    dtypes: Sequence[str]
+    attrs: Mapping[str, Attr] = field(default_factory=dict)
+    # Every name that the model passes to `choose` or `branch`, with its meaning.
+    choices: Mapping[str, str]
+    # Requests to start from, without their `kernel` key.
+    examples: Sequence[Mapping[str, Any]] = ()
+    # Called as `problem(shape, dtype, **attrs)`; raises InvalidRequest for what makes no sense.
+    problem: Callable[..., P]
+    # One struct, one for each tiling key, or a function that picks one for the problem.
+    struct: Struct | Mapping[int, Struct] | Callable[[P], Struct]
+    model: Callable[[Space, P, Soc], Plan]
+    # The choices behind anyone's fields, and the problem as those fields view it.
+    read: Callable[[P, Launch, Fields], tuple[P, dict[str, int]]] | None = None
+    replay: "Callable[[Machine, P, Fields], None] | None" = None
+    # Whether block_dim counts cube cores rather than vector cores.
+    on_cube_cores: bool = False
+    # Whether `shape` is the first input's, so that a generated host function can read it there.
+    shape_is_input: bool = True
+    # Raise it when choices change their meaning, which outdates stored measurements.
+    version: int = 1
+
+    def __post_init__(self) -> None:
+        if not re.fullmatch("[a-z][a-z0-9_]*", self.name):
+            raise ModelError(f"{self.name!r} is no kernel name: use a-z, 0-9 and _")
+        attrs = self.attrs.values() if isinstance(self.attrs, Mapping) else [None]
+        if not all(isinstance(attr, Attr) and isinstance(attr.about, str) for attr in attrs):
+            raise ModelError('write attrs as {"name": integer_attr("what it means", default=2)}')
+        for given, valid in ((self.families, FAMILIES), (self.dtypes, DTYPES)):
+            if wrong := [name for name in given if name not in valid]:
+                raise ModelError(f"{wrong} are not among {', '.join(valid)}")
+
+    def most_blocks(self, soc: Soc) -> int:
+        return soc.cube_cores if self.on_cube_cores else soc.vector_cores
+
+    def struct_for(self, problem: P, tiling_key: int) -> Struct | None:
+        if isinstance(self.struct, Struct):
+            return self.struct
+        return self.struct(problem) if callable(self.struct) else self.struct.get(tiling_key)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """By name, so that an answer can go to another process."""
+        return import_module("tiler.kernels.registry").find_kernel, (self.name,)
+
+    def __repr__(self) -> str:
+        return f"Kernel({self.name})"

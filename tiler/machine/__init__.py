@@ -1,0 +1,8 @@
+"""A NumPy machine with a UB of the real size and the real copy rules, on which kernels replay."""
+
+from tiler.machine.core import Buffer, Core
+from tiler.machine.faults import Fault, require
+from tiler.machine.machine import Machine
+from tiler.machine.tensors import Tensor
+
+__all__ = ["Buffer", "Core", "Fault", "Machine", "Tensor", "require"]

@@ -1,0 +1,179 @@
+"""From a request to its best tiling."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from functools import lru_cache
+from os import PathLike
+from typing import Any, Literal, TypeAlias, get_args
+
+from tiler import checking
+from tiler.answer import Search, Tiling
+from tiler.errors import Infeasible, InvalidRequest, ModelError, TilerError, unknown
+from tiler.request import KEYS, Request, parse_request
+from tiler.search.exact import search_exactly
+from tiler.search.grid import best_of_grid, grid_candidates
+from tiler.search.task import DeadEnd, Task
+from tiler.solver.building import build
+
+Engine: TypeAlias = Literal["auto", "grid", "cpsat"]
+CheckLevel: TypeAlias = Literal["none", "auto", "bounds", "full"]
+
+CACHE_SIZE = 4096
+_ENGINES, _CHECK_LEVELS = get_args(Engine), get_args(CheckLevel)
+_BY_GRID = Search("grid", "best_of_grid")
+
+
+def solve(
+    kernel: str | None = None,
+    soc: str | None = None,
+    shape: Sequence[int] | None = None,
+    dtype: object = None,
+    attrs: Mapping[str, Any] | None = None,
+    *,
+    max_cores: int | None = None,
+    max_ub_bytes: int | None = None,
+    pin: Mapping[str, int | Sequence[int]] | None = None,
+    engine: Engine = "auto",
+    check: CheckLevel = "none",
+    store: str | PathLike[str] | None = None,
+    label: str | None = None,
+    profile: str | PathLike[str] | None = None,
+    **misspelt: object,
+) -> Tiling:
+    """The best legal tiling; raises InvalidRequest or Infeasible. The first four are required.
+
+    `engine="auto"` takes the grid's answer, and asks CP-SAT only if the grid has none. A
+    `store` gives the measured winner where it has one; a `profile` gives calibrated constants.
+    """
+    if isinstance(kernel, dict):
+        raise InvalidRequest("kernel", "is a name; pass a request's keys as solve(**request)")
+    if misspelt:
+        raise unknown(
+            "request", next(iter(misspelt)), (*KEYS, "engine", "check", "store", "profile")
+        )
+    request = {
+        "kernel": kernel,
+        "soc": soc,
+        "shape": shape,
+        "dtype": dtype,
+        "attrs": attrs,
+        "max_cores": max_cores,
+        "max_ub_bytes": max_ub_bytes,
+        "pin": pin,
+    }
+    return solve_request(parse_request(request), engine, check, store, label, profile)
+
+
+def solve_many(
+    requests: Iterable[Mapping[str, Any]],
+    *,
+    engine: Engine = "auto",
+    check: CheckLevel = "none",
+    store: str | PathLike[str] | None = None,
+    label: str | None = None,
+    profile: str | PathLike[str] | None = None,
+) -> list[Tiling | TilerError]:
+    """A Tiling or a TilerError for each request, in order."""
+    results: list[Tiling | TilerError] = []
+    for keys in requests:
+        try:
+            results.append(solve_request(parse_request(keys), engine, check, store, label, profile))
+        except TilerError as error:
+            results.append(error.with_traceback(None))
+    return results
+
+
+def solve_request(
+    request: Request,
+    engine: Engine = "auto",
+    check: CheckLevel = "none",
+    store: str | PathLike[str] | None = None,
+    label: str | None = None,
+    profile: str | PathLike[str] | None = None,
+) -> Tiling:
+    if engine not in _ENGINES:
+        raise unknown("engine", engine, _ENGINES)
+    if check not in _CHECK_LEVELS:
+        raise unknown("check", check, _CHECK_LEVELS)
+    # Both are asked before the cache, so that it never hides a new profile or a new winner.
+    if profile is not None:
+        from tiler.io.profile import with_profile
+
+        request = with_profile(request, profile)
+    require_store_for_label(store, label)
+    if store is not None:
+        from tiler.solver.winners import measured_winner
+
+        if (winner := measured_winner(request, store, label)) is not None:
+            return _checked_once(winner, "auto" if check == "none" else check)
+    return _solve(request, engine, check)
+
+
+def require_store_for_label(store: object, label: str | None) -> None:
+    if store is None and label is not None:
+        raise InvalidRequest("label", "names results in a store, so it needs one")
+
+
+@lru_cache(maxsize=CACHE_SIZE)
+def _solve(request: Request, engine: Engine, check: CheckLevel) -> Tiling:
+    tiling = None if engine == "cpsat" else grid_tiling(request)
+    if tiling is None:
+        task = task_of(request)
+        best, proved = search_exactly(task, best_of_grid(task) if engine == "cpsat" else None)
+        if engine == "grid":
+            raise Infeasible("the grid holds no tiling, but the engine 'auto' finds one")
+        search = Search("cpsat", "optimal" if proved else "best_within_limit")
+        tiling = build(request, task, best.choices, search, best.cycles)
+    return tiling if check == "none" else checked(tiling, check)
+
+
+def forget_answers() -> None:
+    _solve.cache_clear()
+    grid_tiling.cache_clear()
+
+
+@lru_cache(maxsize=CACHE_SIZE)
+def grid_tiling(request: Request) -> Tiling | None:
+    """The grid's answer, unchecked, if it has one."""
+    task = task_of(request)
+    best = best_of_grid(task)
+    return None if best is None else build(request, task, best.choices, _BY_GRID, best.cycles)
+
+
+def checked(tiling: Tiling, level: Literal["auto", "bounds", "full"] = "auto") -> Tiling:
+    """One of our tilings with its verdict. One that fails is an error, never an answer."""
+    if tiling.parsed.kernel.replay is None:
+        return tiling
+    verdict = checking.check(tiling, level)
+    if not verdict.ok:
+        raise ModelError(
+            f"the model's tiling {tiling.choices} fails its check: {verdict.faults[0]}"
+        )
+    return replace(tiling, check=verdict)
+
+
+_checked_once = lru_cache(maxsize=CACHE_SIZE)(checked)
+
+
+def task_of(request: Request) -> Task:
+    return Task(request.kernel.model, request.problem(), request.usable_soc(), dict(request.pin))
+
+
+def candidates(request: Request, limit: int) -> list[Tiling]:
+    """The grid's cheapest distinct tilings, best first."""
+    task = task_of(request)
+    return [
+        build(request, task, c.choices, _BY_GRID, c.cycles) for c in grid_candidates(task, limit)
+    ]
+
+
+def tiling_at(request: Request, choices: Mapping[str, int]) -> Tiling:
+    """The tiling with exactly these choices; raises Infeasible if they break a rule."""
+    task = task_of(request)
+    for name, values in request.pin:
+        if choices.get(name) not in values:
+            raise Infeasible(f"{name} is not as pinned", (f"pin.{name}",))
+    try:
+        return build(request, task, choices, Search("point", "given"))
+    except DeadEnd as end:
+        raise InvalidRequest("choices", end.reason) from None

@@ -1,0 +1,70 @@
+"""From a model's choices to the answer, holding the model to its side of the bargain."""
+
+from collections.abc import Mapping
+
+from tiler.answer import Estimate, Search, Tiling
+from tiler.errors import ModelError
+from tiler.modelling import Plan
+from tiler.modelling.mistakes import mistake
+from tiler.request import Request
+from tiler.search.point import Point
+from tiler.search.task import Task
+
+
+def build(
+    request: Request,
+    task: Task,
+    choices: Mapping[str, int],
+    search: Search,
+    searched_cycles: int | None = None,
+) -> Tiling:
+    kernel, point = request.kernel, Point(choices, strict=True)
+    plan = task.run(point)
+    try:
+        _require_launchable(plan, kernel.most_blocks(task.soc))
+        # The search ran in 64 bits and this run did not, so any wraparound shows here.
+        if searched_cycles is not None and plan.cost.cycles != searched_cycles:
+            raise ModelError(f"the cost of {dict(choices)} overflowed 64 bits in the search")
+        if not point.used.keys() <= kernel.choices.keys():
+            undeclared = sorted(point.used.keys() - kernel.choices.keys())
+            raise ModelError(f"the kernel's `choices` leave out {undeclared}")
+        if (struct := kernel.struct_for(task.problem, plan.tiling_key)) is None:
+            raise ModelError(f"{kernel.name} has no struct for key {plan.tiling_key}")
+        cost, given = Estimate.of(plan.cost, task.soc), plan.notes()
+    except Exception as error:
+        raise mistake(error, task.model) from error
+    try:
+        data = struct.pack(plan.fields())
+    except Exception as error:
+        raise mistake(error, plan.fields) from error
+    notes = (*([given] if isinstance(given, str) else given), *request.soc.notes)
+    if kernel.replay is None:
+        notes += (f"not executed: {kernel.name} has no replay",)
+    return Tiling(
+        request,
+        plan.block_dim,
+        plan.tiling_key,
+        plan.workspace_bytes,
+        plan.schedule_mode,
+        data,
+        struct,
+        tuple(point.used.items()),
+        cost,
+        search,
+        notes,
+    )
+
+
+def _require_launchable(plan: Plan, most_blocks: int) -> None:
+    numbers = {
+        "block_dim": plan.block_dim,
+        "tiling_key": plan.tiling_key,
+        "workspace_bytes": plan.workspace_bytes,
+        "schedule_mode": plan.schedule_mode,
+        "the cost": plan.cost.cycles,
+    }
+    for name, value in numbers.items():
+        if type(value) is not int or value < 0:
+            raise ModelError(f"{name} must be an int of 0 or more, not {value!r}")
+    if not 1 <= plan.block_dim <= most_blocks:
+        raise ModelError(f"block_dim is {plan.block_dim}, outside 1 to {most_blocks}")

@@ -1,0 +1,1 @@
+"""Where tuning results are kept: an SQLite file or a PostgreSQL database."""
