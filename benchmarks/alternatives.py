@@ -20,7 +20,7 @@ from benchmarks.tuning_baselines import tpe_search
 from benchmarks.workloads import KERNELS, random_requests
 from tiler.search.cpsat import minimise
 from tiler.search.symbolic import formulate
-from tiler.solver import task_of
+from tiler.solver.building import task_of
 
 SECONDS = 5.0
 TARGET = 100

@@ -7,7 +7,7 @@ from cost_models.ops import Int
 from tiler.request import Request
 from tiler.search.grid import Grid
 from tiler.search.task import DeadEnd, Route
-from tiler.solver import task_of
+from tiler.solver.building import task_of
 
 _NO_BOUND = (1 << 63) - 1
 

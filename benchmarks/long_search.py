@@ -15,7 +15,8 @@ from benchmarks.report import print_table
 from benchmarks.versus_vendor import simulated_us
 from benchmarks.workloads import KERNELS, random_requests
 from tiler.search.grid import best_of_grid
-from tiler.solver import candidates, task_of, tiling_at
+from tiler.solver import candidates
+from tiler.solver.building import task_of, tiling_at
 
 TARGET = 0.99
 

@@ -23,9 +23,10 @@ import tiler
 from benchmarks.tuning_baselines import random_search, tpe_search
 from cost_models.fitting import with_constants
 from tiler import Tiling
-from tiler.kernels.kernel import Launch
+from tiler.machine.launch import Launch
 from tiler.request import parse_request
-from tiler.solver import candidates, tiling_at
+from tiler.solver import candidates
+from tiler.solver.building import tiling_at
 from tiler.tuning.pool import Pool
 from tiler.tuning.runners import simulated_time
 

@@ -18,7 +18,7 @@ from tiler.errors import TilerError
 from tiler.modelling import Space
 from tiler.request import Request
 from tiler.search.task import DeadEnd
-from tiler.solver import task_of, tiling_at
+from tiler.solver.building import task_of, tiling_at
 
 Pick = Callable[[str, int], int]  # a choice's name and its number of values -> one's place
 _PATIENCE = 300  # useless draws in a row, after which a search has run out

@@ -10,7 +10,7 @@ from cost_models.socs import SOCS
 from tiler.calibration import fit
 from tiler.calibration.fit import Measurement, calibrate
 from tiler.calibration.sources import from_csv
-from tiler.solver import tiling_at
+from tiler.solver.building import tiling_at
 
 SHIPPED = SOCS["Ascend910B2"].constants
 TRUTH = {"launch_us": 2 * SHIPPED.launch_us, "launch_core_us": 0.6 * SHIPPED.launch_core_us}

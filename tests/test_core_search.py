@@ -15,7 +15,8 @@ from tiler.ir.expr import Expr
 from tiler.request import parse_request
 from tiler.search import grid
 from tiler.search.cpsat import minimise
-from tiler.solver import candidates, solve_request, task_of, tiling_at
+from tiler.solver import candidates, solve_request
+from tiler.solver.building import task_of, tiling_at
 
 
 def cycles(tiling):

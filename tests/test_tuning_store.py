@@ -12,8 +12,8 @@ import pytest
 import tiler
 from tests.test_tuning import ADD, ONE_TILING, Device
 from tiler.kernels import add_example_v2, registry
-from tiler.solver.winners import measurements
 from tiler.store.location import locate
+from tiler.tuning.measurements import measurements
 
 
 @pytest.fixture(scope="module")

@@ -3,10 +3,11 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from tiler.answer import Estimate, Finding, Tiling, Verdict
+from tiler.answer import Estimate, Tiling
 from tiler.checking import check, execute
 from tiler.errors import Infeasible, InvalidRequest, ModelError, TilerError
 from tiler.kernels.kernel_files import load_kernel_file
+from tiler.machine.faults import Finding, Verdict
 from tiler.solver import solve, solve_many
 from tiler.solver.scoring import estimate
 

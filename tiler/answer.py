@@ -5,7 +5,9 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 
 from cost_models.launch import Cost
 from cost_models.socs import Soc
-from tiler.kernels.kernel import Launch
+from tiler.kernels.replaying import Replay
+from tiler.machine.faults import Verdict
+from tiler.machine.launch import Launch
 from tiler.modelling.structs import Fields, Struct
 from tiler.request import Request
 
@@ -53,38 +55,6 @@ class Tuned(NamedTuple):
     label: str
 
 
-class Finding(NamedTuple):
-    """A fault or a note of a check, with the core and tile that met it, if one did."""
-
-    kind: str
-    detail: str
-    core: int | None = None
-    tile: int | None = None
-
-    def __str__(self) -> str:
-        places = {"core": self.core, "tile": self.tile}
-        place = ", ".join(f"{name} {at}" for name, at in places.items() if at is not None)
-        return f"{self.kind}{f' ({place})' if place else ''}: {self.detail}"
-
-
-class Verdict(NamedTuple):
-    level: Literal["full", "bounds", "none"]
-    faults: tuple[Finding, ...] = ()
-    notes: tuple[Finding, ...] = ()
-
-    @property
-    def ok(self) -> bool:
-        return not self.faults
-
-    def to_dict(self) -> dict[str, Any]:
-        return {
-            "ok": self.ok,
-            "level": self.level,
-            "faults": [fault._asdict() for fault in self.faults],
-            "notes": [note._asdict() for note in self.notes],
-        }
-
-
 @dataclass(frozen=True, repr=False)
 class Tiling:
     """An answer. Answers are cached and shared, so each read of a dict gives a fresh one."""
@@ -118,6 +88,10 @@ class Tiling:
     @property
     def launch(self) -> Launch:
         return Launch(self.block_dim, self.tiling_key, self.workspace_bytes, self.data)
+
+    @property
+    def replay(self) -> Replay:
+        return self.parsed.replay(self.launch, self.schedule_mode)
 
     def to_dict(self) -> dict[str, Any]:
         answer = {

@@ -225,8 +225,7 @@ def _core_groups(trace: Trace, spans: dict[int, list[Span]]) -> Iterator[CoreGro
 
 
 def _memories(tiling: Tiling, trace: Trace) -> Iterator[Memory]:
-    usable = tiling.parsed._replace(soc=tiling.parsed.usable_soc())
-    for name, capacity in Machine(usable, tiling.launch).capacity.items():
+    for name, capacity in Machine(tiling.parsed.usable_soc(), tiling.launch).capacity.items():
         maps = (
             [Buffer(b.name, b.offset, b.size, b.depth) for b in core.buffers if b.memory == name]
             for core in trace.cores

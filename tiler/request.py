@@ -7,6 +7,8 @@ from cost_models.socs import Soc, host_view
 from tiler.errors import Infeasible, InvalidRequest, shown, unknown
 from tiler.kernels.kernel import Kernel
 from tiler.kernels.registry import find_kernel, find_soc
+from tiler.kernels.replaying import Replay
+from tiler.machine.launch import Launch
 from tiler.modelling.dtypes import DType, parse_dtype
 from tiler.modelling.mistakes import mistake
 from tiler.modelling.values import (
@@ -48,6 +50,12 @@ class Request(NamedTuple):
 
     def usable_soc(self) -> Soc:
         return host_view(self.soc, self.max_cores, self.max_ub_bytes)
+
+    def replay(self, launch: Launch, schedule_mode: int | None = None) -> Replay:
+        limits = self.max_cores, self.max_ub_bytes
+        return Replay(
+            self.kernel, self.shape, self.problem(), self.soc, *limits, launch, schedule_mode
+        )
 
     def to_dict(self) -> dict[str, Any]:
         request: dict[str, Any] = {

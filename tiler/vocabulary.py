@@ -12,8 +12,9 @@ from cost_models.socs import (
     Soc,
 )
 from tiler.errors import InvalidRequest
-from tiler.kernels.kernel import Kernel, Launch
+from tiler.kernels.kernel import Kernel
 from tiler.machine import Buffer, Core, Machine, Tensor, require
+from tiler.machine.launch import Launch
 from tiler.machine.loops import Share, big_small_shares, shares
 from tiler.machine.rows import Rows
 from tiler.modelling import *  # noqa: F403

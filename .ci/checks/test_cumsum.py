@@ -11,7 +11,8 @@ from tiler.request import parse_request
 from tiler.search.exact import search_exactly
 from tiler.search.grid import best_of_grid
 from tiler.search.point import Point
-from tiler.solver import candidates, task_of
+from tiler.solver import candidates
+from tiler.solver.building import task_of
 
 
 @pytest.fixture(scope="module")

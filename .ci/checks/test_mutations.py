@@ -11,7 +11,7 @@ from drop_rule import ROOT, site
 import tiler
 from benchmarks.workloads import KERNELS, random_requests
 from tiler.search.point import Point
-from tiler.solver import task_of
+from tiler.solver.building import task_of
 
 TESTS = {"add_example": "add", "add_example_v2": "add"}
 

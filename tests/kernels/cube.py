@@ -9,7 +9,7 @@ from tiler.request import parse_request
 from tiler.search.exact import search_exactly
 from tiler.search.grid import best_of_grid
 from tiler.search.point import Point
-from tiler.solver import task_of
+from tiler.solver.building import task_of
 
 
 def matmul(shape, dtype="float16", *flags, **keys):

@@ -8,7 +8,7 @@ from tiler.kernels.cumsum.fields import STRUCT
 from tiler.kernels.cumsum.problem import KEYS
 from tiler.request import parse_request
 from tiler.search.point import Point
-from tiler.solver import task_of
+from tiler.solver.building import task_of
 
 NOTES = ("api_copy_rows", "api_empty_buffer", "no_idle_core", "tested_range")
 TILES = ("main_core_main", "main_core_tail", "tail_core_main", "tail_core_tail")

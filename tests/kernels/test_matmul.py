@@ -9,7 +9,7 @@ from tests.helpers import changed, fault_kinds
 from tests.kernels.cube import log_uniform, matmul, simulated_us, with_choices
 from tiler.checking import trace_of
 from tiler.request import parse_request
-from tiler.solver import tiling_at
+from tiler.solver.building import tiling_at
 
 FLAGS = ("transpose_a", "transpose_b", "bias")
 SQUARE = matmul([1024, 1024, 1024])

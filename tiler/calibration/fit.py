@@ -15,7 +15,7 @@ from tiler.answer import Basis, Tiling
 from tiler.errors import InvalidRequest
 from tiler.io.profile import Profile, plausible_range
 from tiler.search.point import Point
-from tiler.solver import task_of
+from tiler.solver.building import task_of
 
 MIN_TILINGS = 8
 MAX_TILINGS = 1000  # a few dozen constants learn nothing from more, so the rest are sampled away

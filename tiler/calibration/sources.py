@@ -11,7 +11,7 @@ from tiler.errors import InvalidRequest, TilerError, unknown
 from tiler.io.tables import Row, column_name, pairs_from_cell, read_table, request_from_row
 from tiler.modelling.values import parse_integer
 from tiler.request import REQUIRED_KEYS, Request, parse_request
-from tiler.solver import tiling_at
+from tiler.solver.building import tiling_at
 
 # The first that a file has is read. The second is msprof's `Task Duration(us)`.
 TIME_COLUMNS = ("measured_us", "task_duration_us", "time_us", "simulated_us")
@@ -35,7 +35,7 @@ def from_csv(path: str | PathLike[str]) -> Iterator[Measurement]:
 
 def from_store(store: str | PathLike[str], label: str | None = None) -> Iterator[Measurement]:
     """Each run that gave a time, of every label unless one is named."""
-    from tiler.solver.winners import measurements
+    from tiler.tuning.measurements import measurements
 
     for keys, choices, time_us, basis in measurements(store, label):
         try:

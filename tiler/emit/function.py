@@ -18,7 +18,8 @@ from tiler.modelling.mistakes import mistake
 from tiler.modelling.structs import Struct
 from tiler.modelling.values import MAX_ELEMENTS, count_elements
 from tiler.search.task import DeadEnd, Route
-from tiler.solver import solve_request, task_of
+from tiler.solver import solve_request
+from tiler.solver.building import task_of
 
 
 class _Branch(NamedTuple):

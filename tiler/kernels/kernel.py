@@ -3,29 +3,18 @@
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from importlib import import_module
-from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
+from typing import Any, Generic, TypeVar
 
 from cost_models.socs import FAMILIES, Soc
 from tiler.errors import ModelError
+from tiler.machine import Machine
+from tiler.machine.launch import Launch
 from tiler.modelling import Plan, Space
 from tiler.modelling.dtypes import DTYPES
 from tiler.modelling.structs import Fields, Struct
 from tiler.modelling.values import Attr
 
-if TYPE_CHECKING:
-    from tiler.machine import Machine
-
 P = TypeVar("P")
-
-
-class Launch(NamedTuple):
-    """All that a kernel is given besides its tensors."""
-
-    block_dim: int
-    tiling_key: int
-    workspace_bytes: int
-    data: bytes
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -46,7 +35,7 @@ class Kernel(Generic[P]):
     model: Callable[[Space, P, Soc], Plan]
     # The choices behind anyone's fields, and the problem as those fields view it.
     read: Callable[[P, Launch, Fields], tuple[P, dict[str, int]]] | None = None
-    replay: "Callable[[Machine, P, Fields], None] | None" = None
+    replay: Callable[[Machine, P, Fields], None] | None = None
     # Whether block_dim counts cube cores rather than vector cores.
     on_cube_cores: bool = False
     # Whether `shape` is the first input's, so that a generated host function can read it there.
@@ -71,10 +60,6 @@ class Kernel(Generic[P]):
         if isinstance(self.struct, Struct):
             return self.struct
         return self.struct(problem) if callable(self.struct) else self.struct.get(tiling_key)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        """By name, so that an answer can go to another process."""
-        return import_module("tiler.kernels.registry").find_kernel, (self.name,)
 
     def __repr__(self) -> str:
         return f"Kernel({self.name})"

@@ -1,5 +1,6 @@
 """Finds kernels and chips by name."""
 
+import copyreg
 import pkgutil
 from functools import cache
 from importlib import import_module
@@ -60,6 +61,10 @@ def find_kernel(name: object) -> Kernel[Any]:
         if spelling in _installed():
             return _KERNELS.setdefault(spelling, _load_installed(spelling))
     raise unknown("kernel", name, kernel_names())
+
+
+# By name, so that an answer can go to another process.
+copyreg.pickle(Kernel, lambda kernel: (find_kernel, (kernel.name,)))
 
 
 def _plain(name: str) -> str:

@@ -1,4 +1,20 @@
-"""How a replay ends on a wrong tiling."""
+"""What a check finds, and how a replay ends on a wrong tiling."""
+
+from typing import Any, Literal, NamedTuple
+
+
+class Finding(NamedTuple):
+    """A fault or a note of a check, with the core and tile that met it, if one did."""
+
+    kind: str
+    detail: str
+    core: int | None = None
+    tile: int | None = None
+
+    def __str__(self) -> str:
+        places = {"core": self.core, "tile": self.tile}
+        place = ", ".join(f"{name} {at}" for name, at in places.items() if at is not None)
+        return f"{self.kind}{f' ({place})' if place else ''}: {self.detail}"
 
 
 class Fault(Exception):
@@ -18,3 +34,21 @@ def require(holds: object, kind: str, detail: str) -> None:
 def require_range(name: str, value: int, lo: int, hi: int) -> None:
     if not lo <= value <= hi:
         raise Fault("api_range", f"{name} is {value}, outside {lo} to {hi}")
+
+
+class Verdict(NamedTuple):
+    level: Literal["full", "bounds", "none"]
+    faults: tuple[Finding, ...] = ()
+    notes: tuple[Finding, ...] = ()
+
+    @property
+    def ok(self) -> bool:
+        return not self.faults
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "ok": self.ok,
+            "level": self.level,
+            "faults": [fault._asdict() for fault in self.faults],
+            "notes": [note._asdict() for note in self.notes],
+        }

@@ -7,16 +7,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from cost_models.socs import Soc
 from cost_models.trace import CoreTrace, Trace
-from tiler.answer import Finding
-from tiler.kernels.kernel import Launch
 from tiler.machine.core import Core
-from tiler.machine.faults import Fault, require
+from tiler.machine.faults import Fault, Finding, require
 from tiler.machine.folding import folded
+from tiler.machine.launch import Launch
 from tiler.machine.tensors import Tensor, given_values, sample
 from tiler.modelling.dtypes import DType
-from tiler.modelling.structs import Fields
-from tiler.request import Request
 
 _EFFORT_OF_AN_ELEMENT = 0.008  # to make it, and to compute and compare its reference
 
@@ -30,18 +28,19 @@ class Machine:
 
     def __init__(
         self,
-        request: Request,
+        soc: Soc,
         launch: Launch,
         schedule_mode: int | None = None,
         given: Mapping[str, ArrayLike] | None = None,
         budget: float = 0,
+        max_ub_bytes: int | None = None,
     ) -> None:
-        self.soc = soc = request.soc
-        self.block_dim, self.tiling_key, self.workspace_bytes, self._data = launch
+        self.soc = soc
+        self.block_dim, self.tiling_key, self.workspace_bytes, _ = launch
         self.schedule_mode = schedule_mode
         self.computes = given is not None
         self.capacity = {
-            "UB": min(soc.ub_bytes, request.max_ub_bytes or soc.ub_bytes),
+            "UB": min(soc.ub_bytes, max_ub_bytes or soc.ub_bytes),
             "L1": soc.l1_bytes,
             "L0A": soc.l0a_bytes,
             "L0B": soc.l0b_bytes,
@@ -54,7 +53,6 @@ class Machine:
         self.notes: dict[str, Finding] = {}
         self.trace = Trace(self.block_dim)
         self.effort = 0.0  # about the microseconds of a full run
-        self._request = request
         self._given = given or {}
         self._budget = budget
         self._core: Core | None = None
@@ -63,21 +61,6 @@ class Machine:
     @cached_property
     def rng(self) -> np.random.Generator:
         return np.random.default_rng(0)
-
-    def read_fields(self, problem: Any) -> Fields:
-        """The struct's fields, if the launch suits the chip and the struct."""
-        kernel = self._request.kernel
-        most = kernel.most_blocks(self._request.usable_soc())
-        require(
-            1 <= self.block_dim <= most, "block_dim", f"{self.block_dim} is outside 1 to {most}"
-        )
-        require(self.workspace_bytes >= 0, "workspace", f"{self.workspace_bytes} B is negative")
-        struct = kernel.struct_for(problem, self.tiling_key)
-        if struct is None:
-            raise Fault("tiling_key", f"{kernel.name} has no key {self.tiling_key}")
-        if len(self._data) != struct.size:
-            raise Fault("tiling_size", f"data has {len(self._data)} B and the struct {struct.size}")
-        return struct.unpack(self._data)
 
     def require_key(self, *keys: int) -> None:
         wanted = " or ".join(map(str, keys))

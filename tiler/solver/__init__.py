@@ -9,11 +9,11 @@ from typing import Any, Literal, TypeAlias, get_args
 from tiler import checking
 from tiler.answer import Search, Tiling
 from tiler.errors import Infeasible, InvalidRequest, ModelError, TilerError, unknown
+from tiler.io.profile import with_profile
 from tiler.request import KEYS, Request, parse_request
 from tiler.search.exact import search_exactly
 from tiler.search.grid import best_of_grid, grid_candidates
-from tiler.search.task import DeadEnd, Task
-from tiler.solver.building import build
+from tiler.solver.building import build, task_of
 
 Engine: TypeAlias = Literal["auto", "grid", "cpsat"]
 CheckLevel: TypeAlias = Literal["none", "auto", "bounds", "full"]
@@ -97,12 +97,10 @@ def solve_request(
         raise unknown("check", check, _CHECK_LEVELS)
     # Both are asked before the cache, so that it never hides a new profile or a new winner.
     if profile is not None:
-        from tiler.io.profile import with_profile
-
         request = with_profile(request, profile)
     require_store_for_label(store, label)
     if store is not None:
-        from tiler.solver.winners import measured_winner
+        from tiler.solver.winners import measured_winner  # SQLAlchemy is slow to import
 
         if (winner := measured_winner(request, store, label)) is not None:
             return _checked_once(winner, "auto" if check == "none" else check)
@@ -155,25 +153,9 @@ def checked(tiling: Tiling, level: Literal["auto", "bounds", "full"] = "auto") -
 _checked_once = lru_cache(maxsize=CACHE_SIZE)(checked)
 
 
-def task_of(request: Request) -> Task:
-    return Task(request.kernel.model, request.problem(), request.usable_soc(), dict(request.pin))
-
-
 def candidates(request: Request, limit: int) -> list[Tiling]:
     """The grid's cheapest distinct tilings, best first."""
     task = task_of(request)
     return [
         build(request, task, c.choices, _BY_GRID, c.cycles) for c in grid_candidates(task, limit)
     ]
-
-
-def tiling_at(request: Request, choices: Mapping[str, int]) -> Tiling:
-    """The tiling with exactly these choices; raises Infeasible if they break a rule."""
-    task = task_of(request)
-    for name, values in request.pin:
-        if choices.get(name) not in values:
-            raise Infeasible(f"{name} is not as pinned", (f"pin.{name}",))
-    try:
-        return build(request, task, choices, Search("point", "given"))
-    except DeadEnd as end:
-        raise InvalidRequest("choices", end.reason) from None

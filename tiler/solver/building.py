@@ -3,12 +3,12 @@
 from collections.abc import Mapping
 
 from tiler.answer import Estimate, Search, Tiling
-from tiler.errors import ModelError
+from tiler.errors import Infeasible, InvalidRequest, ModelError
 from tiler.modelling import Plan
 from tiler.modelling.mistakes import mistake
 from tiler.request import Request
 from tiler.search.point import Point
-from tiler.search.task import Task
+from tiler.search.task import DeadEnd, Task
 
 
 def build(
@@ -68,3 +68,19 @@ def _require_launchable(plan: Plan, most_blocks: int) -> None:
             raise ModelError(f"{name} must be an int of 0 or more, not {value!r}")
     if not 1 <= plan.block_dim <= most_blocks:
         raise ModelError(f"block_dim is {plan.block_dim}, outside 1 to {most_blocks}")
+
+
+def task_of(request: Request) -> Task:
+    return Task(request.kernel.model, request.problem(), request.usable_soc(), dict(request.pin))
+
+
+def tiling_at(request: Request, choices: Mapping[str, int]) -> Tiling:
+    """The tiling with exactly these choices; raises Infeasible if they break a rule."""
+    task = task_of(request)
+    for name, values in request.pin:
+        if choices.get(name) not in values:
+            raise Infeasible(f"{name} is not as pinned", (f"pin.{name}",))
+    try:
+        return build(request, task, choices, Search("point", "given"))
+    except DeadEnd as end:
+        raise InvalidRequest("choices", end.reason) from None

@@ -4,10 +4,11 @@ from math import prod
 from typing import NamedTuple
 
 from tiler.answer import Tiling
-from tiler.checking import Answer, parse_answer, run_replay
+from tiler.checking import Answer, parse_answer
 from tiler.request import Request
 from tiler.search.symbolic import formulate
-from tiler.solver import grid_tiling, task_of
+from tiler.solver import grid_tiling
+from tiler.solver.building import task_of
 
 _FEW_PIN_COMBINATIONS = 16
 
@@ -33,7 +34,7 @@ def is_slow(request: Request) -> bool:
 
 
 def weigh_full_check(answer: Answer) -> FullCheck:
-    machine, verdict = run_replay(parse_answer(answer))
+    machine, verdict = parse_answer(answer).replay().run()
     return FullCheck(machine.trace.footprint_bytes, machine.effort, verdict.ok)
 
 

@@ -9,7 +9,7 @@ from tiler.errors import TilerError
 from tiler.request import Request
 from tiler.search.domains import domains_at
 from tiler.search.grid import best_of_grid, grid_candidates
-from tiler.solver import task_of, tiling_at
+from tiler.solver.building import task_of, tiling_at
 
 MAX_POINTS = 80
 CURVE_SECONDS = 1.0  # of CPU, which only a slow model or long lists of pins use up

@@ -1,18 +1,18 @@
-"""What a store gives to those who only read it."""
+"""How a store names a tiling, and the winner that it holds for a request."""
 
-from collections.abc import Iterator
+from collections.abc import Mapping
 from dataclasses import replace
+from functools import lru_cache
 from typing import Any
 
 import sqlalchemy as sql
 
-from tiler.answer import Basis, Tiling, Tuned
-from tiler.errors import InvalidRequest
-from tiler.kernels.registry import find_kernel, kernel_names
-from tiler.request import Request, parse_request
-from tiler.store.database import STUDIES, database, parse_label, request_key
+from tiler.answer import Tiling, Tuned
+from tiler.errors import Infeasible, InvalidRequest
+from tiler.request import Request
+from tiler.solver.building import tiling_at
+from tiler.store.database import STUDIES, database, digest, parse_label, request_key
 from tiler.store.location import StoreName
-from tiler.tuning.runs import restored
 
 _WINNERS = sql.select(STUDIES.c.label, STUDIES.c.winner).where(
     STUDIES.c.request_key == sql.bindparam("key"),
@@ -36,27 +36,23 @@ def measured_winner(request: Request, store: StoreName, label: str | None) -> Ti
     return tiling and replace(tiling, tuned=Tuned(winners[label]["time_us"], "measured", label))
 
 
-def measurements(
-    store: StoreName, label: str | None = None
-) -> Iterator[tuple[dict[str, Any], dict[str, int], float, Basis]]:
-    """The request, choices, time in microseconds and basis of each run that gave a time.
+def stored(tiling: Tiling) -> dict[str, Any]:
+    return {"choices": tiling.choices, "launch": _launch_digest(tiling)}
 
-    Runs of another version of a kernel's model are left out: their choices meant something else.
-    """
-    from tiler.tuning.store import Store
 
-    opened = Store(store, create=False)
-    studies = opened.studies()
-    if label is not None and label not in (labels := sorted({study.label for study in studies})):
-        known = ", ".join(map(repr, labels[:20])) or "none"
-        raise InvalidRequest("label", f"{parse_label(label)!r} is not in the store; it has {known}")
-    for study in studies:
-        if label in (None, study.label):
-            # A user's kernel that is not loaded cannot be judged; the reader will say so.
-            loaded = study.request["kernel"] in kernel_names()
-            if loaded and find_kernel(study.request["kernel"]).version != study.kernel_version:
-                continue
-            request = parse_request(study.request) if loaded else None
-            for entry in opened.entries(study.name):
-                if entry.time_us and (request is None or restored(request, entry.tiling)):
-                    yield study.request, entry.tiling["choices"], entry.time_us, study.basis
+def restored(request: Request, record: Mapping[str, Any]) -> Tiling | None:
+    """None if the model no longer turns these choices into the bytes that were measured."""
+    return _restored(request, tuple(sorted(record["choices"].items())), record["launch"])
+
+
+@lru_cache(maxsize=4096)
+def _restored(request: Request, choices: tuple[tuple[str, int], ...], launch: str) -> Tiling | None:
+    try:
+        tiling = tiling_at(request, dict(choices))
+    except (Infeasible, InvalidRequest):
+        return None
+    return tiling if _launch_digest(tiling) == launch else None
+
+
+def _launch_digest(tiling: Tiling) -> str:
+    return digest(*tiling.launch[:3], tiling.schedule_mode, tiling.data.hex())

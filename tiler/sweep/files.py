@@ -10,8 +10,8 @@ from typing import Any, TypeAlias
 from tiler.errors import InvalidRequest, shown
 from tiler.io.jsonl import content_lines, read_records
 from tiler.io.tables import Row, column_name, read_table, request_from_row
-from tiler.kernels.kernel import Launch
 from tiler.kernels.registry import find_kernel
+from tiler.machine.launch import Launch
 from tiler.modelling.values import integer_from_text
 from tiler.request import KEYS
 from tiler.sweep.formats import COLUMNS

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from scipy.special import ndtr
 
 from tiler.answer import Tiling
-from tiler.kernels.kernel import Launch
+from tiler.machine.launch import Launch
 from tiler.tuning.pool import Pool
 
 Vector = NDArray[np.float64]

@@ -7,7 +7,7 @@ from statistics import median
 from typing import NamedTuple
 
 from tiler.answer import Tiling
-from tiler.kernels.kernel import Launch
+from tiler.machine.launch import Launch
 from tiler.tuning.runs import Run, times_by_launch
 from tiler.tuning.strategy import Strategy
 

@@ -12,11 +12,11 @@ from cost_models.fitting import with_constants
 from cost_models.socs import Soc
 from tiler.answer import Tiling
 from tiler.errors import TilerError
-from tiler.kernels.kernel import Launch
+from tiler.machine.launch import Launch
 from tiler.request import Request
 from tiler.search.domains import Domains, domains_at
 from tiler.search.grid import best_of_grid, grid_candidates
-from tiler.solver import task_of, tiling_at
+from tiler.solver.building import task_of, tiling_at
 from tiler.tuning.batch import Batch
 
 GRID_BEST = 64

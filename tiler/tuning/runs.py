@@ -1,17 +1,13 @@
-"""One measurement of one tiling, and how a store names a tiling."""
+"""One measurement of one tiling."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from contextlib import suppress
-from functools import lru_cache
 from numbers import Real
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 from tiler.answer import Tiling
-from tiler.errors import Infeasible, InvalidRequest, shown
-from tiler.kernels.kernel import Launch
-from tiler.request import Request
-from tiler.solver import tiling_at
-from tiler.store.database import digest
+from tiler.errors import InvalidRequest, shown
+from tiler.machine.launch import Launch
 
 Kind: TypeAlias = Literal["trial", "repeat"]
 # A run is lost if its worker died or never reported. That says nothing of the tiling.
@@ -57,25 +53,3 @@ def times_by_launch(runs: Iterable[Run]) -> dict[Launch, list[float]]:
         if run.time_us is not None:
             times.setdefault(run.tiling.launch, []).append(run.time_us)
     return times
-
-
-def stored(tiling: Tiling) -> dict[str, Any]:
-    return {"choices": tiling.choices, "launch": _launch_digest(tiling)}
-
-
-def restored(request: Request, record: Mapping[str, Any]) -> Tiling | None:
-    """None if the model no longer turns these choices into the bytes that were measured."""
-    return _restored(request, tuple(sorted(record["choices"].items())), record["launch"])
-
-
-@lru_cache(maxsize=4096)
-def _restored(request: Request, choices: tuple[tuple[str, int], ...], launch: str) -> Tiling | None:
-    try:
-        tiling = tiling_at(request, dict(choices))
-    except (Infeasible, InvalidRequest):
-        return None
-    return tiling if _launch_digest(tiling) == launch else None
-
-
-def _launch_digest(tiling: Tiling) -> str:
-    return digest(*tiling.launch[:3], tiling.schedule_mode, tiling.data.hex())

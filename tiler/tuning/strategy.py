@@ -8,7 +8,7 @@ import numpy as np
 from tiler.answer import Tiling
 from tiler.checking import Level
 from tiler.errors import ModelError
-from tiler.kernels.kernel import Launch
+from tiler.machine.launch import Launch
 from tiler.solver import checked
 from tiler.tuning.belief import believe
 from tiler.tuning.pool import Pool, distinct

@@ -9,14 +9,15 @@ from typing import Literal, NamedTuple
 from tiler.answer import Basis, Tiling
 from tiler.checking import Level
 from tiler.errors import InvalidRequest, TilerError, shown
-from tiler.kernels.kernel import Launch
+from tiler.machine.launch import Launch
 from tiler.modelling.values import parse_integer
 from tiler.request import Request
+from tiler.solver.winners import restored, stored
 from tiler.store.database import digest, parse_label, request_key
 from tiler.tuning.command import DEFAULT_TIMEOUT_S
 from tiler.tuning.final import decide, next_repeat
 from tiler.tuning.result import Report, TunedTiling
-from tiler.tuning.runs import Kind, Run, restored, stored
+from tiler.tuning.runs import Kind, Run
 from tiler.tuning.store import Entry, Record, Store
 from tiler.tuning.strategy import Strategy, strategy_for
 

@@ -4,12 +4,12 @@ from typing import Annotated, Any
 
 from typer import Argument, Exit, FileBinaryRead, Option
 
-from tiler.answer import Finding, Verdict
 from tiler.checking import Level, check
 from tiler.cli import options
 from tiler.cli.output import ListFormat
 from tiler.errors import InvalidRequest, TilerError
 from tiler.io.jsonl import read_records
+from tiler.machine.faults import Finding, Verdict
 
 
 def command(

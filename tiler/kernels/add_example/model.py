@@ -2,7 +2,7 @@
 
 from cost_models.socs import Soc
 from tiler.kernels.add_example.problem import Add
-from tiler.kernels.kernel import Launch
+from tiler.machine.launch import Launch
 from tiler.modelling import MAX_TILE, Plan, Space, Split, maximum
 from tiler.modelling.streaming import Stream
 from tiler.modelling.structs import Fields

@@ -3,7 +3,7 @@
 from cost_models.socs import Soc
 from tiler.kernels.add_example.model import ADD
 from tiler.kernels.add_example.problem import Add
-from tiler.kernels.kernel import Launch
+from tiler.machine.launch import Launch
 from tiler.modelling import Plan, Space
 from tiler.modelling.streaming import read_tail_core, tail_core_plan
 from tiler.modelling.structs import Fields

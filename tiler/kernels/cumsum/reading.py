@@ -5,7 +5,7 @@ from functools import cache
 from tiler.kernels.cumsum.fields import GROUP, LEVEL, LEVELS, STRUCT
 from tiler.kernels.cumsum.layout import Layout
 from tiler.kernels.cumsum.problem import KEYS, Key, Scan
-from tiler.kernels.kernel import Launch
+from tiler.machine.launch import Launch
 from tiler.modelling import ceil_log2
 from tiler.modelling.structs import Fields
 

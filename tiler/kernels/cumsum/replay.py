@@ -12,8 +12,8 @@ from tiler.kernels.cumsum.layout import Layout
 from tiler.kernels.cumsum.model import lay_out
 from tiler.kernels.cumsum.problem import KEYS, Scan
 from tiler.kernels.cumsum.reading import leaves_read, read
-from tiler.kernels.kernel import Launch
 from tiler.machine import Fault, Machine, require
+from tiler.machine.launch import Launch
 from tiler.modelling import Bool, Int, ceil_log2
 from tiler.modelling.structs import Fields
 from tiler.search.point import Point

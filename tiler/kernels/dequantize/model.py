@@ -6,7 +6,7 @@ from cost_models.socs import BLOCK_BYTES, REGISTER_BYTES, Soc
 from tiler.kernels.dequantize.cost import LINE, Tiles, cost
 from tiler.kernels.dequantize.cuts import Cut, cuts_of
 from tiler.kernels.dequantize.problem import LONG_STRUCT, MODES, Dequantize
-from tiler.kernels.kernel import Launch
+from tiler.machine.launch import Launch
 from tiler.modelling import (
     MAX_TILE,
     Int,

@@ -5,7 +5,7 @@ from functools import lru_cache
 from cost_models.socs import BLOCK_BYTES, Soc
 from tiler.kernels.elementwise.operations import WEIGHTS
 from tiler.kernels.elementwise.problem import Elementwise
-from tiler.kernels.kernel import Launch
+from tiler.machine.launch import Launch
 from tiler.modelling import Plan, Space, Split, round_up
 from tiler.modelling.big_small import BigSmall, overrun_note, read_big_small, split_big_small
 from tiler.modelling.streaming import Stream, read_tail_core, tail_core_plan

@@ -3,18 +3,17 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from cost_models import rates
 from cost_models.trace import Instruction
-from tiler.answer import Tiling
-from tiler.checking import execute
 from tiler.errors import InvalidRequest
 from tiler.kernels.elementwise.operations import WEIGHTS
 from tiler.kernels.elementwise.problem import Elementwise
+from tiler.kernels.replaying import Replay
 from tiler.machine import Buffer, Core, Machine, require
 from tiler.machine.loops import big_small_shares, stream, tail_core_shares
 from tiler.modelling.dtypes import DType
@@ -76,15 +75,19 @@ def _mix(dtypes: Sequence[DType], *inputs: NDArray[Any]) -> list[NDArray[Any]]:
     return [mixed.astype(f"u{dtype.itemsize}").view(dtype.numpy) for dtype in dtypes]
 
 
-def apply(tiling: Tiling, formula: Formula, *inputs: ArrayLike) -> NDArray[Any] | tuple[Any, ...]:
+class Solved(Protocol):
+    """What `apply` needs of a `tiler.Tiling`."""
+
+    @property
+    def replay(self) -> Replay: ...
+
+
+def apply(tiling: Solved, formula: Formula, *inputs: ArrayLike) -> NDArray[Any] | tuple[Any, ...]:
     """Runs your NumPy `formula` tile by tile, as the kernel would. Outputs come shaped."""
-    request = tiling.parsed
-    if request.kernel.name != "elementwise":
-        raise InvalidRequest(
-            "kernel", f"apply takes an elementwise tiling, not {request.kernel.name}"
-        )
-    kernel = replace(request.kernel, replay=partial(replay, formula=formula))
-    yours = replace(tiling, parsed=request._replace(kernel=kernel))
-    flat = execute(yours, **{f"x{i}": values for i, values in enumerate(inputs)})
-    outputs = tuple(values.reshape(request.shape) for values in flat.values())
+    ours = tiling.replay
+    if ours.kernel.name != "elementwise":
+        raise InvalidRequest("kernel", f"apply takes an elementwise tiling, not {ours.kernel.name}")
+    yours = ours._replace(kernel=replace(ours.kernel, replay=partial(replay, formula=formula)))
+    flat = yours.execute({f"x{i}": values for i, values in enumerate(inputs)})
+    outputs = tuple(values.reshape(ours.shape) for values in flat.values())
     return outputs if len(outputs) > 1 else outputs[0]

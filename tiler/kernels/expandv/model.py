@@ -7,7 +7,7 @@ from cost_models import rates
 from cost_models.launch import Cost, launch_cost, memory
 from cost_models.socs import BLOCK_BYTES, Soc
 from tiler.kernels.expandv.problem import MAX_RANK, Expand, IndexLoop
-from tiler.kernels.kernel import Launch
+from tiler.machine.launch import Launch
 from tiler.modelling import (
     MAX_TILE,
     Int,

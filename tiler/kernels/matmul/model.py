@@ -3,11 +3,11 @@
 from cost_models import cube
 from cost_models.launch import Cost, launch_cost, memory
 from cost_models.socs import BLOCK_BYTES, SYSTEM_WORKSPACE_BYTES, Soc
-from tiler.kernels.kernel import Launch
 from tiler.kernels.matmul.cost import product_time
 from tiler.kernels.matmul.problem import FRACTAL, MAX_ROW, Blocking, Matmul
 from tiler.kernels.matmul.rules import cube_tiling, require_blocking
 from tiler.kernels.matmul.tries import choose_core_block, choose_mdl_blocking
+from tiler.machine.launch import Launch
 from tiler.modelling import Int, Plan, Space, ceil_div
 from tiler.modelling.structs import Fields, i32
 

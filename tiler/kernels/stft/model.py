@@ -3,7 +3,6 @@
 from typing import Any
 
 from cost_models.socs import REGISTER_BYTES, SYSTEM_WORKSPACE_BYTES, Soc
-from tiler.kernels.kernel import Launch
 from tiler.kernels.matmul.problem import Blocking
 from tiler.kernels.matmul.rules import cube_tiling, require_blocking
 from tiler.kernels.matmul.tries import choose_norm_blocking
@@ -12,6 +11,7 @@ from tiler.kernels.stft.problem import MATMULS, MAX_N_FFT, PLAN_FIELDS, TILING_K
 from tiler.kernels.stft.shares import share_of
 from tiler.kernels.stft.tries import choose_buffers, choose_splits
 from tiler.kernels.stft.ub import largest_mask, most_frames, ub_need
+from tiler.machine.launch import Launch
 from tiler.modelling import Plan, Space, Split, ceil_div, implies, round_up
 from tiler.modelling.structs import Fields, u32
 

@@ -1,0 +1,37 @@
+"""The times in a store, for calibration."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from tiler.answer import Basis
+from tiler.errors import InvalidRequest
+from tiler.kernels.registry import find_kernel, kernel_names
+from tiler.request import parse_request
+from tiler.solver.winners import restored
+from tiler.store.database import parse_label
+from tiler.store.location import StoreName
+from tiler.tuning.store import Store
+
+
+def measurements(
+    store: StoreName, label: str | None = None
+) -> Iterator[tuple[dict[str, Any], dict[str, int], float, Basis]]:
+    """The request, choices, time in microseconds and basis of each run that gave a time.
+
+    Runs of another version of a kernel's model are left out: their choices meant something else.
+    """
+    opened = Store(store, create=False)
+    studies = opened.studies()
+    if label is not None and label not in (labels := sorted({study.label for study in studies})):
+        known = ", ".join(map(repr, labels[:20])) or "none"
+        raise InvalidRequest("label", f"{parse_label(label)!r} is not in the store; it has {known}")
+    for study in studies:
+        if label in (None, study.label):
+            # A user's kernel that is not loaded cannot be judged; the reader will say so.
+            loaded = study.request["kernel"] in kernel_names()
+            if loaded and find_kernel(study.request["kernel"]).version != study.kernel_version:
+                continue
+            request = parse_request(study.request) if loaded else None
+            for entry in opened.entries(study.name):
+                if entry.time_us and (request is None or restored(request, entry.tiling)):
+                    yield study.request, entry.tiling["choices"], entry.time_us, study.basis
