@@ -1,3 +1,4 @@
+import os
 from typing import NamedTuple
 
 import pytest
@@ -28,6 +29,15 @@ def cli(capsysbinary):
         return Result(stop.value.code, out.decode(errors="replace"), err.decode(), out)
 
     return run
+
+
+@pytest.fixture(autouse=True, scope="session")
+def own_build_cache(tmp_path_factory):
+    """Builds go to a folder of this run, unless TILER_CACHE names one to keep."""
+    with pytest.MonkeyPatch.context() as patch:
+        if not os.environ.get("TILER_CACHE"):
+            patch.setenv("TILER_CACHE", str(tmp_path_factory.mktemp("builds")))
+        yield
 
 
 @pytest.fixture(autouse=True)
