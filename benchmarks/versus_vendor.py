@@ -42,9 +42,20 @@ def _baseline(line: dict[str, Any]) -> dict[str, Any] | None:
     return min(right, key=simulated_us, default=None)
 
 
+def like_for_like(answer: dict[str, Any]) -> dict[str, Any]:
+    """The answer's request. Where the answer takes a key that needs a pin, we may take them too."""
+    request: dict[str, Any] = answer["request"]
+    if "error" not in answer:
+        parsed = parse_answer(answer).request
+        opt_in = parsed.kernel.opt_in and parsed.kernel.opt_in(parsed.problem())
+        if opt_in and answer[opt_in.choice] in opt_in.if_pinned:
+            return request | {"pin": {opt_in.choice: opt_in.usual + opt_in.if_pinned}}
+    return request
+
+
 def compare(file: Path) -> Results:
     lines = [json.loads(line) for line in file.read_text().splitlines()]
-    ours = tiler.solve_many(line["request"] for line in lines)
+    ours = tiler.solve_many(map(like_for_like, lines))
     verdicts = [tiler.check(tiling).ok for tiling in ours if isinstance(tiling, tiler.Tiling)]
     theirs_right = sum("error" not in line and tiler.check(line).ok for line in lines)
     results = Results(len(lines), sum(verdicts), verdicts.count(False), theirs_right, [], [], [])

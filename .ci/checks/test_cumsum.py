@@ -1,10 +1,12 @@
 """cumsum against the vendor's answers and the verdicts of the real kernels."""
 
+from collections import Counter
 from statistics import mean
 
 import pytest
 
 import tiler
+from benchmarks.versus_vendor import like_for_like
 from cost_models.simulator import simulate
 from tiler.checking import parse_answer, trace_of
 from tiler.request import parse_request
@@ -47,12 +49,13 @@ def test_the_vendors_choices_rebuild_its_structs(vendor):
 def test_the_api_rules_are_notes_on_the_vendors_answers(vendor):
     checks = [tiler.check(answer, "bounds") for answer in vendor]
     assert all(verdict.ok for verdict in checks)
-    assert [note.kind for verdict in checks for note in verdict.notes] == ["api_copy_rows"] * 16
+    kinds = Counter(note.kind for verdict in checks for note in verdict.notes)
+    assert kinds == {"api_copy_rows": 16, "register_in_ub": 2}
 
 
 def test_no_legal_recorded_answer_beats_ours(vendor, verdicts):
     for answer in [*vendor, *(line for line in verdicts if line["ok"])]:
-        ours = tiler.solve(**answer["request"], check="auto")
+        ours = tiler.solve(**like_for_like(answer), check="auto")
         assert not ours.check.notes
         assert ours.cost.time_us <= tiler.estimate(answer).time_us, answer["request"]
 

@@ -13,6 +13,7 @@ from tiler.kernels.cumsum.cost import lower_bound
 from tiler.kernels.cumsum.problem import KEYS
 from tiler.request import parse_request
 from tiler.solver import candidates
+from tiler.solver.building import tiling_at
 
 SOC = "Ascend950PR_9599"
 # For each key, a request that it can serve.
@@ -79,7 +80,7 @@ def test_the_cheapest_key_wins_and_none_is_skipped_wrongly():
                 bound = lower_bound(pinned.problem(), key, pinned.usable_soc())
                 assert bound / pinned.soc.mhz <= t.cost.time_us
                 times.append(t.cost.time_us)
-        assert tiler.solve(**asked).cost.time_us == min(times)
+        assert tiler.solve(**asked, pin={"tiling_key": list(KEYS)}).cost.time_us == min(times)
 
 
 @pytest.mark.parametrize(
@@ -125,9 +126,33 @@ def test_only_the_view_of_the_shape_matters():
     assert solve([], axis=0).data == solve([1, 1, 1]).data
 
 
-def test_a_pin_on_the_keys_avoids_extra_rounding():
-    assert "1001, 1002, 1011 and 1012" in solve([1, 50257], "float16").notes[0]
-    assert not solve([1, 50257], "float16", pin={"tiling_key": [1001, 1002, 1011, 1012]}).notes
+@pytest.mark.parametrize("engine", ["auto", "cpsat"])
+def test_16_bit_sums_are_rounded_once_by_default(engine):
+    tiling = tiler.solve(**request([32, 1024], "bfloat16", reverse=True), engine=engine)
+    x = np.random.default_rng(0).normal(size=(32, 1024)).astype(tiling.parsed.dtype.numpy)
+    exact = np.cumsum(x[:, ::-1].astype(float), axis=1)[:, ::-1].ravel()
+    assert tiler.execute(tiling, x=x)["y"].astype(float) == pytest.approx(exact, 2**-8, 1e-4)
+
+
+def test_keys_that_round_again_need_a_pin_and_a_note_says_what_it_gains():
+    once = solve([1, 50257], "float16")
+    pinned = solve([1, 50257], "float16", pin={"tiling_key": list(KEYS)})
+    assert once.tiling_key < 1100 < pinned.tiling_key
+    gain = once.cost.time_us / pinned.cost.time_us
+    assert f"tiling_key to {pinned.tiling_key} would be {gain:.2f} times" in once.notes[0]
+    assert "rounds to float16 up to" in pinned.notes[0]
+    assert all(t.tiling_key < 1100 for t in candidates(once.parsed, 200))
+    assert tiling_at(once.parsed, pinned.choices).data == pinned.data  # as a stored winner is
+    assert solve([1, 50257], "float32").tiling_key > 1100
+    with pytest.raises(tiler.Infeasible, match="pinning tiling_key to 11"):
+        solve([1, 1 << 31], "float16")
+
+
+def test_the_last_register_of_a_chunk_lies_inside_ub():
+    tiling = solve([1, 122380, 12], "float16", max_cores=7, pin={"tiling_key": 1112})
+    c = tiling.choices
+    floats_start = 2 * c["source_bytes"] + c["index_bytes"] + c["data_bytes"]
+    assert floats_start + 256 * -(-c["chunk"] * 12 // 64) <= 253952
 
 
 @pytest.mark.parametrize("axis", [2, -3])

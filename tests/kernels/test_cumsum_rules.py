@@ -10,7 +10,7 @@ from tiler.request import parse_request
 from tiler.search.point import Point
 from tiler.solver.building import task_of
 
-NOTES = ("api_copy_rows", "api_empty_buffer", "no_idle_core", "tested_range")
+NOTES = ("api_copy_rows", "api_empty_buffer", "register_in_ub", "no_idle_core", "tested_range")
 TILES = ("main_core_main", "main_core_tail", "tail_core_main", "tail_core_tail")
 
 
@@ -40,6 +40,8 @@ def run(key, changes):
 HALF, REVERSE, EXCLUSIVE = {"dtype": "float16"}, {"reverse": True}, {"exclusive": True}
 SLICED = {"cores": 8, "n_per_core": 16, "n_tile": 16}
 SHARES_64 = {"shape": [1, 64, 20], "r_per_core": 1, "r_tile": 1, "cores": 64, "group_cores": 32}
+FULL_JOIN = {"shape": [2, 20000, 20], "data_bytes": 81600, "index_bytes": 8128}
+ONE_M = {"x_bytes": 253952, "m_per_core": 1, "cores": 2}
 LONG = {"shape": [2, 9000, 1], "x_bytes": 200_000}
 
 # The rule, a key, changes that keep the rule, and further changes that break it.
@@ -90,6 +92,8 @@ IN_THE_BYTES = [
     ("api_copy_rows", 1011, LONG | {"r_tile": 4095}, {"r_tile": 4096}),
     ("api_copy_rows", 1111, {"shape": [2, 20000, 1], "chunk": 4095}, {"chunk": 4096}),
     ("api_empty_buffer", 1011, {"r_tile": 63}, {"r_tile": 64}),
+    ("register_in_ub", 1001, ONE_M | {"shape": [2, 2643, 20]}, {"shape": [2, 2644, 20]}),
+    ("register_in_ub", 1111, HALF | FULL_JOIN | {"chunk": 2038}, {"chunk": 2039}),
     ("tested_range", 1001, {"side_by_side": 8, "x_bytes": 65536}, {"side_by_side": 9}),
     ("tested_range", 1101, {}, {"source_bytes": 480}),
 ]

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 from cost_models.socs import FAMILIES, Soc
 from tiler.errors import ModelError
@@ -15,6 +15,15 @@ from tiler.modelling.structs import Fields, Struct
 from tiler.modelling.values import Attr
 
 P = TypeVar("P")
+
+
+class OptIn(NamedTuple):
+    """Values of a choice that have a `drawback`, so that a search takes them only when pinned."""
+
+    choice: str
+    usual: tuple[int, ...]
+    if_pinned: tuple[int, ...]
+    drawback: str
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -36,6 +45,7 @@ class Kernel(Generic[P]):
     # The choices behind anyone's fields, and the problem as those fields view it.
     read: Callable[[P, Launch, Fields], tuple[P, dict[str, int]]] | None = None
     replay: Callable[[Machine, P, Fields], None] | None = None
+    opt_in: Callable[[P], OptIn | None] | None = None
     # Whether block_dim counts cube cores rather than vector cores.
     on_cube_cores: bool = False
     # Whether `shape` is the first input's, so that a generated host function can read it there.

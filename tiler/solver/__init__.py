@@ -14,6 +14,7 @@ from tiler.request import KEYS, Request, parse_request
 from tiler.search.exact import search_exactly
 from tiler.search.grid import best_of_grid, grid_candidates
 from tiler.solver.building import build, task_of
+from tiler.solver.opt_in import refusal_with_offer, with_offer
 
 Engine: TypeAlias = Literal["auto", "grid", "cpsat"]
 CheckLevel: TypeAlias = Literal["none", "auto", "bounds", "full"]
@@ -117,11 +118,14 @@ def _solve(request: Request, engine: Engine, check: CheckLevel) -> Tiling:
     tiling = None if engine == "cpsat" else grid_tiling(request)
     if tiling is None:
         task = task_of(request)
-        best, proved = search_exactly(task, best_of_grid(task) if engine == "cpsat" else None)
+        try:
+            best, proved = search_exactly(task, best_of_grid(task) if engine == "cpsat" else None)
+        except Infeasible as refusal:
+            raise refusal_with_offer(request, refusal) from None
         if engine == "grid":
             raise Infeasible("the grid holds no tiling, but the engine 'auto' finds one")
         search = Search("cpsat", "optimal" if proved else "best_within_limit")
-        tiling = build(request, task, best.choices, search, best.cycles)
+        tiling = with_offer(build(request, task, best.choices, search, best.cycles))
     return tiling if check == "none" else checked(tiling, check)
 
 
@@ -135,7 +139,7 @@ def grid_tiling(request: Request) -> Tiling | None:
     """The grid's answer, unchecked, if it has one."""
     task = task_of(request)
     best = best_of_grid(task)
-    return None if best is None else build(request, task, best.choices, _BY_GRID, best.cycles)
+    return best and with_offer(build(request, task, best.choices, _BY_GRID, best.cycles))
 
 
 def checked(tiling: Tiling, level: Literal["auto", "bounds", "full"] = "auto") -> Tiling:

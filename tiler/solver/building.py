@@ -71,7 +71,10 @@ def _require_launchable(plan: Plan, most_blocks: int) -> None:
 
 
 def task_of(request: Request) -> Task:
-    return Task(request.kernel.model, request.problem(), request.usable_soc(), dict(request.pin))
+    problem, pins = request.problem(), dict(request.pin)
+    if request.kernel.opt_in and (opt_in := request.kernel.opt_in(problem)):
+        pins.setdefault(opt_in.choice, opt_in.usual)
+    return Task(request.kernel.model, problem, request.usable_soc(), pins)
 
 
 def tiling_at(request: Request, choices: Mapping[str, int]) -> Tiling:

@@ -1,5 +1,5 @@
 from tiler.kernels.cumsum.fields import STRUCT
-from tiler.kernels.cumsum.model import model
+from tiler.kernels.cumsum.model import model, opt_in
 from tiler.kernels.cumsum.problem import Scan
 from tiler.kernels.cumsum.reading import read
 from tiler.kernels.cumsum.replay import replay
@@ -48,6 +48,7 @@ KERNEL = Kernel(
     problem=Scan.of,
     struct=STRUCT,
     model=model,
+    opt_in=opt_in,
     read=read,
     replay=replay,
 )

@@ -16,6 +16,7 @@ from tiler.kernels.cumsum.layout import (
     Fold,
     Join,
     Layout,
+    Level,
     Run,
     Shares,
     Tiles,
@@ -23,6 +24,7 @@ from tiler.kernels.cumsum.layout import (
     unfolded_bytes,
 )
 from tiler.kernels.cumsum.problem import KEYS, LANES, Key, Scan
+from tiler.kernels.kernel import OptIn
 from tiler.modelling import (
     MAX_TILE,
     Bool,
@@ -36,6 +38,7 @@ from tiler.modelling import (
     implies,
     maximum,
     minimum,
+    round_down,
     round_up,
     where,
 )
@@ -157,6 +160,10 @@ def _one_way(s: Space, problem: Scan, key: Key, soc: Soc, shares: Shares) -> Til
     first, last = _r_tile(s, key, shares.r, lambda: advisor.r_tile(row_bytes))
     _copied(s, first.tiles.size)
     x_bytes = buffer_bytes(s, "x_bytes", row_bytes * first.tiles.size, "tile_fits")  # O1
+    if key.number == 1001:  # whose last buffer is the float32 tile
+        row = side * lanes
+        floats = rows_of_m * lanes * first.tiles.size - row + round_up(row, LANES)
+        _loaded(s, problem.widens * x_bytes + 4 * floats, soc)
     return Tiles(m, n, side, first, last, x_bytes)
 
 
@@ -239,14 +246,32 @@ def _join(s: Space, problem: Scan, soc: Soc, shares: Shares) -> Join:
     s.fits_ub(taken + problem.with_twin * data, soc)  # C3
 
     room = (data - BLOCK_BYTES) // itemsize
-    chunk = _chunk(s, "chunk", room // last)  # C6
+    lanes = round_down((soc.ub_bytes - taken - data) // 4, LANES) if problem.widens else room
+    chunk = _chunk(s, "chunk", room // last, lanes // last)  # C6
+    if problem.widens:  # the float32 twin of the data is then the last buffer
+        rows = minimum(chunk, _most_rows_of_a_core(shares))
+        _loaded(s, taken + data + 4 * round_up(rows * last, LANES), soc)
     in_registers = minimum(room // main, data // (LANES * itemsize))  # C6, C7
     main_chunk = _chunk(s, "main_chunk", where(sliced, in_registers, 1))
     return Join(source, index, data, chunk, main_chunk)
 
 
-def _chunk(s: Space, name: str, most: Int) -> Int:
-    rows = s.choose(name, 1, MAX_TILE, **tries.only(minimum(most, MAX_COPY_ROWS)))
+def _most_rows_of_a_core(shares: Shares) -> Int:
+    """At any level of phase 2."""
+    levels = [Level.of(shares, index) for index in range(ceil_log2(MAX_R_CORES))]
+    return reduce(
+        maximum, [ceil_div(where(at.groups > 1, at.rows, at.last_rows), at.cores) for at in levels]
+    )
+
+
+def _loaded(s: Space, end: Int, soc: Soc) -> None:
+    advice = "a register load takes 256 B even where its row ends sooner"
+    s.fits("register_in_ub", end, soc.ub_bytes, "B", advice)  # A3
+
+
+def _chunk(s: Space, name: str, most: Int, in_registers: Int = MAX_COPY_ROWS) -> Int:
+    longest = minimum(minimum(most, in_registers), MAX_COPY_ROWS)
+    rows = s.choose(name, 1, MAX_TILE, **tries.only(longest))
     s.fits("chunk_fits", rows, most, "rows in the data buffer")
     _copied(s, rows)
     return rows
@@ -257,11 +282,19 @@ def _copied(s: Space, rows: Int) -> None:
     s.fits("api_copy_rows", rows, MAX_COPY_ROWS, "rows in a copy", advice)  # A1
 
 
+def opt_in(problem: Scan) -> OptIn | None:
+    """Splitting R passes 16-bit sums through `y`, which can cost all of their accuracy."""
+    if not problem.widens:
+        return None
+    once, again = (tuple(n for n, key in KEYS.items() if key.splits_r == b) for b in (False, True))
+    return OptIn("tiling_key", once, again, f"rounds to {problem.dtype.name} more than once")
+
+
 def _notes(layout: Layout) -> list[str]:
     if not (layout.key.splits_r and layout.problem.widens):
         return []
     return [
         f"key {layout.key.number} splits the scanned axis over cores and rounds to "
-        f"{layout.problem.dtype.name} up to {ceil_log2(layout.shares.r.pieces) + 1} times, not "
-        "once; to avoid that, pin tiling_key to 1001, 1002, 1011 and 1012"
+        f"{layout.problem.dtype.name} up to {ceil_log2(layout.shares.r.pieces) + 1} times; "
+        "the keys 10xx round once"
     ]

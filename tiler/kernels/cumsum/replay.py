@@ -19,7 +19,7 @@ from tiler.modelling.structs import Fields
 from tiler.search.point import Point
 
 # Our tilings keep these too, but one that does not still computes the right values.
-_NOTES = ("api_copy_rows", "api_empty_buffer", "no_idle_core", "tested_range")
+_NOTES = ("api_copy_rows", "api_empty_buffer", "register_in_ub", "no_idle_core", "tested_range")
 
 
 class _Judge(Point):
