@@ -234,4 +234,4 @@ def test_no_output_costs_the_model_its_weights(cli, external, option, name):
     before = files()
     result = cli("graph", external, "--soc", A2, option, external.parent / name)
     assert (result.code, files()) == (2, before)
-    assert "weights" in result.err
+    assert ("weights" if option == "--attach" else "in use") in result.err

@@ -1,5 +1,7 @@
 """The options that several commands share, and the request that they spell."""
 
+import os
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any
@@ -7,6 +9,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from tiler.errors import InvalidRequest, shown
+from tiler.io.outputs import Input
 from tiler.kernels.kernel_files import load_kernel_file
 from tiler.request import as_typed
 from tiler.solver import CheckLevel, Engine
@@ -41,6 +44,20 @@ KernelFiles = Annotated[
     list[Path] | None,
     Option("--kernel-file", callback=_load_kernels, help="A Python file with a kernel of yours."),
 ]
+
+
+def files_in_use(
+    store: str | None, profile: Path | None, kernel_files: list[Path] | None
+) -> Iterator[Input]:
+    """The files behind the shared options and stdout, for `check_outputs`.
+
+    The default store and a server's count even where this command does not use them.
+    """
+    from tiler.store.location import default_store, store_files  # platformdirs is slow to import
+
+    for name in (store, os.environ.get("TILER_STORE"), default_store()):
+        yield from store_files(name) if name else ()
+    yield from (profile, *(kernel_files or ()), sys.stdout)
 
 
 def assignments(key: str, texts: list[str] | None) -> Iterator[tuple[str, str]]:

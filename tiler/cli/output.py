@@ -3,7 +3,6 @@
 import json
 import sys
 from collections.abc import Iterable, Iterator, Sequence
-from pathlib import Path
 from typing import Annotated, Any, Literal, TypeAlias
 
 from typer import Option
@@ -11,10 +10,13 @@ from typer import Option
 from tiler.answer import Tiling
 from tiler.checking import trace_of
 from tiler.emit.header import c_header
+from tiler.io.outputs import Kind, Output
 
 AnswerFormat: TypeAlias = Literal["table", "json", "bin", "header"]
 Format = Annotated[AnswerFormat, Option("--format", help="bin is the struct's raw bytes.")]
 ListFormat = Annotated[Literal["table", "json"], Option("--format")]
+
+TIMELINE = Kind.starting("timeline", lambda head: head.startswith(b'{"traceEvents": ['))
 
 
 def print_answer(tiling: Tiling, answer_format: AnswerFormat) -> None:
@@ -30,10 +32,10 @@ def print_answer(tiling: Tiling, answer_format: AnswerFormat) -> None:
         print_table(_answer_rows(tiling))
 
 
-def write_trace(tiling: Tiling, file: Path) -> None:
+def write_trace(tiling: Tiling, file: Output) -> None:
     from cost_models.perfetto import perfetto_trace
 
-    file.write_text(json.dumps(perfetto_trace(trace_of(tiling), tiling.parsed.soc)))
+    file.write(json.dumps(perfetto_trace(trace_of(tiling), tiling.parsed.soc)))
 
 
 def print_table(rows: Iterable[Sequence[object]], file: Any = None) -> None:

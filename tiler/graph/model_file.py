@@ -12,7 +12,7 @@ from onnx import GraphProto, ModelProto, TensorProto, checker
 
 from tiler.errors import InvalidRequest, shown
 from tiler.graph.inference import subgraphs
-from tiler.io.files import write_whole
+from tiler.io.outputs import Kind, Output, is_same_file
 
 METADATA_KEY = "tiler.tilings"
 FORMAT_VERSION = 1
@@ -63,10 +63,25 @@ def _read(path: Path) -> ModelProto:
         raise InvalidRequest("model", f"{path} is not a binary ONNX model, or is cut") from None
 
 
+def attachment(source: Source, path: str | PathLike[str]) -> Output:
+    """Where to save `source`. It may replace itself or an earlier result, but no other model."""
+
+    def is_replaceable(file: Path) -> bool:
+        try:
+            old = _read(file)
+        except InvalidRequest:
+            return False
+        has_tilings = any(entry.key == METADATA_KEY for entry in old.metadata_props)
+        return has_tilings or old.graph == source.model.graph
+
+    output = Output("attach", Path(path), Kind("model with attached tilings", is_replaceable))
+    _require_weights_kept(source, output.path)
+    return output
+
+
 def save(source: Source, tilings: Mapping[str, Any], path: str | PathLike[str]) -> None:
     """The model's own metadata holds the tilings: a node has none before IR version 10."""
-    target = Path(path)
-    _require_weights_kept(source, target)
+    output = attachment(source, path)
     model = ModelProto()
     model.CopyFrom(source.model)
     others = [entry for entry in source.model.metadata_props if entry.key != METADATA_KEY]
@@ -75,16 +90,12 @@ def save(source: Source, tilings: Mapping[str, Any], path: str | PathLike[str]) 
     attached = json.dumps({"format_version": FORMAT_VERSION, **tilings})
     model.metadata_props.add(key=METADATA_KEY, value=attached)
     try:
-        write_whole(target, model.SerializeToString())
-    except OSError as error:
-        raise InvalidRequest("attach", f"cannot write {target}: {error.strerror}") from None
+        output.write(model.SerializeToString())
     except EncodeError:
         raise InvalidRequest("attach", "a model over 2 GiB needs external weights") from None
 
 
 def _require_weights_kept(source: Source, target: Path) -> None:
-    if target.exists() and not target.is_file():
-        raise InvalidRequest("attach", f"{target} is not a regular file")
     if not (files := source.weight_files(target.parent)):
         return
     if source.path is None:
@@ -97,7 +108,7 @@ def _require_weights_kept(source: Source, target: Path) -> None:
             f"the model finds its external weights ({min(files).name}) from its own folder, "
             f"so save it beside the original, not in {target.parent}",
         )
-    if target.resolve() in {file.resolve() for file in files}:
+    if any(is_same_file(target, file) for file in files):
         raise InvalidRequest("attach", f"{target} holds the model's weights")
 
 

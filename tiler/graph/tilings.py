@@ -68,7 +68,7 @@ class GraphTilings:
 
 
 def tile_graph(
-    model: ModelProto | str | PathLike[str],
+    model: ModelProto | str | PathLike[str] | model_file.Source,
     soc: str,
     dims: Mapping[str, int] | None = None,
     *,
@@ -87,7 +87,7 @@ def tile_graph(
     limits = {"max_cores": max_cores, "max_ub_bytes": max_ub_bytes}
     chip: dict[str, Any] = {k: parse_integer(v, k, 1) for k, v in limits.items() if v is not None}
     chip["soc"] = find_soc(soc).name
-    source = model_file.load(model)
+    source = model if isinstance(model, model_file.Source) else model_file.load(model)
     graph = source.model.graph
     sizes = parse_dims(dims, graph)
     unbound = tuple(name for name in input_dims(graph) if name not in sizes)

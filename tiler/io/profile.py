@@ -13,6 +13,7 @@ from cost_models.socs import SOCS, Soc
 from tiler.answer import Basis
 from tiler.errors import InvalidRequest, shown, unknown
 from tiler.io.jsonl import parse_json
+from tiler.io.outputs import Kind
 from tiler.request import Request, as_mapping
 
 FORMAT_VERSION = 1
@@ -44,6 +45,18 @@ class Profile(NamedTuple):
             )
         notes = (_SIMULATED,) if self.basis == "simulated" else ()
         return replace(with_constants(soc, self.constants), notes=notes)
+
+
+def _is_profile(path: Path) -> bool:
+    """Whatever its values, so that a profile that no longer loads can be fitted again."""
+    try:
+        keys = as_mapping(parse_json(_contents(path)), "json")
+    except InvalidRequest:
+        return False
+    return "format_version" in keys and keys.keys() <= set(_KEYS)
+
+
+PROFILE = Kind("profile", _is_profile)
 
 
 def with_profile(request: Request, path: str | PathLike[str]) -> Request:

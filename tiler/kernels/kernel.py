@@ -52,6 +52,8 @@ class Kernel(Generic[P]):
     shape_is_input: bool = True
     # Raise it when choices change their meaning, which outdates stored measurements.
     version: int = 1
+    # Of the files that define it, set by their loader. An edit outdates what was stored or swept.
+    source_digest: str = ""
 
     def __post_init__(self) -> None:
         if not re.fullmatch("[a-z][a-z0-9_]*", self.name):

@@ -1,7 +1,9 @@
 """Loads a kernel that a user describes in a Python file."""
 
+import hashlib
 import sys
 import traceback
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from types import ModuleType
@@ -19,7 +21,8 @@ def load_kernel_file(path: str | PathLike[str]) -> Kernel[Any]:
     module.__file__ = file
     sys.modules[module.__name__] = module  # dataclasses look their module up here
     try:
-        exec(compile(Path(file).read_bytes(), file, "exec"), module.__dict__)
+        contents = Path(file).read_bytes()
+        exec(compile(contents, file, "exec"), module.__dict__)
     except Exception as error:
         lines = [f.lineno for f in traceback.extract_tb(error.__traceback__) if f.filename == file]
         if isinstance(error, SyntaxError) and error.filename == file:
@@ -29,5 +32,6 @@ def load_kernel_file(path: str | PathLike[str]) -> Kernel[Any]:
     kernel = getattr(module, "KERNEL", None)
     if not isinstance(kernel, Kernel):
         raise InvalidRequest("kernel_file", f"{path} must define KERNEL = Kernel(...)")
+    kernel = replace(kernel, source_digest=hashlib.sha256(contents).hexdigest()[:32])
     register(kernel)
     return kernel

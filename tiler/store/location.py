@@ -3,12 +3,14 @@
 import os
 import re
 from pathlib import Path
-from typing import NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
-from sqlalchemy import URL, make_url
-from sqlalchemy.exc import ArgumentError
+from platformdirs import user_data_path
 
 from tiler.errors import InvalidRequest, shown
+
+if TYPE_CHECKING:
+    from sqlalchemy import URL
 
 StoreName: TypeAlias = str | os.PathLike[str]
 
@@ -24,7 +26,7 @@ class Location(NamedTuple):
     """One of the two is set. It prints without its password."""
 
     file: Path | None = None
-    url: URL | None = None
+    url: "URL | None" = None
 
     def __str__(self) -> str:
         if self.url is None:
@@ -38,9 +40,16 @@ class Location(NamedTuple):
 
 
 def default_store() -> Path:
-    from platformdirs import user_data_path
-
     return user_data_path("tiler") / "tuning.db"
+
+
+def store_files(store: StoreName) -> list[Path]:
+    """An SQLite store's file and its journals. Any other name, even a bad one, has none."""
+    try:
+        file = locate(store).file
+    except InvalidRequest:
+        return []
+    return [Path(f"{file}{suffix}") for suffix in ("", "-journal", "-wal", "-shm") if file]
 
 
 def locate(store: StoreName) -> Location:
@@ -57,6 +66,9 @@ def locate(store: StoreName) -> Location:
     backend = scheme[1].lower().partition("+")[0]
     if backend not in ("sqlite", "postgres", "postgresql"):
         raise InvalidRequest("store", f"{shown(backend)} is not supported; {_FORMS}")
+    from sqlalchemy import make_url  # slow to import, and a path needs none of it
+    from sqlalchemy.exc import ArgumentError
+
     try:
         url = make_url(text.strip())
     except (ArgumentError, ValueError):

@@ -8,7 +8,8 @@ from typer import Argument, Option
 from tiler.cli import options
 from tiler.cli.output import ListFormat, print_table
 from tiler.errors import InvalidRequest
-from tiler.io.files import write_whole
+from tiler.io.outputs import Output, check_outputs
+from tiler.io.profile import PROFILE
 from tiler.kernels.registry import find_soc
 from tiler.solver import require_store_for_label
 
@@ -31,16 +32,17 @@ def command(
     """Fit the cost model to your device's times, from a CSV file or from `tiler tune`'s store."""
     from tiler.calibration.fit import calibrate
 
-    _require_writable(out, force)
+    output = Output("out", out, PROFILE)
+    check_outputs([output], [file, *options.files_in_use(store, None, kernel_files)])
+    _require_force(output, force)
     rows = _measurements(file, store, label)
     if soc is not None:
         chip = find_soc(soc)
         if not (rows := [row for row in rows if row.tiling.parsed.soc is chip]):
             raise InvalidRequest("soc", f"no time is of {chip.name}")
     calibration = calibrate(rows)
-    _require_writable(out, force)
-    # A running server reads its profile on each solve.
-    write_whole(out.resolve(), json.dumps(calibration.to_dict(), indent=2).encode() + b"\n")
+    _require_force(output, force)
+    output.write(json.dumps(calibration.to_dict(), indent=2) + "\n")
     if list_format == "json":
         print(json.dumps(calibration.to_dict()))
     else:
@@ -50,18 +52,10 @@ def command(
     print(f"wrote {out}; give it to solve, sweep or serve as --profile", file=sys.stderr)
 
 
-def _require_writable(out: Path, force: bool) -> None:
+def _require_force(output: Output, force: bool) -> None:
     """Asked both before and after the fit, which may take a while."""
-    if not out.parent.is_dir():
-        raise InvalidRequest("out", f"the folder {out.parent} does not exist")
-    if out.exists() and not out.is_file():
-        raise InvalidRequest("out", f"{out} is not a regular file")
-    if out.exists() and not force:
-        raise InvalidRequest("out", f"{out} exists; name another file, or add --force")
-    if out.is_file() and out.stat().st_size:
-        with out.open("rb") as existing:
-            if b'"format_version"' not in existing.read(1 << 16):
-                raise InvalidRequest("out", f"{out} is no profile, so --force does not replace it")
+    if output.has_contents and not force:
+        raise output.error("exists; name another file, or add --force")
 
 
 def _measurements(file: Path | None, store: str | None, label: str | None) -> "list[Measurement]":

@@ -1,4 +1,5 @@
 import json
+import re
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -7,11 +8,13 @@ from typer import Argument, Option
 
 from tiler.cli import options
 from tiler.cli.output import print_table
-from tiler.errors import InvalidRequest
+from tiler.io.outputs import Kind, Output, check_outputs
 from tiler.modelling.values import integer_from_text
 
 if TYPE_CHECKING:
     from tiler.graph import GraphTilings, NodeTiling
+
+_NODE_LINES = Kind.starting("list of nodes' tilings", re.compile(rb'{"index": \d+, "node": ').match)
 
 
 def command(
@@ -32,11 +35,21 @@ def command(
     kernel_files: options.KernelFiles = None,
 ) -> None:
     """Tile the nodes of an ONNX model."""
-    from tiler.graph import tile_graph
+    from tiler.graph import model_file, tile_graph
 
     sizes = {name: integer_from_text(text) for name, text in options.assignments("dims", dims)}
+    source = model_file.load(model)
+    lines = Output.of("out", out, _NODE_LINES)
+    check_outputs(
+        [lines, None if attach is None else model_file.attachment(source, attach)],
+        [
+            model,
+            *source.weight_files(model.parent),
+            *options.files_in_use(store, profile, kernel_files),
+        ],
+    )
     graph = tile_graph(
-        model,
+        source,
         soc,
         sizes,  # type: ignore[arg-type]
         max_cores=max_cores,
@@ -47,14 +60,10 @@ def command(
         label=label,
         profile=profile,
     )
-    if out is not None:
-        needed = {model, attach or model, *graph.source.weight_files(model.parent)}
-        if out.resolve() in {path.resolve() for path in needed}:
-            raise InvalidRequest("out", f"{out} is the model or its weights; name another file")
     if attach is not None:
         graph.save(attach)
-    if out is not None:
-        out.write_text("".join(json.dumps(node.to_dict()) + "\n" for node in graph))
+    if lines is not None:
+        lines.write("".join(json.dumps(node.to_dict()) + "\n" for node in graph))
     print_table([("index", "node", "op", "kernel", "tiling or reason"), *map(_row, graph)])
     print(_summary(graph), file=sys.stderr)
 

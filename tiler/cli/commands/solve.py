@@ -4,7 +4,8 @@ from typing import Annotated
 from typer import Option
 
 from tiler.cli import options
-from tiler.cli.output import Format, print_answer, write_trace
+from tiler.cli.output import TIMELINE, Format, print_answer, write_trace
+from tiler.io.outputs import Output, check_outputs
 from tiler.solver import solve
 
 
@@ -27,8 +28,10 @@ def command(
     kernel_files: options.KernelFiles = None,
 ) -> None:
     """Find the best tiling for one request."""
+    timeline = Output.of("trace", trace, TIMELINE)
+    check_outputs([timeline], options.files_in_use(store, profile, kernel_files))
     keys = options.request_keys(kernel, soc, shape, dtype, attrs, pins, max_cores, max_ub_bytes)
     tiling = solve(**keys, engine=engine, check=check, store=store, label=label, profile=profile)
-    if trace is not None:
-        write_trace(tiling, trace)
+    if timeline is not None:
+        write_trace(tiling, timeline)
     print_answer(tiling, answer_format)

@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 from tiler.cli import options
-from tiler.cli.output import Format, print_answer, print_table, write_trace
+from tiler.cli.output import TIMELINE, Format, print_answer, print_table, write_trace
+from tiler.io.outputs import Output, check_outputs
 
 if TYPE_CHECKING:
     from tiler.tuning.result import Report
@@ -42,6 +43,8 @@ def command(
     """Measure a few tilings of one request, and remember the fastest."""
     from tiler.tuning import tune
 
+    timeline = Output.of("trace", trace, TIMELINE)
+    check_outputs([timeline], options.files_in_use(store, profile, kernel_files))
     keys = options.request_keys(kernel, soc, shape, dtype, attrs, pins, max_cores, max_ub_bytes)
     winner = tune(
         **keys,
@@ -55,8 +58,8 @@ def command(
         profile=profile,
         progress=_Progress(trials, "simulated" if runner is None else "measured"),
     )
-    if trace is not None:
-        write_trace(winner, trace)
+    if timeline is not None:
+        write_trace(winner, timeline)
     print_answer(winner, answer_format)
     if answer_format == "table":
         print()
