@@ -3,7 +3,8 @@
 Cores, clocks and L2 sizes in `data/socs.csv` are from CANN runtime@681ef76, `platform_config`.
 `memory_scale` multiplies the architecture's memory bandwidth. It is assumed: 0.5 for the 32 GB
 parts of architecture 2201, as measured on a 910B4, and `ddr_rate` relative to the 950PR_9589's
-on 3510.
+on 3510. The Ascend910_9361 is not in that source: its cores and L2 are from MindSpore DVM's
+`system.cc`, and its clock and bandwidth are assumed to be those of the 910B4, which has the same.
 """
 
 import csv

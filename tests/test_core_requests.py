@@ -131,3 +131,33 @@ def test_a_quick_solve_loads_nothing_heavy():
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert "numpy" in loaded
     assert not heavy & set(loaded)
+
+
+@pytest.mark.parametrize(
+    ("name", "says"),
+    [
+        ("Asend910B2", "Did you mean 'Ascend910B2'"),
+        ("91OB3", "Did you mean 'Ascend910B3'"),
+        ("Ascend910-9391", "Did you mean 'Ascend910_9391'"),
+        ("Ascend910", "first-generation 910, which is not supported"),
+        ("Ascend910ProA", "first-generation 910, which is not supported"),
+        ("310P3", "310P, which is not supported"),
+        ("Ascend310B4", "310B, which is not supported"),
+        ("910C", "is the family ascend910_93"),
+        ("Atlas A2", "is the family ascend910b"),
+        ("Ascend910B5", "not a known chip of the family ascend910b"),
+        ("Ascend910_9371", "not a known chip of the family ascend910_93"),
+        ("Ascend950PR_9598", "not a known chip of the family ascend950pr"),
+        ("H100", "unknown. The families"),
+        (910, "not supported"),
+    ],
+)
+def test_only_a_slip_gets_another_chips_name(name, says):
+    with pytest.raises(tiler.InvalidRequest, match=says) as error:
+        tiler.solve(**ADD | {"soc": name})
+    assert ("Did you mean" in str(error.value)) == ("Did you mean" in says)
+
+
+def test_the_910_9361_has_20_cores():
+    assert tiler.solve(**ADD | {"soc": "Ascend910_9361", "shape": [1 << 28]}).block_dim <= 40
+    assert tiler.solve("matmul", "910_9361", [4096] * 3, "float16").block_dim <= 20

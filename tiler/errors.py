@@ -40,12 +40,12 @@ def shown(value: object) -> str:
     return reprlib.repr(value)
 
 
-def unknown(key: str, value: object, valid: Iterable[str], *, near: str = "") -> InvalidRequest:
+def unknown(key: str, value: object, valid: Iterable[str]) -> InvalidRequest:
     """The error for a name that is not among `valid`, with the nearest that is."""
     names = {name.lower(): name for name in valid}
     if not names:
         return InvalidRequest(key, f"{shown(value)} is unknown; none is accepted here")
-    text = near or (value[:100].lower() if isinstance(value, str) else "")
+    text = value[:100].lower() if isinstance(value, str) else ""
     nearest = get_close_matches(text, names, n=1, cutoff=0.5)
     hint = f" Did you mean {names[nearest[0]]!r}?" if nearest else ""
     listed = ", ".join(list(names.values())[:20]) + (", ..." if len(names) > 20 else "")

@@ -6,9 +6,10 @@ from functools import cache
 from importlib import import_module
 from typing import Any
 
-from cost_models.socs import FAMILIES, SOCS, Soc
+from cost_models.socs import SOCS, Soc
 from tiler import kernels
 from tiler.errors import InvalidRequest, ModelError, unknown
+from tiler.kernels.chip_names import no_such_chip
 from tiler.kernels.kernel import Kernel
 
 _KERNELS: dict[str, Kernel[Any]] = {}
@@ -72,17 +73,9 @@ def _plain(name: str) -> str:
 
 
 _SOCS = {_plain(name): soc for name, soc in SOCS.items()} | SOCS
-_GROUPS = {_plain(family) for family in FAMILIES} | {"950pr", "950dt"}
 
 
 def find_soc(name: object) -> Soc:
-    if not isinstance(name, str):
-        raise unknown("soc", name, SOCS)
-    if soc := _SOCS.get(name) or _SOCS.get(_plain(name)):
+    if isinstance(name, str) and (soc := _SOCS.get(name) or _SOCS.get(_plain(name))):
         return soc
-    if _plain(name) in _GROUPS:
-        chips = ", ".join(chip for chip in SOCS if _plain(chip).startswith(_plain(name)))
-        raise InvalidRequest(
-            "soc", f"{name!r} is a family, whose chips differ in cores. Name one of: {chips}"
-        )
-    raise unknown("soc", name, SOCS, near="ascend" + _plain(name[:100]))
+    raise no_such_chip(name)
