@@ -26,6 +26,7 @@ class Gate:
         self._metrics = metrics
         self._too_large = f"the body is past the limit of {settings.max_body_bytes} B"
         self._open_requests = 0
+        self._awaited_bodies: dict[asyncio.Timeout, float] = {}  # with each one's deadline
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
@@ -53,26 +54,44 @@ class Gate:
 
     def _refusal(self, scope: Scope) -> ASGIApp | None:
         most = self._settings.max_requests
-        if self._open_requests > most and scope["path"] not in _ALWAYS_ADMITTED:
+        full = self._open_requests > most and scope["path"] not in _ALWAYS_ADMITTED
+        if full and not self._drop_slowest_body():
             return problem_response(plain_problem(503, f"{most} requests are open already"))
         for name, value in scope["headers"]:
             if name == b"content-length" and int(value) > self._settings.max_body_bytes:
                 return problem_response(plain_problem(413, self._too_large))
         return None
 
+    def _drop_slowest_body(self) -> bool:
+        """Makes room for a new request, so that slow clients cannot shut the others out."""
+        waits = [wait for wait in self._awaited_bodies if not wait.expired()]
+        if waits:
+            slowest = min(waits, key=self._awaited_bodies.__getitem__)
+            del self._awaited_bodies[slowest]
+            slowest.reschedule(0)
+        return bool(waits)
+
     def _limited(self, receive: Receive) -> Receive:
-        """A chunked body declares no length, and one that stalls would keep its place for ever."""
-        size, complete = 0, False
+        """A chunked body declares no length, and a slow one would keep its place for ever."""
+        size, complete, deadline = 0, False, None
+        seconds = self._settings.wait_seconds
 
         async def limited_receive() -> Message:
-            nonlocal size, complete
+            nonlocal size, complete, deadline
             if complete:
                 return await receive()
+            deadline = deadline or asyncio.get_running_loop().time() + seconds
+            wait = asyncio.timeout_at(deadline)
             try:
-                async with asyncio.timeout(self._settings.wait_seconds):
+                async with wait:
+                    self._awaited_bodies[wait] = deadline
                     message = await receive()
             except TimeoutError:
-                raise HTTPException(408, "the body stopped arriving") from None
+                if wait not in self._awaited_bodies:
+                    raise HTTPException(503, "the service is full, and the body was slow") from None
+                raise HTTPException(408, f"the body did not arrive within {seconds:g} s") from None
+            finally:
+                self._awaited_bodies.pop(wait, None)
             size, complete = size + len(message.get("body", b"")), not message.get("more_body")
             if size > self._settings.max_body_bytes:
                 raise HTTPException(413, self._too_large)

@@ -3,6 +3,7 @@
 A route runs heavy work as `result = await run_heavy(request, function, *arguments)`.
 """
 
+import asyncio
 from collections.abc import Callable
 from typing import TypeVar
 
@@ -17,6 +18,8 @@ from .process import call
 from .settings import Settings
 
 T = TypeVar("T")
+# Stopping a job kills its process, and a new one takes about this long to start.
+_WORTH_STOPPING_SECONDS = 1
 
 
 class Lane:
@@ -35,7 +38,20 @@ class Lane:
         self._jobs = metrics.jobs
 
     async def run(self, request: Request, function: Callable[..., T], *arguments: object) -> T:
+        """Waits for a turn and runs the job, unless its client leaves."""
         await request.body()  # looking for a disconnect would drop an unread one
+        with anyio.CancelScope() as job:
+            watch = asyncio.create_task(_cancel_once_client_leaves(request, job))
+            try:
+                return await self._run_in_turn(request, function, *arguments)
+            finally:
+                watch.cancel()
+        self._count("abandoned")
+        raise ClientDisconnect
+
+    async def _run_in_turn(
+        self, request: Request, function: Callable[..., T], *arguments: object
+    ) -> T:
         if not self._room:
             raise self._busy()
         self._room -= 1
@@ -78,6 +94,12 @@ class Lane:
 
     def _count(self, outcome: str) -> None:
         self._jobs.labels(self._name, outcome).inc()
+
+
+async def _cancel_once_client_leaves(request: Request, job: anyio.CancelScope) -> None:
+    await asyncio.sleep(_WORTH_STOPPING_SECONDS)
+    if (await request.receive())["type"] == "http.disconnect":
+        job.cancel()
 
 
 async def run_heavy(request: Request, function: Callable[..., T], *arguments: object) -> T:

@@ -18,6 +18,8 @@ from tiler.errors import InvalidRequest
 
 from . import jobs
 from .app import create_app, why_studies_are_off
+from .connections import Connection
+from .process import end_with_parent
 from .settings import PREFIX, Settings
 
 
@@ -44,6 +46,7 @@ def serve(**given: Any) -> None:
                 host=settings.host,
                 port=settings.port,
                 workers=settings.workers,
+                http=Connection,
                 ws="none",
                 server_header=False,
                 access_log=False,
@@ -55,6 +58,8 @@ def serve(**given: Any) -> None:
 
 def worker_app() -> FastAPI:
     app = create_app()
+    if app.state.settings.workers > 1:
+        end_with_parent(signal.SIGTERM)
     app.router.lifespan_context = _with_processes_started
     return app
 

@@ -110,16 +110,35 @@ def test_a_job_that_dies_or_crashes_costs_only_itself():
     with_client(scenario, heavy_queue=0)
 
 
-def test_a_stalled_body_gives_up_its_place():
-    async def stalled():
-        yield b"{"
-        await asyncio.sleep(600)
+async def trickle():
+    for _ in range(6000):
+        yield b" "
+        await asyncio.sleep(0.02)
 
+
+def test_a_body_that_trickles_has_a_deadline():
     async def scenario(client):
-        waiting = await started(client.post("/v1/tilings", content=stalled()))
+        problem(await client.post("/v1/tilings", content=trickle()), 408)
+
+    with_client(scenario, wait_seconds=0.2)
+
+
+def test_the_slowest_body_gives_its_place_to_a_new_request():
+    async def scenario(client):
+        slow = [await started(client.post("/v1/tilings", content=trickle())) for _ in range(2)]
+        assert (await client.get("/v1/socs")).status_code == 200
+        assert "slow" in problem(await slow[0], 503)["detail"]
+        assert not slow[1].done()
+        slow[1].cancel()
+
+    with_client(scenario, max_requests=2, wait_seconds=60)
+
+
+def test_a_service_full_of_work_answers_only_for_its_health():
+    async def scenario(client):
+        working = await started(client.post("/job/sleep"))
         problem(await client.get("/v1/socs"), 503)
         assert (await client.get("/healthz")).status_code == 200
-        problem(await waiting, 408)
-        assert (await client.get("/v1/socs")).status_code == 200
+        working.cancel()
 
-    with_client(scenario, max_requests=1, wait_seconds=1)
+    with_client(scenario, max_requests=1)

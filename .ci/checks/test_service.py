@@ -4,6 +4,7 @@ import asyncio
 import json
 import random
 import re
+import socket
 import subprocess
 import sys
 import time
@@ -207,6 +208,80 @@ def test_sigterm_to_every_process_lets_open_requests_end(tmp_path, seconds, stat
         assert server.process.wait(30) == 0
         assert psutil.wait_procs(children, 10)[1] == []
         assert "Traceback" not in server.log.read_text()
+
+
+def connect(server):
+    return socket.create_connection(("127.0.0.1", int(server.url.rpartition(":")[2])), timeout=30)
+
+
+def start_slow_job(server, folder):
+    body = json.dumps(ADD | {"kernel": "slow"}).encode()
+    client = connect(server)
+    client.sendall(b"POST /v1/tilings?check=bounds HTTP/1.1\r\nHost: a\r\n")
+    client.sendall(b"Content-Length: %d\r\n\r\n%b" % (len(body), body))
+    while not (folder / "started").exists():
+        time.sleep(0.01)
+    return client
+
+
+def test_a_job_stops_when_its_client_leaves(tmp_path):
+    (tmp_path / "slow.py").write_text(SLOW_KERNEL.format(seconds=600))
+    with running(cwd=tmp_path, kernel_files="slow.py", max_seconds=600) as server:
+        client, ended = start_slow_job(server, tmp_path), []
+        processes = server.processes()
+        client.close()
+        for _ in range(300):
+            if ended := [process for process in processes if not process.is_running()]:
+                break
+            time.sleep(0.1)
+        assert len(ended) == 1
+        assert send(server, "POST", "/v1/tilings", json=ADD).status_code == 200
+        assert 'outcome="abandoned"} 1.0' in send(server, "GET", "/metrics").text
+        assert "Traceback" not in server.log.read_text()
+
+
+@pytest.mark.parametrize("workers", [1, 2])
+def test_nothing_outlives_a_killed_server(tmp_path, workers):
+    (tmp_path / "slow.py").write_text(SLOW_KERNEL.format(seconds=600))
+    settings = {"kernel_files": "slow.py", "stop_seconds": 1, "heavy_processes": 1}
+    with running(cwd=tmp_path, workers=workers, **settings) as server:
+        with start_slow_job(server, tmp_path):
+            _, *children = server.processes()
+            server.process.kill()
+            _, left = psutil.wait_procs(children, 30)
+        assert [child for child in left if child.status() != psutil.STATUS_ZOMBIE] == []
+        with pytest.raises(ConnectionRefusedError):
+            connect(server)
+
+
+def test_a_request_that_never_finishes_arriving_is_closed():
+    def closed_while_trickling(start, drop):
+        with connect(server) as client, pytest.raises(ConnectionError):
+            client.sendall(start)
+            for _ in range(200):
+                client.sendall(drop)
+                time.sleep(0.1)
+
+    whole = b"GET /healthz HTTP/1.1\r\nHost: a\r\n"
+    with running(wait_seconds=1, heavy_processes=1) as server:
+        closed_while_trickling(whole + b"X: ", b"x")
+        closed_while_trickling(whole + b"\r\n", b"\r\n")
+        closed_while_trickling(whole + b"Content-Length: 999\r\n\r\n", b"x")
+        with connect(server) as silent:
+            assert silent.recv(1) == b""
+
+
+def test_slow_clients_do_not_shut_others_out():
+    head = b"POST /v1/tilings HTTP/1.1\r\nHost: a\r\nContent-Length: 99\r\n"
+    with running(max_requests=4, wait_seconds=600, heavy_processes=1) as server:
+        slow = [connect(server)]
+        for start in [head] * 8 + [head + b"\r\n{"] * 8:
+            slow.append(connect(server))
+            slow[-1].sendall(start)
+        assert send(server, "POST", "/v1/tilings", json=ADD).status_code == 200
+        assert slow[0].recv(1) == b""
+        for client in slow:
+            client.close()
 
 
 KERNEL_FILE = """
