@@ -18,6 +18,15 @@ class OverLimit(TilerError):
         self.detail = detail
 
 
+class Blamed(TilerError):
+    """A request has no tiling, and `keys` are the parts of it to change."""
+
+    def __init__(self, refusal: Infeasible, keys: list[str]) -> None:
+        super().__init__(refusal, keys)
+        self.refusal = refusal
+        self.keys = keys
+
+
 def plain_problem(status: int, detail: str) -> dict[str, Any]:
     """A problem that means no more than its status."""
     title = HTTPStatus(status).phrase
@@ -35,6 +44,8 @@ def problem_of(error: TilerError) -> dict[str, Any]:
         return invalid_problem(error)
     if isinstance(error, Infeasible):
         return _refusal("infeasible", "No tiling exists", str(error), rules=list(error.rules))
+    if isinstance(error, Blamed):
+        return problem_of(error.refusal) | {"keys": error.keys}
     if isinstance(error, OverLimit):
         return _refusal("over-limit", "Past a limit", error.detail, limit=error.limit)
     # What remains is a fault in a kernel's description, which no request is to blame for.

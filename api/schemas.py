@@ -108,6 +108,7 @@ class Problem(_Closed):
     detail: str
     key: str | None = Field(None, description="Of an invalid request: the part at fault.")
     rules: list[str] | None = Field(None, description="Of one with no tiling: those in conflict.")
+    keys: list[str] | None = Field(None, description="Of such an explanation: the parts to change.")
     limit: str | None = Field(None, description="Of one past a limit: the setting's name.")
 
 

@@ -25,7 +25,8 @@ def perfetto_trace(trace: Trace, soc: Soc, max_events: int = MAX_EVENTS) -> dict
         # Perfetto counts whole nanoseconds, and drops a slice that overlaps the one before it.
         start, end = round(event.start_us, 3), round(event.start_us + event.duration_us, 3)
         span = {"ts": start, "dur": round(end - start, 3)}
-        slices.append({"ph": "X", "name": event.op, "pid": pid, "tid": tid, **span})
+        name = event.op if event.busy is None else f"{event.op}, busy for {event.busy:.0%}"
+        slices.append({"ph": "X", "name": name, "pid": pid, "tid": tid, **span})
     return {
         "traceEvents": [*names.values(), *slices],
         "displayTimeUnit": "ns",

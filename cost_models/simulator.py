@@ -29,7 +29,10 @@ class Simulation:
 
 
 class Event(NamedTuple):
-    """A pipe's work on each of `cores` cores, numbered from `core`."""
+    """A pipe's work on each of `cores` cores, numbered from `core`.
+
+    If it stands for many passes of a loop, `busy` is the share of it in which the pipe works.
+    """
 
     core: int
     cores: int
@@ -37,6 +40,7 @@ class Event(NamedTuple):
     op: str
     start_us: float
     duration_us: float
+    busy: float | None = None
 
 
 class _Phase(NamedTuple):
@@ -55,9 +59,7 @@ def simulate(trace: Trace, soc: Soc) -> Simulation:
     busy: dict[tuple[int, Pipe], float] = {}
     for phase in phases:
         for core, program in phase.programs:
-            cycles, demand = workload(program)
-            for pipe in cycles:
-                held = cycles[pipe] + demand[pipe] * phase.scheduler.backlog
+            for pipe, held in _held_cycles(program, phase.scheduler).items():
                 busy[id(core), pipe] = busy.get((id(core), pipe), 0) + phase.times * held
     launch = start_up(soc, trace.launched_cores)
     return Simulation(
@@ -136,16 +138,17 @@ def timeline(trace: Trace, soc: Soc, max_events: int = MAX_EVENTS) -> list[Event
     shown = max_events
     while shown and sum(_event_count(program, shown) for program in programs) > max_events:
         shown //= 2
-    events, origin = [], float(start_up(soc, trace.launched_cores))
+    events, origin, mhz = [], float(start_up(soc, trace.launched_cores)), soc.mhz
     for phase in phases:
         for core, program in phase.programs:
             spans = list(_spans(phase.scheduler, at_rest(), program, shown))
             if phase.times > 1:
                 more = f"{phase.times - 1} more rounds", phase.cycles, phase.times * phase.cycles
-                spans += [(pipe, *more) for pipe in workload(program)[0]]
+                held = _held_cycles(program, phase.scheduler)
+                spans += [(pipe, *more, _share(held[pipe], phase.cycles)) for pipe in held]
             events += [
-                Event(core.first, core.count, pipe, op, (origin + a) / soc.mhz, (b - a) / soc.mhz)
-                for pipe, op, a, b in spans
+                Event(core.first, core.count, pipe, op, (origin + a) / mhz, (b - a) / mhz, busy)
+                for pipe, op, a, b, busy in spans
             ]
         origin += phase.times * phase.cycles
     return sorted(events, key=lambda event: event.start_us)[:max_events]
@@ -161,17 +164,35 @@ def _event_count(program: Program, shown: int) -> int:
 
 def _spans(
     scheduler: Scheduler, clocks: Clocks, program: Program, shown: int
-) -> Iterator[tuple[Pipe, str, float, float]]:
+) -> Iterator[tuple[Pipe, str, float, float, float | None]]:
     for step in program:
         if not isinstance(step, Repeat):
             scheduler.advance(clocks, step)
             if isinstance(step, Task):
                 end = clocks[step.free]
-                yield step.pipe, step.op, end - scheduler.duration(step), end
+                yield step.pipe, step.op, end - scheduler.duration(step), end, None
             continue
         yield from _spans(scheduler, clocks, step.body * min(step.times, shown), shown)
         if (left := step.times - shown) > 0:
-            starts = {pipe: clocks["free", pipe] for pipe in workload(step.body)[0]}
+            held = _held_cycles(step.body, scheduler)
+            starts = {pipe: clocks["free", pipe] for pipe in held}
             scheduler.advance(clocks, Repeat(left, step.body))
             for pipe, start in starts.items():
-                yield pipe, f"{left} more passes", start, clocks["free", pipe]
+                end = clocks["free", pipe]
+                yield (
+                    pipe,
+                    f"{left} more passes",
+                    start,
+                    end,
+                    _share(left * held[pipe], end - start),
+                )
+
+
+def _held_cycles(program: Program, scheduler: Scheduler) -> dict[Pipe, float]:
+    """For how long each pipe works, its waits for the shared memory included."""
+    cycles, demand = workload(program)
+    return {pipe: cycles[pipe] + demand[pipe] * scheduler.backlog for pipe in cycles}
+
+
+def _share(part: float, whole: float) -> float:
+    return min(part / whole, 1) if whole else 0

@@ -65,6 +65,25 @@ def test_tail_core_and_tail_tile_of_a_known_split():
     ]
 
 
+@pytest.mark.parametrize(
+    "keys",
+    [
+        {"kernel": "stft", "soc": "910B2", "shape": [4, 16000], "dtype": "complex64"}
+        | {"attrs": {"n_fft": 400, "hop_length": 160}},
+        LONG_SCAN | {"shape": [1, 3_000_001], "dtype": "float32", "attrs": {"axis": 1}},
+    ],
+    ids=["stft", "cumsum"],
+)
+def test_most_of_what_a_core_writes_is_in_full_tiles(keys):
+    groups = explain(tiler.solve(**keys)).run.cores
+    assert any(stores.tail for group in groups for stores in group.stores)
+    for group in groups:
+        written = dict.fromkeys((False, True), 0)
+        for stores in group.stores:
+            written[stores.tail] += stores.size * stores.count
+        assert written[True] <= written[False] / 2
+
+
 def test_a_cube_kernel_maps_l1_and_l0():
     pictures = explain(tiler.solve("matmul", "910B2", [256, 256, 256], "float16"))
     assert {memory.name for memory in pictures.run.memories} == {"L1", "L0A", "L0B", "L0C"}
@@ -158,6 +177,21 @@ def test_typed_text_means_what_it_does_on_the_command_line(client):
 def test_a_refusal_names_its_field(client, change, key):
     reply = client.post("/v1/explanations", json=ADD | change)
     assert (reply.status_code, reply.json()["key"]) == (422, key)
+
+
+@pytest.mark.parametrize(
+    ("change", "keys"),
+    [
+        (
+            {"kernel": "add_example", "shape": [1000003], "max_cores": 8, "pin": {"tile": 8}},
+            ["shape"],
+        ),
+        ({"max_cores": 8, "max_ub_bytes": 1}, ["max_ub_bytes"]),
+        ({"max_cores": 8, "pin": {"cores": 2, "tile": 100_000}}, ["pin.tile"]),
+    ],
+)
+def test_only_a_field_whose_removal_helps_is_blamed(client, change, keys):
+    assert client.post("/v1/explanations", json=ADD | change).json()["keys"] == keys
 
 
 def test_the_limit_on_checks_holds(client):

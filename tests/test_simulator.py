@@ -138,6 +138,8 @@ def test_a_timeline_shows_the_first_passes_and_folds_the_rest():
         (0, 4, "vector", "work"),
         (0, 4, "vector", "999999999 more passes"),
     ]
+    busy = {event.pipe: event.busy for event in events if event.busy is not None}
+    assert busy["vector"] == pytest.approx(WORK.cycles / 210)
     end = max(event.start_us + event.duration_us for event in events)
     assert end * SOC.mhz == pytest.approx(start_up(SOC, 4) + 210 * 10**9)
 

@@ -1,7 +1,7 @@
 """The data behind the pictures of a tiling. Its size does not grow with the tensor."""
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import groupby
@@ -10,7 +10,7 @@ import numpy as np
 
 from cost_models.ops import ceil_div
 from cost_models.simulator import simulate, timeline
-from cost_models.trace import Instruction, Loop, Pipe, Step, Trace
+from cost_models.trace import Barrier, Instruction, Loop, Pipe, Step, Trace
 from tiler.answer import Tiling
 from tiler.checking import trace_of
 from tiler.emit.header import c_header
@@ -22,7 +22,6 @@ from tiler.solver.landscape import Curve, choice_curve, cores_curve, tile_choice
 MAX_SPANS = 6000
 _SPANS_OF_A_GROUP = 800
 _MOST_GROUPS = 50  # past so many, each group gets fewer spans
-_FOLDED = re.compile(r"\d+ more ")
 
 
 @dataclass(frozen=True)
@@ -46,7 +45,7 @@ class Layout:
 class Stores:
     """`count` stores to global memory of `size` bytes each.
 
-    They are a `tail` if some core makes a longer store from the same buffer.
+    They are a `tail` if they are what is left of the core's share after its full tiles.
     """
 
     size: int
@@ -56,13 +55,17 @@ class Stores:
 
 @dataclass(frozen=True)
 class Span:
-    """A pipe's simulated work. A `folded` span stands for many passes of a loop."""
+    """A pipe's simulated work. A `folded` span stands for many passes of a loop.
+
+    `busy` is the share of the span in which the pipe works.
+    """
 
     pipe: Pipe
     op: str
     start_us: float
     duration_us: float
     folded: bool
+    busy: float = 1
 
 
 @dataclass(frozen=True)
@@ -157,8 +160,9 @@ def _run(tiling: Tiling) -> Run:
     room = _SPANS_OF_A_GROUP * min(len(trace.cores) + 2, _MOST_GROUPS)
     events, simulation = timeline(trace, soc, room), simulate(trace, soc)
     spans: dict[int, list[Span]] = {core.first: [] for core in trace.cores}
-    for core, _, pipe, op, start_us, duration_us in events:
-        spans[core].append(Span(pipe, op, start_us, duration_us, bool(_FOLDED.match(op))))
+    for core, _, pipe, op, start_us, duration_us, busy in events:
+        folded = busy is not None
+        spans[core].append(Span(pipe, op, start_us, duration_us, folded, busy or float(not folded)))
     shown = dict(_worth_showing(spans))
     return Run(
         simulation.time_us,
@@ -194,12 +198,13 @@ def _merged(trace: Trace) -> Trace:
     return replace(trace, cores=cores)
 
 
-def _instructions(steps: list[Step], times: int = 1) -> Iterator[tuple[Instruction, int]]:
+def _unfolded(steps: list[Step], times: int = 1) -> Iterator[tuple[Step, int]]:
+    """Each step once, with how often it runs."""
     for step in steps:
-        if isinstance(step, Instruction):
+        if not isinstance(step, Loop):
             yield step, times
-        elif isinstance(step, Loop) and step.times:
-            yield from _instructions(step.body, times * step.times)
+        elif step.times:
+            yield from _unfolded(step.body, times * step.times)
 
 
 def _usable_cores(tiling: Tiling, trace: Trace) -> int:
@@ -211,17 +216,32 @@ def _usable_cores(tiling: Tiling, trace: Trace) -> int:
 
 
 def _core_groups(trace: Trace, spans: dict[int, list[Span]]) -> Iterator[CoreGroup]:
-    longest = Counter[tuple[str, ...]]()
-    for core in trace.cores:
-        for step, _ in _instructions(core.steps):
-            longest[step.reads] = max(longest[step.reads], step.written_bytes)
-    for core in trace.cores:
-        read, counts = 0, Counter[tuple[int, bool]]()
-        for step, times in _instructions(core.steps):
-            read += times * (step.read_bytes + step.cached_bytes)
-            counts[step.written_bytes, step.written_bytes < longest[step.reads]] += times
-        stores = [Stores(size, count, tail) for (size, tail), count in counts.items() if size]
+    sizes_by_core = [_store_sizes(core.steps) for core in trace.cores]
+    for core, own in zip(trace.cores, sizes_by_core, strict=True):
+        counts = Counter[tuple[int, bool]]()
+        for source, sizes in own.items():
+            # A core with one store has no tile of its own to be compared with.
+            peers = sizes_by_core if sizes.total() == 1 else [own]
+            full = max(size for peer in peers for size in peer.get(source, ()))
+            counts.update({(size, size < full): times for size, times in sizes.items()})
+        read = sum(
+            times * (step.read_bytes + step.cached_bytes)
+            for step, times in _unfolded(core.steps)
+            if isinstance(step, Instruction)
+        )
+        stores = [Stores(size, count, tail) for (size, tail), count in counts.items()]
         yield CoreGroup(core.first, core.count, read, stores, spans.get(core.first, []))
+
+
+def _store_sizes(steps: list[Step]) -> dict[object, Counter[int]]:
+    """How often a core stores each size, by buffer and phase. A barrier begins a new phase."""
+    sizes: dict[object, Counter[int]] = defaultdict(Counter)
+    phase = 0
+    for step, times in _unfolded(steps):
+        phase += isinstance(step, Barrier)
+        if isinstance(step, Instruction) and step.written_bytes:
+            sizes[phase, step.reads][step.written_bytes] += times
+    return sizes
 
 
 def _memories(tiling: Tiling, trace: Trace) -> Iterator[Memory]:

@@ -197,3 +197,33 @@ def test_a_lost_connection_is_said_and_a_retry_works(page, url):
     page.context.set_offline(False)
     page.get_by_role("button", name="Solve").click()
     expect(page.locator("#summary-title")).to_contain_text("[4096]")
+
+
+def test_a_typed_pin_survives_a_slow_click_on_pin(page, url):
+    visit(page, url)
+    field(page, "cores").fill("5")
+    page.get_by_role("button", name="Pin cores", exact=True).hover()
+    page.mouse.down()
+    expect(page.locator("#summary")).to_contain_text("Cost of the pins")
+    page.mouse.up()
+    settled(page)
+    expect(field(page, "cores")).to_have_value("5")
+    expect(page.locator("#summary")).to_contain_text("block_dim 5")
+
+
+def test_another_kernel_keeps_the_chip_and_shows_its_exact_workspace(page, url):
+    visit(page, url, ADD | {"soc": "Ascend910B4", "shape": "64"})
+    field(page, "Kernel").select_option("stft")
+    expect(page.locator("#summary-title")).to_contain_text("stft")
+    expect(field(page, "Chip")).to_have_value("Ascend910B4")
+    [example, *_] = next(k for k in describe_kernels() if k["name"] == "stft")["examples"]
+    workspace = tiler.solve(**example | {"soc": "Ascend910B4"}).workspace_bytes
+    expect(page.locator("#summary")).to_contain_text(f"Workspace {workspace:,} B")
+
+
+def test_a_link_with_an_unknown_key_or_no_chip_is_not_answered(page, url):
+    visit(page, url, ADD | {"shape": "64", "maxcores": 2})
+    expect(page.locator(".error:visible")).to_contain_text("unknown key: maxcores")
+    expect(page.locator("#answer")).to_be_hidden()
+    visit(page, url, {"kernel": "add_example_v2", "shape": "64", "dtype": "float32"})
+    expect(error_of(page, "Chip")).to_contain_text("required")

@@ -6,6 +6,16 @@ import { bytes, typed } from "./format.js";
 const GROUPS = ["attrs", "pin"];
 const LIMITS = { max_cores: "The most blocks to launch", max_ub_bytes: "The most UB to use" };
 export const OPTIONS = ["engine", "check", "label"];
+const PLAIN = ["kernel", "soc", "shape", "dtype", "against", ...Object.keys(LIMITS)];
+
+/** Why a link cannot be followed, if it has a key that no field holds. */
+export function strayKeys(state) {
+  const known = [...PLAIN, ...OPTIONS];
+  const stray = [...state.keys()].filter((key) =>
+    !known.includes(key) && !GROUPS.some((group) => key.startsWith(`${group}.`)));
+  return stray.length > 0 && `The link has an unknown key: ${stray.join(", ")}. ` +
+    `Accepted: ${[...known, "attrs.NAME", "pin.NAME"].join(", ")}. Press Solve to go on without it.`;
+}
 
 export function stateOf(request) {
   const pairs = Object.entries(request).flatMap(([key, value]) => GROUPS.includes(key)
@@ -18,9 +28,8 @@ const inGroup = (state, group) => [...state].filter(([key]) => key.startsWith(`$
 
 /** The server reads the text, so that the page takes whatever the command line does. */
 export function requestOf(state) {
-  const plain = ["kernel", "soc", "shape", "dtype", "against", ...Object.keys(LIMITS)];
   return Object.fromEntries([
-    ...plain.filter((key) => state.has(key)).map((key) => [key, state.get(key)]),
+    ...PLAIN.filter((key) => state.has(key)).map((key) => [key, state.get(key)]),
     ...GROUPS.map((group) => [group, Object.fromEntries(inGroup(state, group))]),
   ]);
 }
@@ -47,7 +56,7 @@ export class RequestForm {
       solve(this.read());
     });
     element.addEventListener("change", ({ target }) => {
-      if (target.name === "kernel") this.restart(this.start(target.value));
+      if (target.name === "kernel") this.restart(this.start(target.value, this.read().get("soc")));
       if (target.name === "soc") this.show(this.read());
       solve(this.read());
     });
@@ -57,12 +66,13 @@ export class RequestForm {
     return this.kernels.find((kernel) => kernel.name === name);
   }
 
-  /** A kernel's first example, or else a guess at a request that it takes. */
-  start(name) {
+  /** A kernel's first example, or else a guess at a request that it takes: on `chip`, if it can be. */
+  start(name, chip) {
     const kernel = this.kernel(name);
     if (!kernel) return stateOf({ kernel: name });
-    const soc = this.socs.find((chip) => kernel.families.includes(chip.family))?.name;
-    return stateOf(kernel.examples[0] ?? { kernel: name, soc, shape: [1024, 1024], dtype: kernel.dtypes[0] });
+    const chips = this.socs.filter(({ family }) => kernel.families.includes(family)).map((soc) => soc.name);
+    const request = kernel.examples[0] ?? { kernel: name, soc: chips[0], shape: [1024, 1024], dtype: kernel.dtypes[0] };
+    return stateOf(chips.includes(chip) ? { ...request, soc: chip } : request);
   }
 
   read() {
@@ -120,13 +130,12 @@ export class RequestForm {
   /** Shows what the solver chose beside each pin; after a refusal that is nothing. */
   showChoices(choices) {
     this.chosen = new Map(Object.entries(choices));
-    for (const [name, { input, button }] of this.#pins) {
+    for (const [name, { input, pin, unpin }] of this.#pins) {
       // With no thousands separator: typed back in, 5,376 would be a list of two.
       input.placeholder = this.chosen.get(name) ?? "–";
-      button.textContent = input.value ? "Unpin" : "Pin";
-      button.setAttribute("aria-label", `${button.textContent} ${name}`);
-      button.disabled = !input.value && !this.chosen.has(name);
-      if (this.chosen.size) input.closest(".field").classList.toggle("unused", button.disabled);
+      pin.disabled = !input.value && !this.chosen.has(name);
+      unpin.hidden = !input.value;
+      if (this.chosen.size) input.closest(".field").classList.toggle("unused", pin.disabled);
     }
   }
 
@@ -145,13 +154,10 @@ export class RequestForm {
     first?.scrollIntoView({ block: "nearest" });
   }
 
-  #blamed({ key, rules, detail }) {
+  #blamed({ key, keys, detail }) {
     const filled = [...this.read().keys()];
-    const known = (keys) => keys.filter((name) => this.#fields.has(name));
-    if (rules) {
-      const limits = filled.filter((name) => name.startsWith("pin.") || name in LIMITS);
-      return [known(rules), limits, ["shape"]].find((keys) => keys.length);
-    }
+    const known = (names) => names.filter((name) => this.#fields.has(name));
+    if (keys) return known(keys);
     if (!GROUPS.includes(key)) return known([key]);
     return known(filled.filter((name) =>
       name.startsWith(`${key}.`) && detail.startsWith(`${key}: '${name.slice(key.length + 1)}'`)));
@@ -176,7 +182,9 @@ export class RequestForm {
   #select(name, options, blank) {
     const value = this.state.get(name) === blank ? null : this.state.get(name);
     const values = !value || options.includes(value) ? options : [value, ...options];
-    return html("select", { name }, blank !== undefined && html("option", { value: "" }, blank),
+    // With no such option, the browser would pick the first for a link that names none.
+    const unset = blank ?? (value ? undefined : "required");
+    return html("select", { name }, unset !== undefined && html("option", { value: "" }, unset),
       values.map((text) => html("option", { value: text, selected: text === value }, text)));
   }
 
@@ -191,11 +199,16 @@ export class RequestForm {
 
   #pin(name, about) {
     const [key, input] = [`pin.${name}`, this.#input(`pin.${name}`)];
-    const button = html("button", { type: "button", click: () => {
-      this.set(key, button.textContent === "Unpin" ? "" : input.value || this.chosen.get(name));
-    } }, "Pin");
-    this.#pins.set(name, { input, button });
-    return this.#field(key, name, input, about, button);
+    // Two buttons, since one that changed its meaning could do so in the middle of a click.
+    const pin = html("button", { type: "button", "aria-label": `Pin ${name}`,
+      click: () => this.set(key, input.value || (this.chosen?.get(name) ?? "")) }, "Pin");
+    const unpin = html("button", { type: "button", "aria-label": `Unpin ${name}`, title: "Unpin", hidden: true,
+      click: () => {
+        this.set(key, "");
+        input.focus();
+      } }, "×");
+    this.#pins.set(name, { input, pin, unpin });
+    return this.#field(key, name, input, about, [pin, unpin]);
   }
 
   #examples(examples) {

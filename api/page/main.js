@@ -3,7 +3,7 @@
 import { coresView } from "./cores.js";
 import { curveView } from "./curves.js";
 import { byId, fill, hint, html } from "./dom.js";
-import { OPTIONS, RequestForm, requestOf, titleOf } from "./form.js";
+import { OPTIONS, RequestForm, requestOf, strayKeys, titleOf } from "./form.js";
 import { time } from "./format.js";
 import { memoryView } from "./memory.js";
 import { structView, summaryView } from "./summary.js";
@@ -46,6 +46,10 @@ async function fetchAndShow(state, signal) {
     method: "POST", headers: { "Content-Type": "application/json" }, body: JSON.stringify(requestOf(state)), signal,
   });
   if (signal.aborted) return;
+  showOutcome(result, problem);
+}
+
+function showOutcome(result, problem) {
   pending = null;
   form.showProblem(problem);
   form.showChoices(result?.answer.choices ?? {});
@@ -116,6 +120,11 @@ function followAddress() {
   form.restart(state.has("shape") ? state : new URLSearchParams({
     ...Object.fromEntries(form.start(state.get("kernel") ?? first.name)), ...Object.fromEntries(state),
   }));
+  const detail = strayKeys(state);
+  if (detail) {
+    pending?.abort();
+    return showOutcome(null, { detail });
+  }
   // The link's spelling is put right in place, or Back would land on it and come forward again.
   history.replaceState(null, "", `#${form.read()}`);
   solve(form.read());

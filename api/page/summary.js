@@ -1,7 +1,7 @@
 // The answer in figures: its time, launch values, check, the price of its pins, and its struct.
 
 import { breakable, fill, folding, hint, html, table } from "./dom.js";
-import { bytes, compared, count, percent, plural, time } from "./format.js";
+import { compared, count, percent, plural, time } from "./format.js";
 
 const STATUS = {
   optimal: "Proved optimal",
@@ -44,7 +44,7 @@ export function summaryView({ answer, unpinned_us: unpinned }) {
         compared(cost.time_us, unpinned), `${time(unpinned)} predicted without them`),
       card("Launch", "", `block_dim ${answer.block_dim}`,
         `Tiling key ${answer.tiling_key}`, `Schedule mode ${answer.schedule_mode}`,
-        `Workspace ${bytes(answer.workspace_bytes)}`),
+        `Workspace ${count(answer.workspace_bytes)} B`),
       checkCard(check),
       pipesCard(cost)),
     notes.length > 0 && html("ul", { class: "notes", "aria-label": "Notes" }, notes.map((n) => html("li", {}, n))),

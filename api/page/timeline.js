@@ -17,11 +17,14 @@ function bar(span, x, top, shaded) {
   const left = Math.max(x(span.start_us), x.from);
   const width = Math.min(x(endOf(span)), x.to) - left;
   const kind = `c${COLOURS[span.pipe]} ${span.folded ? "folded" : shaded ? "shaded" : ""}`;
-  const title = `${span.op}: ${time(span.duration_us)} from ${time(span.start_us)}`;
+  const text = span.folded ? `${span.op}, busy for ${percent(span.busy)}` : span.op;
+  const title = `${text}: ${time(span.duration_us)} from ${time(span.start_us)}`;
   const label = { class: span.folded ? "over" : "inside", x: left + width / 2, y: top + 15, "text-anchor": "middle" };
+  // Many passes fill as much of the row's height as the pipe works, so an idle pipe looks idle.
+  const height = Math.max((ROW - 6) * span.busy, 1);
   return [
-    box(kind, left, top, Math.max(width - (width > 4), 0.7), ROW - 6, title),
-    width > span.op.length * LETTER_WIDTH + 6 && svg("text", label, span.op),
+    box(kind, left, top + ROW - 6 - height, Math.max(width - (width > 4), 0.7), height, title),
+    width > text.length * LETTER_WIDTH + 6 && svg("text", label, text),
   ];
 }
 
