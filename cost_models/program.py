@@ -4,9 +4,21 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple, TypeAlias
 
-from cost_models.trace import Barrier, CoreTrace, Instruction, Loop, Pipe, Step, Wait
+from cost_models.regions import regions
+from cost_models.trace import (
+    Barrier,
+    CoreTrace,
+    Instruction,
+    Loop,
+    Pipe,
+    SetFlag,
+    Span,
+    Step,
+    Wait,
+    WaitFlag,
+)
 
-# A moment that a core keeps track of, such as ("free", "mte2") or ("slot 1", "x").
+# A moment that a core keeps track of, such as ("free", "mte2") or ("slot 1", "UB 3").
 Clock: TypeAlias = tuple[str, str]
 _Filling: TypeAlias = frozenset[str]
 
@@ -48,12 +60,15 @@ class Stretch(NamedTuple):
 
 def stretches(cores: Sequence[CoreTrace], byte_cycles: Sequence[float]) -> list[list[Stretch]]:
     """Each core's. `byte_cycles` is the demand of a byte that is read, read from L2, or written."""
-    translators: dict[frozenset[tuple[str, int]], _Translator] = {}
+    translators: dict[frozenset[object], _Translator] = {}
     programs = []
     for core in cores:
         depths = {buffer.name: buffer.depth for buffer in core.buffers}
-        new = _Translator(depths, byte_cycles)
-        translate = translators.setdefault(frozenset(depths.items()), new).program
+        of_span = regions(core.steps)
+        new = _Translator(of_span, byte_cycles, depths)
+        translate = translators.setdefault(
+            frozenset([*of_span.items(), *depths.items()]), new
+        ).program
         closed, rest = _cut(core.steps)
         programs.append(
             [
@@ -65,10 +80,21 @@ def stretches(cores: Sequence[CoreTrace], byte_cycles: Sequence[float]) -> list[
 
 
 class _Translator:
-    """`filling` holds the buffers written since their last read. A further write keeps its slot."""
+    """`filling` holds the regions written since their last read. A further write keeps its slot."""
 
-    def __init__(self, depths: dict[str, int], byte_cycles: Sequence[float]) -> None:
-        self._depths, self._byte_cycles = depths, byte_cycles
+    def __init__(
+        self,
+        of_span: dict[Span, tuple[str, ...]],
+        byte_cycles: Sequence[float],
+        depths: dict[str, int],
+    ) -> None:
+        self._regions, self._byte_cycles = of_span, byte_cycles
+        self._depths = depths | {
+            name: span.slots
+            for span, names in of_span.items()
+            for name in names
+            if not isinstance(span, str)
+        }
         # Replays share loop bodies between cores and passes. The trace outlives these ids.
         self._bodies: dict[tuple[int, _Filling], tuple[Program, _Filling]] = {}
 
@@ -76,8 +102,14 @@ class _Translator:
         program: list[Task | Flag | Repeat] = []
         for step in steps:
             if isinstance(step, Instruction):
-                program.append(self._task(step, filling))
-                filling = filling.difference(step.reads).union(step.writes)
+                reads = [name for span in step.reads for name in self._regions[span]]
+                writes = [name for span in step.writes for name in self._regions[span]]
+                program.append(self._task(step, reads, writes, filling))
+                filling = filling.difference(reads).union(writes)
+            elif isinstance(step, SetFlag):
+                program += [Flag(("event", step.event), (at, step.pipe)) for at in ("free", "done")]
+            elif isinstance(step, WaitFlag):
+                program.append(Flag(("free", step.pipe), ("event", step.event)))
             elif isinstance(step, Wait):
                 program.append(Flag(("free", step.pipe), ("done", step.after)))
             elif isinstance(step, Loop) and step.times > 0:
@@ -96,19 +128,21 @@ class _Translator:
             self._bodies[key] = self.program(loop.body, filling)
         return self._bodies[key]
 
-    def _task(self, step: Instruction, filling: _Filling) -> Task:
+    def _task(
+        self, step: Instruction, reads: list[str], writes: list[str], filling: _Filling
+    ) -> Task:
         read, cached, written = self._byte_cycles
         rotates = [
             tuple([(f"slot {i}", name) for i in range(depth)])
-            for name in step.writes
+            for name in writes
             if name not in filling
-            and name not in step.reads
+            and name not in reads
             and (depth := self._depths.get(name, 1)) > 1
         ]
-        after = [("ready", name) for name in step.reads]
-        after += [("slot 0", name) for name in step.writes]
-        holds = [("slot 0", name) for name in step.reads]
-        holds += [("ready", name) for name in step.writes]
+        after = [("ready", name) for name in reads]
+        after += [("slot 0", name) for name in writes]
+        holds = [("slot 0", name) for name in reads]
+        holds += [("ready", name) for name in writes]
         return Task(
             *(step.pipe, step.op, step.cycles, step.latency),
             step.read_bytes * read + step.cached_bytes * cached + step.written_bytes * written,

@@ -6,20 +6,32 @@ from typing import Literal, NamedTuple, TypeAlias
 Pipe: TypeAlias = Literal["scalar", "mte2", "vector", "mte3", "mte1", "cube", "fixpipe"]
 
 
+class Span(NamedTuple):
+    """The bytes `start` to `stop` of an on-chip memory.
+
+    With several `slots` they stand for a whole queue, and each new write takes its next slot.
+    """
+
+    memory: str
+    start: int
+    stop: int
+    slots: int = 1
+
+
 class Instruction(NamedTuple):
     """Holds its pipe for `cycles`; its result is ready `latency` cycles later.
 
-    It starts after the last write of each buffer in `reads`. A write of a buffer takes that
-    buffer's next slot, and so waits for the readers of the write `depth` writes before.
-    Writes with no read between them share a slot, and so does work in place.
+    It starts after the last write of the bytes that it reads, and the last read of those that it
+    writes. A write to a queue takes the next slot, and so waits for the readers of the write
+    `slots` writes before. Writes with no read between them share a slot, and so does work in place.
     """
 
     pipe: Pipe
     op: str
     cycles: int
     latency: int = 0
-    reads: tuple[str, ...] = ()
-    writes: tuple[str, ...] = ()
+    reads: tuple[Span, ...] = ()
+    writes: tuple[Span, ...] = ()
     elements: int = 0
     read_bytes: int = 0  # from device memory
     cached_bytes: int = 0  # read from L2
@@ -33,6 +45,20 @@ class Wait(NamedTuple):
     after: Pipe
 
 
+class SetFlag(NamedTuple):
+    """`pipe` raises the flag `event` once all that it was given so far is finished."""
+
+    pipe: Pipe
+    event: str
+
+
+class WaitFlag(NamedTuple):
+    """`pipe` goes on only when the latest SetFlag of `event` has raised it."""
+
+    pipe: Pipe
+    event: str
+
+
 class Barrier(NamedTuple):
     """Every core finishes its work so far, and all go on together `cycles` later."""
 
@@ -44,7 +70,7 @@ class Loop(NamedTuple):
     body: "list[Step]"
 
 
-Step: TypeAlias = Instruction | Wait | Barrier | Loop
+Step: TypeAlias = Instruction | Wait | SetFlag | WaitFlag | Barrier | Loop
 
 
 class Allocation(NamedTuple):

@@ -2,6 +2,9 @@
 
 from typing import Any, Literal, NamedTuple
 
+from tiler.errors import TilerError
+from tiler.machine.call import Place
+
 
 class Finding(NamedTuple):
     """A fault or a note of a check, with the core and tile that met it, if one did."""
@@ -18,12 +21,25 @@ class Finding(NamedTuple):
 
 
 class Fault(Exception):
-    """The machine adds the core and the tile."""
+    """A broken rule. Whoever runs the kernel adds the place. A `mild` one is only a warning."""
 
-    def __init__(self, kind: str, detail: str) -> None:
+    def __init__(self, kind: str, detail: str, *, mild: bool = False) -> None:
         super().__init__(kind, detail)
         self.kind = kind
         self.detail = detail
+        self.mild = mild
+
+
+class Unsupported(TilerError):
+    """A call that tiler cannot follow. That says nothing of whether the kernel is right."""
+
+    def __init__(self, name: str, place: Place | None = None) -> None:
+        super().__init__(name, place)
+        self.name = name
+        self.place = place
+
+    def __str__(self) -> str:
+        return f"{f'{self.place}: ' if self.place else ''}{self.name} is not supported"
 
 
 def require(holds: object, kind: str, detail: str) -> None:

@@ -1,0 +1,80 @@
+"""The execute pass: moves and computes an instruction's values, in NumPy."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tiler.machine.call import Local
+from tiler.machine.instruction import Instruction, Operand
+
+POISON = 0xFF  # undefined memory: NaN as a float
+_COMBINE = {"add": np.add, "max": np.maximum, "min": np.minimum}
+
+
+class Memory(NamedTuple):
+    """One core's own memories, such as "UB", as bytes. `leftover` is what scratch is left with."""
+
+    local: Mapping[str, NDArray[np.uint8]]
+    leftover: int = POISON
+
+
+def execute(
+    instruction: Instruction,
+    memory: Memory,
+    tensor: NDArray[np.uint8] | None = None,
+    offset: int = 0,
+) -> None:
+    """Runs an instruction that passed its checks. Its global operand is at `tensor[offset]`.
+
+    Undefined memory is NaN and integers wrap, so call this under `np.errstate(all="ignore")`.
+    """
+    if instruction.meaning is None:
+        return
+    views = [_view(operand, memory, tensor, offset) for operand in instruction.operands]
+    if not instruction.serial:
+        _apply(instruction, views, memory)
+        return
+    for step in range(len(views[0])):
+        _apply(instruction, [view[step : step + 1] for view in views], memory)
+
+
+def _view(
+    operand: Operand, memory: Memory, tensor: NDArray[np.uint8] | None, offset: int
+) -> NDArray[Any]:
+    at, dtype = operand.at, operand.at.dtype.numpy
+    if not isinstance(at, Local):
+        return np.ndarray(operand.shape, dtype, tensor, offset, operand.strides)
+    data = memory.local[at.memory]
+    if operand.open_ended:
+        return np.ndarray((len(data) - at.address) // dtype.itemsize, dtype, data, at.address)
+    return np.ndarray(operand.shape, dtype, data, at.address, operand.strides)
+
+
+def _apply(instruction: Instruction, views: list[NDArray[Any]], memory: Memory) -> None:
+    assert instruction.meaning
+    sources, destinations, scratch = [], [], []
+    for operand, view in zip(instruction.operands, views, strict=True):
+        if operand.access in ("read", "update"):
+            sources.append(view if operand.lanes is None else view[..., operand.lanes])
+        if operand.access in ("write", "update"):
+            destinations.append((operand, view))
+        elif operand.access == "scratch":
+            scratch.append(view)
+    results = instruction.meaning(*sources)
+    if len(destinations) == 1:
+        results = (results,)
+    if scratch:  # before the results, and without harm to them: they may share their memory
+        results = [np.array(result) for result in results]
+        for view in scratch:
+            view.view(np.uint8)[...] = memory.leftover
+    for (operand, view), result in zip(destinations, results, strict=True):
+        if instruction.atomic:
+            view[...] = _COMBINE[instruction.atomic](view, result)
+        elif operand.open_ended:
+            view[: len(result)] = result[: len(view)]
+        elif operand.lanes is None:
+            view[...] = result
+        else:
+            view[..., operand.lanes] = result
