@@ -104,7 +104,7 @@ def test_an_existing_file_is_kept(cli, times):
     profile.write_text('{"format_version": 1}')
     assert "add --force" in cli("calibrate", times).err
     assert profile.read_text() == '{"format_version": 1}'
-    assert "is no profile" in cli("calibrate", times, "--out", times, "--force").err
+    assert "is in use" in cli("calibrate", times, "--out", times, "--force").err
     assert "not a regular file" in cli("calibrate", times, "--out", ".", "--force").err
     with profile.open() as reader:  # as a server that is in the middle of a solve
         assert cli("calibrate", times, "--force").code == 0
