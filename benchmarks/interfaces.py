@@ -117,6 +117,9 @@ def _one_node(request: Keys) -> onnx.ModelProto:
             constants, node = constant("axis", attrs["axis"]), "CumSum(x, axis)"
         case "matmul":
             inputs, node = f"float{shape[::2]} x, float{shape[:0:-1]} w", "MatMul(x, w)"
+        case "batch_matmul":
+            batch, m, n, k = shape
+            inputs, node = f"float{[batch, m, k]} x, float{[batch, k, n]} w", "MatMul(x, w)"
         case "stft":
             inputs, node = f"float{[*shape, 2]} x", "STFT<onesided = 0>(x, hop, , n)"
             constants = f"{constant('hop', attrs['hop_length'])}, {constant('n', attrs['n_fft'])}"

@@ -85,6 +85,12 @@ def _matmul(rng: Random, elements: int) -> Keys:
     return {"shape": [*shape, _size(rng, min(4 * elements**0.5, 65535))], "attrs": flags}
 
 
+def _batch_matmul(rng: Random, elements: int) -> Keys:
+    batch = _size(rng, min(elements, 256))
+    keys = _matmul(rng, elements // batch)
+    return keys | {"shape": [batch, *keys["shape"]]}
+
+
 def _stft(rng: Random, elements: int) -> Keys:
     elements = min(elements, 1 << 27)
     n_fft = _size(rng, min(4 * elements**0.5, 4096))
@@ -104,6 +110,7 @@ _MAKERS: dict[str, Callable[[Random, int], Keys]] = {
     "cumsum": _cumsum,
     "matmul": _matmul,
     "stft": _stft,
+    "batch_matmul": _batch_matmul,
 }
 KERNELS = tuple(_MAKERS)
 VECTOR_KERNELS = KERNELS[:5]

@@ -1,4 +1,5 @@
 import random
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -257,7 +258,6 @@ def test_nothing_wraps_at_the_limits(request_, slowest):
         (matmul([2**31, 1, 1]), tiler.Infeasible, "width_of_M"),
         (matmul([1, 2**31, 1], "int8", "transpose_b"), tiler.Infeasible, "width_of_N"),
         (matmul([1, 1, 2**31], "int8", "transpose_a"), tiler.Infeasible, "width_of_K"),
-        (matmul([4, 70000, 4]), tiler.Infeasible, "M1_row_length.*70000.*65535.*transpose_b"),
         (SQUARE | {"pin": {"base_k": 40}}, tiler.Infeasible, "would work.*M4_base.*base_k of 16"),
         (
             SQUARE | {"pin": {"base_m": 256, "base_n": 256}},
@@ -269,3 +269,14 @@ def test_nothing_wraps_at_the_limits(request_, slowest):
 def test_a_refusal_names_its_cause(request_, error, words):
     with pytest.raises(error, match=words):
         tiler.solve(**request_)
+
+
+def test_rows_past_16_bits_take_the_key_that_copies_them_one_by_one():
+    long = tiler.solve(**matmul([20, 24, 65600], "float32"), check="full")
+    assert (long.tiling_key, long.check.ok) == (1, True)
+    assert "intrinsicsCheck" in long.notes[0]
+    assert tiler.check(replace(long, tiling_key=0)).faults[0].kind == "tiling_key"
+    short, long = (tiler.solve(**matmul([512, 512, k])) for k in (65472, 65600))
+    assert (short.tiling_key, short.notes) == (0, ())
+    assert simulated_us(long) > 1.1 * simulated_us(short)
+    assert long.cost.time_us == pytest.approx(simulated_us(long), rel=0.1)

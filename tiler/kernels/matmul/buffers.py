@@ -25,7 +25,7 @@ class Operand:
 
     def __init__(self, core: Core, p: Matmul, t: Fields, name: str, size: int) -> None:
         is_a, axis = name == "A", {"A": "M", "B": "N"}[name]
-        self.name, self.size, self._p = name, size, p
+        self.name, self._p = name, p
         self.base, self.step = t["base" + axis], t["step" + axis]
         self.base_k, self.step_k = t["baseK"], t["stepK" + name.lower()]
         self.along_k = not p.transpose_a if is_a else p.transpose_b
@@ -40,9 +40,8 @@ class Operand:
             detail = f"base{axis} is {self.base}, but int8 blocks start on multiples of 32 here"
             require_rule(lines == self.base or blocks == 1, "M4", detail)
 
-        self.groups = ceil_div(blocks, self.step)
         self.outer = t["iterateOrder"] == is_a
-        self.stays = self.outer or self.groups == 1
+        self.cut_to(size)
         self._lines = min(self.step, blocks) if self.stays or p.mdl else 1
         if p.mdl:
             detail = f"step{axis} is {self.step}, but a tile of {name} does not span K"
@@ -62,6 +61,10 @@ class Operand:
         self._l0 = core.buffer("L0" + name, block, t["dbL0" + name], "L0" + name)
         if core.computes and not p.mdl:
             self._kept = np.empty((self._lines * self.base, self.kept * self.base_k), p.dtype.numpy)
+
+    def cut_to(self, size: int) -> None:
+        self.size, self.groups = size, ceil_div(size, self.base * self.step)
+        self.stays = self.outer or self.groups == 1
 
     def in_l1(self, member: int, step: int) -> Array:
         """L1 from the first element of a base block on."""

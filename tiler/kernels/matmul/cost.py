@@ -1,12 +1,13 @@
-"""How long one cube core takes over its block of a product."""
+"""How long one cube core takes over its block of a product, and a launch over all blocks."""
 
 from collections.abc import Callable
 from typing import NamedTuple
 
 from cost_models import cube, rates
+from cost_models.launch import Cost, launch_cost, memory
 from cost_models.ops import Bool, Int, ceil_div, maximum, minimum, where
 from cost_models.socs import BLOCK_BYTES, Soc
-from tiler.kernels.matmul.problem import FRACTAL, Blocking, Matmul
+from tiler.kernels.matmul.problem import FRACTAL, MAX_ROW, UNBATCHED, Batches, Blocking, Matmul
 
 ROW_ALIGNMENT = 128  # bytes; rows that start off it load into L1 at about half the speed
 
@@ -54,6 +55,50 @@ class Timing(NamedTuple):
     a: Loads
     b: Loads
     pipes: Callable[[], dict[str, Int]]
+    following: Callable[[], Int]  # what one more such block adds, started as this one drains
+
+
+def launch_of_products(
+    soc: Soc, p: Matmul, m: Int, n: Int, t: Blocking, cores: Int, batches: Batches = UNBATCHED
+) -> Cost:
+    """The cost of a launch whose `cores` share the `m` by `n` blocks of all matrices of `c`."""
+    timing = product_time(soc, p, m, n, t)
+    row_blocks, column_blocks = ceil_div(p.m, m), ceil_div(p.n, n)
+    itemsize = p.dtype.itemsize
+    a, b, c = p.m * p.k * itemsize, p.k * p.n * itemsize, p.m * p.n * p.output.itemsize
+    # Traffic is counted in units that keep the largest products within 64 bits.
+    unit = 1 + batches.c * p.m * p.n * p.k // (1 << 40)
+    loaded = timing.a.bytes // m * column_blocks * p.m + timing.b.bytes // n * row_blocks * p.n
+    busiest, tasks, live_a, live_b = timing.cycles, 1, a, b
+    if batches is not UNBATCHED:
+        tasks = ceil_div(batches.c * row_blocks * column_blocks, cores)
+        busiest = busiest + (tasks - 1) * timing.following()
+        live_a, live_b = a * minimum(batches.a, cores), b * minimum(batches.b, cores)
+    a, b, c = a * batches.a, b * batches.b, c * batches.c
+    # Matrices in use at one time that L2 cannot hold come from memory again in each sweep.
+    read = a * where(live_a > soc.l2_bytes, timing.a.sweeps, 1)
+    read = read + b * where(live_b > soc.l2_bytes, timing.b.sweeps, 1)
+    traffic = memory(
+        soc,
+        read=read // unit,
+        written=c // unit,
+        cached=(loaded * batches.c - read) // unit,
+        footprint=a + b + c,
+    )
+
+    def floor() -> Int:
+        terms = batches.c * p.m * p.n * p.k
+        fractals = terms * itemsize // (FRACTAL**2 * BLOCK_BYTES * soc.cube_cores)
+        return max(cube.mmad(soc, itemsize)(fractals, 0), memory(soc, read=a + b, written=c))
+
+    return launch_cost(
+        soc,
+        cores=cores,
+        busiest_core=busiest,
+        memory_cycles=traffic * unit,
+        pipes=lambda: {pipe: tasks * cycles for pipe, cycles in timing.pipes().items()},
+        floor=floor,
+    )
 
 
 def product_time(soc: Soc, p: Matmul, m: Int, n: Int, t: Blocking) -> Timing:
@@ -123,17 +168,22 @@ def product_time(soc: Soc, p: Matmul, m: Int, n: Int, t: Blocking) -> Timing:
     last_write = fixpipe // blocks
     earlier_writes = fixpipe - last_write
     beside = maximum(multiplied, earlier_writes + multiplied // blocks)
-    if p.mdl:
+    if p.mdl and not p.unit_flag:
         spare = where(refills > blocks, maximum(stalls // refills - latency, 0) * blocks, stalls)
         prefetches = loads_a.double & (loads_a.copies > 1) | loads_b.double & (loads_b.copies > 1)
         spare = maximum(spare, between_blocks) * prefetches
         beside = where(t.db_l0c == 2, beside, multiplied + maximum(earlier_writes - spare, 0))
     cycles = first_tiles + beside + last_write + (latency + rates.store_latency(soc))
+
+    def following() -> Int:
+        return maximum(multiplied + stall(first_tiles, double), maximum(fixpipe, mte2))
+
     return Timing(
         cycles,
         loads_a,
         loads_b,
         lambda: {"mte2": mte2, "mte1": mte1, "cube": mmad, "fixpipe": fixpipe},
+        following,
     )
 
 
@@ -163,7 +213,7 @@ class _Operand(NamedTuple):
                 aligned = aligned & ((axis.size % line == 0) | (axis.size == axis.whole))
         size, copies = axis.size * (p.k * itemsize), across * along
         rows = axis.size * along if self.along_k else p.k * across
-        cycles = copy_cycles(soc, size, rows, aligned, copies)
+        cycles = copy_cycles(soc, size, rows, aligned, where(self.pitch > MAX_ROW, rows, copies))
         if p.mdl:
             streams = along > 1
             passes = where(streams, other.blocks, sweeps)

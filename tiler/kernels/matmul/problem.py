@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from cost_models.ops import Int
+from cost_models.ops import Bool, Int
 from tiler.errors import InvalidRequest
 from tiler.modelling.dtypes import DTYPES, DType
 from tiler.modelling.structs import Fields, Struct, i32
@@ -10,6 +10,7 @@ from tiler.modelling.values import Shape, count_elements
 
 FRACTAL = 16  # rows of the cube's unit of work, and its columns
 MAX_ROW = 65535  # elements: the pitch of a copy into L1 has 16 bits
+LONG_ROWS_KEY = 1  # the kernel built with `intrinsicsCheck`, which copies longer rows one by one
 
 _LAYOUTS = [f"{x}LayoutInfo{axis}" for x in "AB" for axis in "BSNGD"]
 _LAYOUTS += [f"CLayoutInfo{axis}" for axis in ("B", "S1", "N", "G", "S2")]
@@ -44,6 +45,7 @@ class Matmul(NamedTuple):
     bias: bool = False
     mdl: bool = True
     padding: int = 0  # elements after each row that runs along K
+    unit_flag: bool = False  # MDL: Fixpipe takes each piece of L0C as soon as it is summed
 
     @classmethod
     def of(
@@ -71,6 +73,21 @@ class Matmul(NamedTuple):
     @property
     def pitch_b(self) -> Int:
         return self.k + self.padding if self.transpose_b else self.n
+
+    @property
+    def long_rows(self) -> Bool:
+        return (self.pitch_a > MAX_ROW) | (self.pitch_b > MAX_ROW)
+
+
+class Batches(NamedTuple):
+    """How many matrices a, b and c each hold."""
+
+    a: Int = 1
+    b: Int = 1
+    c: Int = 1
+
+
+UNBATCHED = Batches()
 
 
 class Blocking(NamedTuple):

@@ -13,7 +13,7 @@ from cost_models.socs import BLOCK_BYTES
 from cost_models.trace import Instruction, Loop, Step, Wait
 from tiler.kernels.matmul.buffers import Buffers, Operand
 from tiler.kernels.matmul.cost import ROW_ALIGNMENT, copy_cycles, within_lines
-from tiler.kernels.matmul.problem import FRACTAL, Matmul
+from tiler.kernels.matmul.problem import FRACTAL, MAX_ROW, Matmul
 from tiler.machine import Core
 from tiler.modelling.structs import Fields
 
@@ -51,6 +51,12 @@ class Product:
         self._weight = 1
         self.steps: list[Step] = []
         self.effort = 0.0
+
+    def cut_to(self, m: int, n: int) -> None:
+        """`SetSingleShape`: the next run is of a smaller block, in the same buffers (MDL only)."""
+        self._buffers.a.cut_to(m)
+        self._buffers.b.cut_to(n)
+        self.steps, self.effort = [], 0.0
 
     def run(self, a: Source, b: Source, bias: Array | None = None, c: Array | None = None) -> None:
         self._sources, self._bias, self._c = (a, b), bias, c
@@ -124,8 +130,8 @@ class Product:
                     Instruction("mte1", "LoadData", cycles, 0, (x,), ("L0" + x,), lines * depth)
                 )
             cycles = cube.mmad(soc, p.dtype.itemsize)(high * wide // FRACTAL**2 * deep)
-            # Norm's unit flag hands L0C over piece by piece, so an Mmad need not wait for it.
-            writes = ("L0C",) if p.mdl else ()
+            # The unit flag hands L0C over piece by piece, so an Mmad need not wait for it.
+            writes = ("L0C",) if p.mdl and not p.unit_flag else ()
             self.steps.append(
                 Instruction("cube", "Mmad", cycles, 0, ("L0A", "L0B"), writes, high * wide * depth)
             )
@@ -162,7 +168,8 @@ class Product:
         aligned = source.aligned and x.pitch % line == 0
         aligned = aligned and (width >= whole or within_lines(width, line))
         size = lines * depth * itemsize
-        timing = copy_cycles(self._soc, size, rows, aligned), rates.load_latency(self._soc)
+        copies = rows if x.pitch > MAX_ROW else 1
+        timing = copy_cycles(self._soc, size, rows, aligned, copies), rates.load_latency(self._soc)
         traffic = round(size * share), size - round(size * share)
         self.steps.append(
             Instruction("mte2", "DataCopy", *timing, (), (x.name,), lines * depth, *traffic)
