@@ -35,6 +35,7 @@ def cli(capsysbinary):
 def own_build_cache(tmp_path_factory):
     """Builds go to a folder of this run, unless TILER_CACHE names one to keep."""
     with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
         if not os.environ.get("TILER_CACHE"):
             patch.setenv("TILER_CACHE", str(tmp_path_factory.mktemp("builds")))
         yield

@@ -111,9 +111,40 @@ def test_any_json_gives_a_right_tiling_or_a_clear_error(key, value):
     assert isinstance(result, tiler.Tiling | tiler.InvalidRequest | tiler.Infeasible)
 
 
-@pytest.mark.parametrize("text", ["8,4096", "[8, 4096]", "(8, 4096,)", "8x4096", " 8 4096 "])
+@pytest.mark.parametrize(
+    "text",
+    [
+        "8,4096",
+        "[8, 4096]",
+        "(8, 4096,)",
+        "8x4096",
+        " 8 4096 ",
+        "8\xd74096",
+        "8\uff0c4096",
+        "8,4'096",
+    ],
+)
 def test_shapes_as_people_type_them(text):
     assert list_from_text(text) == [8, 4096]
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "solve add_example_v2 --shape 1,048,576",
+        "solve add_example_v2 --shape 8x1,024",
+        "solve add_example_v2 --shape [4\uff0c096]",
+        "solve add_example_v2 --shape 8192 --pin tile=2,048",
+        "solve expandv --shape 1 --attr out_shape=4,096",
+        "emit add_example_v2 --shape B,4,096",
+        "sweep --kernel add_example_v2 --shape 1..1,024",
+        "sweep --kernel add_example_v2 --shape N --dim N=1,024",
+        "sweep --kernel add_example_v2 --shape 8192 --pin tile=2,048",
+    ],
+)
+def test_a_thousands_separator_is_never_read_as_a_list(cli, command):
+    result = cli(*command.split(), "--soc", "910B2", "--dtype", "float32")
+    assert result.code and "without thousands separators" in result.err
 
 
 @given(st.text("0123456789,x-+. []()Be_٣", max_size=12))

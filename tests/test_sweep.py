@@ -157,7 +157,7 @@ def test_someone_elses_file_is_never_lost(cli, options):
 
 
 def test_overwrite(cli):
-    Path("out").write_text("old\n" * 1000)
+    Path("out").write_text(cli("sweep", *RANGE).out * 10)
     cli("sweep", *RANGE, "--out", "out", "--overwrite")
     assert Path("out").read_text() == cli("sweep", *RANGE).out
 
@@ -252,7 +252,7 @@ def test_resuming_sees_an_option_that_bears_on_only_the_earlier_rows(cli):
     options = [written(ADD, {**ADD, "soc": "950PR_9599"}), "--out", "out", "--check", "none"]
     cli("sweep", *options)
     result = cli("sweep", *options, "--resume", "--profile", "chip.json")
-    assert "line 1 came from other options" in result.err
+    assert "line 1 came from another kernel file or profile" in result.err
 
 
 @pytest.mark.parametrize(

@@ -46,7 +46,7 @@ def records_of(text):
         'kernel,soc,shape,dtype,attrs\nexpandv,910B2,(8, 1),half,{"out_shape": [8, 64]}\n',
         "kernel,soc,shape,dtype,attrs\nexpandv,910B2,\uff18\uff0c1,half,\"{'out_shape': (8, 64)}\"",
         ',kernel,soc,shape,dtype,out_shape,why\n0,expandv,910B2,8 1,half,8 64,"two\nlines"\n',
-        f"```csv\n{CLEAN}# a remark\n\ufeff{CLEAN.splitlines()[0]}\n```\n",
+        f"{CLEAN}\ufeff{CLEAN.splitlines()[0]}\n",
     ],
 )
 def test_a_table_reads_the_same_however_it_was_saved(text):
@@ -84,7 +84,6 @@ def test_limits_pins_and_attrs():
     [
         ("", "header row"),
         ("shape,Shape\n1,2\n", "two columns"),
-        ('shape,dtype\n"1,048,576",half\n', "thousands"),
         ("kernel,shape,axis,attrs\ncumsum,8,0,axis=1\n", "twice"),
         ("kernel,shape,attrs\ncumsum,8,axis\n", "NAME=VALUE"),
     ],
@@ -185,7 +184,6 @@ def test_no_junk_crashes_the_table_reader_or_costs_a_later_row(junk, noise):
     [
         '{"a": "}\\""}\n\n{"a": 2}',
         '{"a": "}\\""}\r\n{"a": 2}\r\n'.encode("utf-16"),
-        '```json\n{"a": "}\\""},\n// why\n{"a": 2}\n```\n',
         json.dumps([{"a": '}"'}, {"a": 2}]),
         json.dumps([{"a": '}"'}, {"a": 2}], indent=2),
         json.dumps({"a": '}"'}, indent=2) + "\n" + json.dumps({"a": 2}, indent=2),

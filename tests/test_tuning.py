@@ -177,13 +177,14 @@ def test_a_study_that_only_failed_says_why_and_starts_anew():
     assert [run.time_us for run in report.trials] == [10, 8]
 
 
-def test_a_runner_that_stops_working_costs_no_winner_and_leaves_no_dead_study(tmp_path):
+def test_a_winner_that_later_fails_is_withdrawn_and_leaves_no_dead_study(tmp_path):
     store = tmp_path / "tuning.db"
     tune = partial(tiler.tune, **ADD, label="build", store=store)
     winner = tune(runner=Device(), trials=2)
+    assert tiler.solve(**ADD, store=store).data == winner.data != tiler.solve(**ADD).data
     with pytest.raises(tiler.TilerError, match="ZeroDivisionError"):
         tune(runner=lambda _: 1 / 0, trials=3)
-    assert tiler.solve(**ADD, store=store).data == winner.data != tiler.solve(**ADD).data
+    assert tiler.solve(**ADD, store=store).tuned is None
     assert [run.state for run in tune(runner=Device(), trials=3).tuning.trials] == ["done"] * 3
 
 

@@ -139,3 +139,48 @@ def test_a_runner_that_always_fails_exits_1_with_its_reason(cli, tmp_path):
     result = cli(*TUNE, "--trials", 2, "--runner", "false", "--store", tmp_path / "tuning.db")
     assert (result.code, result.out) == (1, "")
     assert "exit status 1 (2x)" in result.err
+
+
+@pytest.mark.parametrize(
+    ("log", "expected"),
+    [
+        ("[WARN] Running task failed, data parsing start", "msprof says 'Running task failed'"),
+        ("[WARN] Child process exited with return value 1", "return value 1"),
+        ("[WARN] Child process killed by signal 11", "signal 11"),
+        ("12:00 [ERROR] Launch failed\n[WARN] Running task failed", ": [ERROR] Launch failed"),
+    ],
+)
+@pytest.mark.parametrize("stream", [1, 2])
+def test_a_program_that_fails_under_msprof_fails_its_trial(log, expected, stream):
+    report = f"printf '{HEADER}\\nAdd,vector,0.5,8,\\n' >\"$1\"/OpBasicInfo.csv"
+    assert expected in outcome(f'{report}; echo "$2" >&{stream}; seq 30000', "{out}", log)
+
+
+def test_the_default_label_follows_the_files_that_the_command_names(tmp_path, monkeypatch):
+    tiling = tiler.solve(**ADD)
+
+    def runner():
+        return runner_for("sh host.sh --kernel=add.bin calls.txt", tiling.parsed, 60)
+
+    labels = []
+    for name in ("a", "b"):
+        (folder := tmp_path / name).mkdir()
+        monkeypatch.chdir(folder)
+        for build in ("1", "2"):
+            (folder / "host.sh").write_text(f'echo >>"$2"; sh "$(dirname "$0")/run.sh" # {build}')
+            labels.append(runner().label)
+            for file in ("run.sh", "add.bin"):
+                (folder / file).write_text(f"echo {build}")
+                labels.append(runner().label)
+    assert len(set(labels)) == 12
+    assert runner().outcome(tiling) == 2  # which writes calls.txt
+    (folder / "add.bin").touch()
+    assert runner().label == labels[-1]
+
+
+def test_a_pinned_value_that_is_dropped_is_named(cli, tmp_path):
+    pins = ["--pin", "cores=4,8,99", "--format", "json"]
+    tune = [*TUNE, "--trials", 2, "--store", tmp_path / "tuning.db"]
+    for command in (tune, ["solve", *TUNE[1:]]):
+        [note] = json.loads(cli(*command, *pins).out)["notes"]
+        assert note.startswith("pin.cores: dropped [99],")

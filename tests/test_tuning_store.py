@@ -10,6 +10,7 @@ from dataclasses import replace
 import pytest
 
 import tiler
+from tests.test_stored import SOFTMAX
 from tests.test_tuning import ADD, ONE_TILING, Device
 from tiler.kernels import add_example_v2, registry
 from tiler.store.location import locate
@@ -40,15 +41,12 @@ def test_a_solve_gets_the_winner_checked_and_marked(tuned, store):
         assert answer.check.ok
 
 
-@pytest.mark.parametrize(
-    "other", [{"max_cores": 47}, {"pin": {"tiling_key": 0}}, {"soc": "910B1"}, {"label": "two"}]
-)
-def test_a_winner_is_for_the_whole_request_and_its_label(store, other):
+@pytest.mark.parametrize("other", [{"max_cores": 47}, {"pin": {"tiling_key": 0}}, {"soc": "910B1"}])
+def test_a_winner_is_for_the_whole_request(store, other):
     assert tiler.solve(**ADD | other, store=store).tuned is None
 
 
 def test_a_new_winner_shows_at_once_and_two_need_a_label(store):
-    assert tiler.solve(**ADD, store=store, label="two").tuned is None
     tiler.tune(**ADD, runner=lambda _: 3, trials=1, store=store, label="two")
     assert tiler.solve(**ADD, store=store, label="two").tuned == (3, "measured", "two")
     with pytest.raises(tiler.InvalidRequest, match="name one of 'one', 'two'"):
@@ -68,7 +66,7 @@ def test_measurements_are_listed_by_label(tuned, store):
     rows = list(measurements(store, "one"))
     assert [time_us for _, _, time_us, _ in rows] == [10, 8, 8, 10, 8, 10]
     assert rows[1] == (tuned.request, tuned.choices, 8, "measured")
-    with pytest.raises(tiler.InvalidRequest, match="it has 'one'"):
+    with pytest.raises(tiler.InvalidRequest, match="Accepted: one"):
         list(measurements(store, "two"))
 
 
@@ -153,3 +151,48 @@ def test_looking_up_a_winner_loads_no_optuna(store):
         "assert not {'optuna', 'scipy'} & sys.modules.keys()"
     )
     subprocess.run([sys.executable, "-c", script, store], check=True)
+
+
+def test_a_mistyped_label_is_refused(cli, store):
+    with pytest.raises(tiler.InvalidRequest, match="Did you mean 'one'"):
+        tiler.solve(**ADD, store=store, label="onr")
+    sweep = [
+        "sweep",
+        "--kernel",
+        "add_example",
+        "--soc",
+        "910B2",
+        "--shape",
+        "8",
+        "--dtype",
+        "fp32",
+    ]
+    assert cli(*sweep, "--store", store, "--label", "onr")[:2] == (2, "")
+
+
+def test_a_winner_belongs_to_the_contents_of_its_kernel_file(tmp_path):
+    file, store = tmp_path / "mine.py", tmp_path / "tuning.db"
+    request = {"kernel": "softmax", "soc": "910B2", "shape": [64, 64], "dtype": "float16"}
+
+    def load(text):
+        file.write_text(text)
+        tiler.load_kernel_file(file)
+
+    load(SOFTMAX.read_text())
+    tiler.tune(**request, runner=lambda _: 3, trials=1, store=store, label="one")
+    load(SOFTMAX.read_text() + "EDITED = True\n")
+    assert tiler.solve(**request, store=store).tuned is None
+    assert list(measurements(store)) == []
+    load(SOFTMAX.read_text())
+    assert tiler.solve(**request, store=store).tuned.time_us == 3
+
+
+def test_a_winner_that_fails_its_check_gives_way_to_the_untuned_answer(store, monkeypatch):
+    def replay(machine, problem, fields):  # right for the untuned answer alone
+        lost = {} if fields == untuned else {"totalNum": 5}
+        add_example_v2.KERNEL.replay(machine, problem, fields | lost)
+
+    untuned, changed = tiler.solve(**ADD).fields, replace(add_example_v2.KERNEL, replay=replay)
+    monkeypatch.setitem(registry._KERNELS, "add_example_v2", changed)
+    answer = tiler.solve(**ADD, store=store)
+    assert answer.tuned is None and "the stored winner is not used" in answer.notes[0]

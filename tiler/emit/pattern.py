@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, TypeAlias
 from cost_models.ops import Int
 from tiler.errors import InvalidRequest, shown
 from tiler.kernels.registry import find_kernel
+from tiler.modelling.values import refuse_thousands
 from tiler.request import Request, as_mapping, parse_request
 
 Shapes: TypeAlias = dict[str, tuple[int | str, ...]]  # under "shape", or an attr's name
@@ -78,6 +79,7 @@ def _with_ones(key: str, shape: object) -> object:
     if not isinstance(shape, list | tuple):
         return shape
     for size in shape:
+        refuse_thousands(size, key)
         if size in (-1, None) or (isinstance(size, str) and not _NAME.fullmatch(size)):
             raise InvalidRequest(
                 key if key == "shape" else f"attrs.{key}",

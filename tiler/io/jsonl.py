@@ -1,12 +1,16 @@
 """Reads JSON Lines, in which one bad line costs only that line."""
 
 import json
+import re
 from collections.abc import Iterator
-from itertools import chain
+from itertools import chain, islice, tee
 from typing import Any, BinaryIO
 
 from tiler.errors import InvalidRequest
-from tiler.io.lines import MAX_LINE_CHARACTERS, Line, read_lines
+from tiler.io.lines import MAX_LINE_CHARACTERS, MAX_TITLE_LINES, Line, read_lines
+
+_OPENS_JSON = re.compile(r"\s*(\[\s*)?\{|\s*\[\]?\s*$")
+_NAMES_SHAPE = re.compile(r"(^|[,;\t])[\s\"]*(input )?shapes?[\s\"]*($|[,;\t])", re.IGNORECASE)
 
 
 def parse_json(text: str | bytes) -> Any:
@@ -16,11 +20,15 @@ def parse_json(text: str | bytes) -> Any:
         raise InvalidRequest("json", f"is not valid: {error}") from None
 
 
-def content_lines(stream: BinaryIO) -> Iterator[Line]:
-    """The lines that are not blank, a comment or a Markdown fence."""
-    for number, line in read_lines(stream):
-        if (text := line.strip()) and not text.startswith(("#", "//", "```")):
-            yield number, line.rstrip()
+def starts_as_json(lines: Iterator[Line]) -> tuple[bool, Iterator[Line]]:
+    """Whether a JSON object comes before any table's header, and all the lines again."""
+    ahead, lines = tee(lines)
+    for _, line in islice(ahead, MAX_TITLE_LINES):
+        if _OPENS_JSON.match(line):
+            return True, lines
+        if _NAMES_SHAPE.search(line[:1000]):
+            break
+    return False, lines
 
 
 def read_records(stream: BinaryIO) -> Iterator[tuple[int, Any]]:
@@ -28,52 +36,38 @@ def read_records(stream: BinaryIO) -> Iterator[tuple[int, Any]]:
 
     Indented objects, as `jq` prints them, and one array read the same as their lines would.
     """
-    lines = content_lines(stream)
+    return records_of(read_lines(stream))
+
+
+def records_of(lines: Iterator[Line]) -> Iterator[tuple[int, Any]]:
+    """As `read_records`, from lines."""
+    lines = ((number, line.rstrip()) for number, line in lines if line.strip())
     for first in lines:
-        start = first[1].strip()
-        if start == "{" or (start.startswith("[") and not _is_stray_list(start)):
-            yield from _documents(chain([first], lines))
+        start, lines = first[1].strip(), chain([first], lines)
+        # A first line such as `[8, 4096]` is one bad record, and opens no array of records.
+        if start == "{" or (start.startswith("[") and _OPENS_JSON.match(start)):
+            for number, text in _indented_values(lines):
+                value = _record(text)
+                yield from enumerate(value, 1) if isinstance(value, list) else [(number, value)]
         else:
-            yield from ((n, _record(line.removesuffix(","))) for n, line in chain([first], lines))
+            yield from ((number, _record(line)) for number, line in lines)
 
 
-def _is_stray_list(line: str) -> bool:
-    """A first line such as `[8, 4096]` is one bad record, and does not open an array of them."""
-    return line[1:].lstrip()[:1] not in ("", "{", "]")
-
-
-def _documents(lines: Iterator[Line]) -> Iterator[tuple[int, Any]]:
-    """Values that span lines. An array's items are numbered from 1."""
-    for number, text in _top_level(lines):
-        value = _record(text)
-        yield from enumerate(value, 1) if isinstance(value, list) else [(number, value)]
-
-
-def _top_level(lines: Iterator[Line]) -> Iterator[Line]:
+def _indented_values(lines: Iterator[Line]) -> Iterator[Line]:
+    """A new value starts at a bracket in the first column, unless the line before runs on."""
     parts: list[str] = []
-    start = size = depth = 0
+    start = size = 0
     for number, line in lines:
-        # No JSON goes on like this, so the value before is broken and a new one starts.
-        if parts and line.startswith("{") and not parts[-1].endswith(("[", ",", ":")):
+        if parts and line.startswith(("{", "[")) and not parts[-1].endswith(("[", ",", ":")):
             yield start, "\n".join(parts)
             parts = []
         if not parts:
-            start, size, depth = number, 0, 0
+            start, size = number, 0
         parts.append(line)
-        size, depth = size + len(line), depth + _depth(line)
-        if size >= MAX_LINE_CHARACTERS:
+        if (size := size + len(line)) >= MAX_LINE_CHARACTERS:
             limit = f"over {MAX_LINE_CHARACTERS >> 20} MiB; write one record a line"
             raise InvalidRequest("file", f"the JSON value at line {start} is {limit}")
-        if depth <= 0:
-            yield start, "\n".join(parts)
-            parts = []
-    if parts:
-        yield start, "\n".join(parts)
-
-
-def _depth(line: str) -> int:
-    outside_strings = "".join(line.replace("\\\\", "").replace('\\"', "").split('"')[::2])
-    return sum(map(outside_strings.count, "[{")) - sum(map(outside_strings.count, "]}"))
+    yield start, "\n".join(parts)
 
 
 def _record(text: str) -> Any:

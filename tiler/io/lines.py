@@ -7,6 +7,7 @@ from itertools import count
 from typing import BinaryIO, TypeAlias
 
 MAX_LINE_CHARACTERS = 1 << 24
+MAX_TITLE_LINES = 100  # above a table's header
 
 Line: TypeAlias = tuple[int, str]
 

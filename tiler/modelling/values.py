@@ -17,6 +17,13 @@ MAX_RANK = 64
 MAX_NAMES = 1024
 MAX_ELEMENTS = 1 << 40
 _SEPARATOR = re.compile(r"\s*,\s*|(?<=[0-9A-Z])\s*[x*]\s*(?=[0-9A-Z])|(?<=\d)X(?=\d)|\s+")
+# What a Chinese keyboard or a word processor puts in place of ASCII.
+_TO_ASCII = {code + 0xFEE0: code for code in range(0x21, 0x7F)}
+_TO_ASCII |= {0xD7: ord("x"), 0x2212: ord("-"), 0x3001: ord(",")}
+# No list has an entry such as `048`, so its zero shows that the comma before it groups digits.
+_THOUSANDS = re.compile(r"[0-9](,\s?|\s)0[0-9]{2}(?![0-9])")
+# Only a spreadsheet groups digits with these marks, so they never separate dimensions.
+_GROUPED = re.compile(r"(?<![0-9])[1-9][0-9]{0,2}([\xa0\u2009\u202f'\u2019][0-9]{3})+(?![0-9])")
 _INTEGER = re.compile(r"[+-]?[0-9]{1,30}")
 
 
@@ -28,6 +35,7 @@ def parse_integer(value: object, key: str, least: int | None = None) -> int:
     elif isinstance(value, float | np.floating) and float(value).is_integer():
         number = int(float(value))
     else:
+        refuse_thousands(value, key)
         raise InvalidRequest(key, f"{shown(value)} is not a whole number")
     if number.bit_length() > 62:
         raise InvalidRequest(key, f"{shown(number)} is too large; the limit is 2^62")
@@ -75,17 +83,41 @@ def count_elements(shape: Shape, key: str = "shape") -> Int:
     return elements
 
 
+def as_ascii(text: str) -> str:
+    """With ASCII in place of its look-alikes, such as a wide comma or a multiplication sign."""
+    return text if text.isascii() else text.translate(_TO_ASCII)
+
+
+def has_thousands(text: str) -> bool:
+    """True of `4,096`, whose zero shows that it is no list, and not of `16,384`."""
+    return bool(_THOUSANDS.search(text))
+
+
+def refuse_thousands(value: object, key: str) -> None:
+    if isinstance(value, str) and has_thousands(value):
+        raise InvalidRequest(key, f"write {shown(value)} without thousands separators")
+
+
 def integer_from_text(text: str) -> int | str:
     """The number that `text` spells; else the text, for a parser to refuse by name."""
-    return int(text) if _INTEGER.fullmatch(text.strip()) else text.strip()
+    text = _as_typed(text)
+    return int(text) if _INTEGER.fullmatch(text) else text
 
 
 def list_from_text(text: str) -> list[int | str]:
-    """Reads `8,4096`, `[8, 4096]`, `(8,)`, `8 4096`, `8x4096` and `Bx4096`."""
-    inner = text.strip().removeprefix("[").removesuffix("]").removeprefix("(").removesuffix(")")
+    """Reads `8,4096`, `[8, 4096]`, `(8,)`, `8 4096`, `8x4096` and `Bx4096`.
+
+    `1,048,576` stays one piece of text, for a parser to refuse.
+    """
+    inner = _as_typed(text).removeprefix("[").removesuffix("]").removeprefix("(").removesuffix(")")
     inner = inner.strip().removesuffix(",")
-    parts = _SEPARATOR.split(inner) if inner else []
-    return [integer_from_text(part) for part in parts]
+    if has_thousands(inner):
+        return [inner]
+    return [integer_from_text(part) for part in _SEPARATOR.split(inner)] if inner else []
+
+
+def _as_typed(text: str) -> str:
+    return _GROUPED.sub(lambda number: re.sub("[^0-9]", "", number[0]), as_ascii(text)).strip()
 
 
 REQUIRED: Any = object()

@@ -14,6 +14,7 @@ from tiler.request import KEYS, Request, parse_request
 from tiler.search.exact import search_exactly
 from tiler.search.grid import best_of_grid, grid_candidates
 from tiler.solver.building import build, task_of
+from tiler.solver.dropped_pins import dropped_pins
 from tiler.solver.opt_in import refusal_with_offer, with_offer
 
 Engine: TypeAlias = Literal["auto", "grid", "cpsat"]
@@ -104,7 +105,12 @@ def solve_request(
         from tiler.solver.winners import measured_winner  # SQLAlchemy is slow to import
 
         if (winner := measured_winner(request, store, label)) is not None:
-            return _checked_once(winner, "auto" if check == "none" else check)
+            try:
+                return _checked_once(winner, "auto" if check == "none" else check)
+            except ModelError as fault:
+                return _noted(
+                    _solve(request, engine, check), f"the stored winner is not used: {fault}"
+                )
     return _solve(request, engine, check)
 
 
@@ -126,7 +132,13 @@ def _solve(request: Request, engine: Engine, check: CheckLevel) -> Tiling:
             raise Infeasible("the grid holds no tiling, but the engine 'auto' finds one")
         search = Search("cpsat", "optimal" if proved else "best_within_limit")
         tiling = with_offer(build(request, task, best.choices, search, best.cycles))
+    if request.pin:
+        tiling = _noted(tiling, *dropped_pins(request, tiling.choices))
     return tiling if check == "none" else checked(tiling, check)
+
+
+def _noted(tiling: Tiling, *notes: str) -> Tiling:
+    return replace(tiling, notes=(*tiling.notes, *notes)) if notes else tiling
 
 
 def forget_answers() -> None:

@@ -11,25 +11,30 @@ from tiler.answer import Tiling, Tuned
 from tiler.errors import Infeasible, InvalidRequest
 from tiler.request import Request
 from tiler.solver.building import tiling_at
-from tiler.store.database import STUDIES, database, digest, parse_label, request_key
+from tiler.store.database import STUDIES, database, digest, parse_label, request_keys
 from tiler.store.location import StoreName
 
-_WINNERS = sql.select(STUDIES.c.label, STUDIES.c.winner).where(
-    STUDIES.c.request_key == sql.bindparam("key"),
+_STUDIES = sql.select(STUDIES.c.request_key, STUDIES.c.label, STUDIES.c.winner).where(
+    STUDIES.c.request_key.in_(sql.bindparam("keys", expanding=True)),
     STUDIES.c.basis == "measured",
-    STUDIES.c.winner.is_not(None),
 )
 
 
 def measured_winner(request: Request, store: StoreName, label: str | None) -> Tiling | None:
     """Asks the store each time, so a new winner shows at once. The caller checks it again."""
-    with database(store).transaction() as connection:
-        rows = connection.execute(_WINNERS, {"key": request_key(request)})
-        winners = {row.label: row.winner for row in rows}
+    keys, opened = request_keys(request), database(store)
+    with opened.transaction() as connection:
+        rows = connection.execute(_STUDIES, {"keys": keys}).all()
+    # For each label, the study under the most exact key speaks, even if it has no winner.
+    rows = sorted(rows, key=lambda row: -keys.index(row.request_key))
+    studies = {row.label: row.winner for row in rows}
+    winners = {name: winner for name, winner in studies.items() if winner is not None}
     if label is None and len(winners) > 1:
         labels = ", ".join(map(repr, sorted(winners)))
         raise InvalidRequest("label", f"several builds have a winner; name one of {labels}")
-    label = next(iter(winners), None) if label is None else parse_label(label)
+    if label is not None and parse_label(label) not in studies:
+        opened.require_label(label)
+    label = next(iter(winners), None) if label is None else label
     if label is None or label not in winners:
         return None
     tiling = restored(request, winners[label])

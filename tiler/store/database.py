@@ -5,7 +5,7 @@ import json
 import os
 import sqlite3
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -13,7 +13,8 @@ from typing import Any
 import sqlalchemy as sql
 from sqlalchemy.exc import DBAPIError
 
-from tiler.errors import InvalidRequest, shown
+from tiler.errors import InvalidRequest, shown, unknown
+from tiler.io.locks import file_lock
 from tiler.request import Request
 from tiler.store.location import Location, StoreName, locate
 
@@ -39,6 +40,7 @@ STUDIES = sql.Table(
     sql.Column("winner", sql.JSON(none_as_null=True)),
 )
 _VERSION = sql.select(FORMAT.c.version)
+_LABELS = sql.select(STUDIES.c.label)
 
 
 def digest(*parts: object) -> str:
@@ -46,7 +48,17 @@ def digest(*parts: object) -> str:
 
 
 def request_key(request: Request) -> str:
-    return digest(request.to_dict(), request.kernel.version)
+    """The key that a new study of the request gets."""
+    return request_keys(request)[0]
+
+
+def request_keys(request: Request) -> list[str]:
+    """The keys whose results count for the request, the most exact first.
+
+    A study that holds no digest of its kernel's files counts for any contents of them.
+    """
+    identity, source = (request.to_dict(), request.kernel.version), request.kernel.source_digest
+    return [digest(*identity, source), digest(*identity)] if source else [digest(*identity)]
 
 
 def parse_label(label: object) -> str:
@@ -111,6 +123,14 @@ class Database:
             yield connection
             connection.commit()
 
+    def require_label(self, label: str) -> None:
+        """Raises InvalidRequest if the store has studies, but none under `label`."""
+        with self.transaction() as connection:
+            if connection.scalar(_LABELS.filter_by(label=parse_label(label)).limit(1)) is None and (
+                labels := connection.scalars(_LABELS.distinct().order_by("label")).all()
+            ):
+                raise unknown("label", label, labels)
+
     def _has_format(self, connection: sql.Connection) -> bool:
         try:
             version = connection.scalar(_VERSION)
@@ -156,7 +176,12 @@ class Database:
     def _attempt(self, name: str, seconds: int) -> Iterator[bool]:
         number = int(digest(name)[:15], 16)
         if (file := self.location.file) is not None:
-            yield from self._file_lock(Path(f"{file}.{number:x}.lock"), seconds)
+            with ExitStack() as stack:
+                try:
+                    taken = stack.enter_context(file_lock(Path(f"{file}.{number:x}.lock"), seconds))
+                except OSError as error:
+                    raise self.error(f"cannot be locked: {error.strerror}") from None
+                yield taken
             return
         with self._connection() as connection:
             connection.execution_options(isolation_level="AUTOCOMMIT")
@@ -165,23 +190,6 @@ class Database:
                 connection.exec_driver_sql(f"SET lock_timeout = '{seconds}s'")
                 connection.execute(sql.select(sql.func.pg_advisory_lock(number)))
             yield bool(connection.scalar(sql.select(sql.func.pg_try_advisory_lock(number))))
-
-    def _file_lock(self, path: Path, seconds: int) -> Iterator[bool]:
-        from filelock import FileLock, Timeout
-
-        lock = FileLock(path)
-        try:
-            lock.acquire(seconds, poll_interval=0.01)
-        except Timeout:
-            yield False
-            return
-        except OSError as error:
-            raise self.error(f"cannot be locked: {error.strerror}") from None
-        try:
-            yield True
-        finally:
-            path.unlink(missing_ok=True)  # a waiter sees that its file is gone, and makes another
-            lock.release()
 
 
 def database(store: StoreName) -> Database:

@@ -1,18 +1,24 @@
 """Requests from a file: JSON Lines, our CSV columns, or a profile."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from itertools import chain, islice, product
 from pathlib import Path
 from typing import Any, TypeAlias
 
 from tiler.errors import InvalidRequest, shown
-from tiler.io.jsonl import content_lines, read_records
-from tiler.io.tables import Row, column_name, read_table, request_from_row
+from tiler.io.jsonl import records_of, starts_as_json
+from tiler.io.lines import Line, read_lines
+from tiler.io.tables import (
+    LAUNCH_KEYS,
+    Row,
+    column_name,
+    launch_from_row,
+    request_from_row,
+    rows_of,
+)
 from tiler.kernels.registry import find_kernel
-from tiler.machine.launch import Launch
-from tiler.modelling.values import integer_from_text
 from tiler.request import KEYS
 from tiler.sweep.formats import COLUMNS
 from tiler.sweep.items import Defaults, Item, Source
@@ -20,7 +26,6 @@ from tiler.sweep.profiles import PROFILE_HEADERS, profile_source
 
 Rows: TypeAlias = Iterable[tuple[int, Row | InvalidRequest]]
 
-_ANSWER_KEYS = (*Launch._fields, "schedule_mode")
 _LIKE_ONE_NUMBER = re.compile(r"[1-9]\d{0,2}([, ][1-9]\d\d)+")
 _MAX_DEPTH = 8  # of a record's lists and objects; far deeper ones would overflow a worker's stack
 
@@ -29,10 +34,11 @@ def file_source(path: Path, defaults: Defaults, mapping: Mapping[str, str]) -> S
     """The contents tell the format, whatever the file is called."""
     source = Source(iter(()), _count_lines(path))
     items: Iterator[Item]
-    if _is_json(path):
-        items = (_from_record(*entry) for entry in _read(path, read_records))
+    is_json, lines = starts_as_json(_lines(path))
+    if is_json:
+        items = (_from_record(*entry) for entry in records_of(lines))
     else:
-        rows = _read(path, lambda stream: read_table(stream, ("shape",), *PROFILE_HEADERS))
+        rows = rows_of(lines, ("shape",), *PROFILE_HEADERS)
         first = list(islice(rows, 100))
         columns = {name for _, row in first if isinstance(row, Row) for name in row}
         if "shape" not in columns and any(map(columns.issuperset, PROFILE_HEADERS)):
@@ -45,24 +51,15 @@ def file_source(path: Path, defaults: Defaults, mapping: Mapping[str, str]) -> S
     return source
 
 
-def _read(path: Path, reader: Callable[[Any], Iterator[Any]]) -> Iterator[Any]:
+def _lines(path: Path) -> Iterator[Line]:
     with path.open("rb") as stream:
-        yield from reader(stream)
+        yield from read_lines(stream)
 
 
 def _count_lines(path: Path) -> int:
-    blocks = _read(path, lambda stream: iter(lambda: stream.read(1 << 20), b""))
-    return sum(max(block.count(b"\n"), block.count(b"\r")) for block in blocks)
-
-
-def _is_json(path: Path) -> bool:
-    """By the first lines, of which some may be broken."""
-    for _, line in islice(_read(path, content_lines), 20):
-        if re.match(r"\s*(\[\s*)?(\{|\[?\]?$)", line[:1000]):
-            return True
-        if re.search(r"(^|[,;\t])[\s\"]*(input )?shapes?[\s\"]*($|[,;\t])", line[:1000], re.I):
-            return False
-    return False
+    with path.open("rb") as stream:
+        blocks = iter(lambda: stream.read(1 << 20), b"")
+        return sum(max(block.count(b"\n"), block.count(b"\r")) for block in blocks)
 
 
 def _from_record(line: int, record: Any) -> Item:
@@ -78,7 +75,7 @@ def _from_record(line: int, record: Any) -> Item:
         if any(key in record for key in ("data", "block_dim", "error")):
             given = {
                 key: record[key]
-                for key in ("request", "error", "choices", *_ANSWER_KEYS)
+                for key in ("request", "error", "choices", *LAUNCH_KEYS)
                 if key in record
             }
     if not _is_shallow(given or request, _MAX_DEPTH):
@@ -112,7 +109,7 @@ def _from_rows(rows: Rows, defaults: Defaults, notes: set[str]) -> Iterator[Item
             try:
                 request = request_from_row(cells)
                 _tell_lists_from_numbers(row, notes)
-                record = {"request": request, "weight": _weight(row), **_answer(row)}
+                record = {"request": request, "weight": _weight(row), **launch_from_row(row)}
             except InvalidRequest as error:
                 yield Item(line, {key: cells[key] for key in KEYS if key in cells}, str(error))
                 continue
@@ -140,13 +137,6 @@ def _weight(row: Row) -> float | None:
         return None
     weight = row.number("weight")
     return int(weight) if weight.is_integer() else weight
-
-
-def _answer(row: Row) -> dict[str, Any]:
-    if "data" not in row:
-        return {}
-    numbers = {key: integer_from_text(row[key]) for key in _ANSWER_KEYS if key in row}
-    return {**numbers, "data": row["data"].removeprefix("0x")}
 
 
 def _filled(items: Iterable[Item], defaults: Defaults, notes: set[str]) -> Iterator[Item]:

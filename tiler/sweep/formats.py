@@ -27,6 +27,7 @@ class Outcome(NamedTuple):
     bound_by: str
     profiled_us: float | None
     given: dict[str, Any] | None
+    model_digest: str | None
 
     @classmethod
     def of(cls, record: Record) -> "Outcome":
@@ -42,6 +43,7 @@ class Outcome(NamedTuple):
             cost.get("bound_by", ""),
             get("profiled_us"),
             get("given"),
+            get("model_digest"),
         )
 
     @property
@@ -94,11 +96,11 @@ _PLACES: dict[str, Place] = {
     "given_reason": ("given", "reason"),
     "given_digest": ("given", "digest"),
     "speedup": ("given", "speedup"),
-    **{key: (key, "") for key in ("line", "error", "notes", "data")},
+    **{key: (key, "") for key in ("model_digest", "line", "error", "notes", "data")},
 }
 COLUMNS = tuple(_PLACES)
 _WORDS = {"kernel", "soc", "dtype", "bound_by", "error"}
-_WORDS |= {"given_verdict", "given_reason", "given_digest"}
+_WORDS |= {"given_verdict", "given_reason", "given_digest", "model_digest"}
 _NOT_IN_OUTCOME = {"search", "check", "tuned_basis", "notes", "data"}
 
 

@@ -1,50 +1,62 @@
 """The output file: never overwritten unasked, and resumed only by the sweep that began it."""
 
 import os
+import re
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from itertools import chain
-from pathlib import Path
 from typing import BinaryIO, Literal, TypeAlias
 
 from tiler.errors import InvalidRequest
+from tiler.io.locks import file_lock
+from tiler.io.outputs import Kind, Output
 from tiler.sweep.compare import digest
 from tiler.sweep.formats import FORMATS, Outcome
 from tiler.sweep.items import Item
-from tiler.sweep.work import Job, head_of, solve_chunk
+from tiler.sweep.work import Job, head_of, model_digest, solve_chunk
 
 Existing: TypeAlias = Literal["refuse", "resume", "overwrite"]
 
+# The header of our CSV, or a line that is our answer or our refusal, and not a bare request.
+_OUR_ROWS = re.compile(rb'kernel,soc,shape,.*,predicted_us,|{"request": .*"(search|error)": ')
+ROWS = Kind.starting("sweep's output", _OUR_ROWS.match)
+# `resume` holds each line to the input, and knows a first line that is torn.
+ROWS_TO_RESUME = Kind(ROWS.name, lambda _: True)
+REPORT = Kind.starting("sweep's report", re.compile(rb'name="generator" content="tiler').search)
+
+
+def draft_of(out: Output) -> Output:
+    """Where the rows go while they are to replace others, so that a failure costs no old row."""
+    return replace(out, path=out.file.with_name(f"{out.file.name}.partial"))
+
 
 @contextmanager
-def open_output(path: Path | None, existing: Existing) -> Iterator[BinaryIO]:
-    if path is None:
+def open_output(out: Output | None, existing: Existing) -> Iterator[BinaryIO]:
+    if out is None:
         yield sys.stdout.buffer
-    elif path.exists() and not path.is_file():  # a pipe or a device, which holds nothing to lose
-        with path.open("wb") as stream:
+        return
+    if out.is_stream:
+        with out.path.open("wb") as stream:
             yield stream
-    else:
-        with path.open("a+b") as stream:
-            _lock(stream, path)
+        return
+    # Two sweeps that resumed one file would each append the same rows.
+    with file_lock(out.file.with_name(f".{out.file.name}.tiler-lock"), 0) as taken:
+        if not taken:
+            raise InvalidRequest("out", f"another sweep is writing {out.path}")
+        if existing == "refuse" and out.has_contents:
+            raise out.error("exists; add --resume to continue it, or --overwrite")
+        draft = draft_of(out)
+        replaces = out.has_contents and (existing == "overwrite" or draft.path.exists())
+        with (draft if replaces else out).file.open("a+b") as stream:
             if existing == "overwrite":
                 stream.truncate(0)
-            elif existing == "refuse" and stream.tell():
-                problem = "exists; add --resume to continue it, or --overwrite"
-                raise InvalidRequest("out", f"{path} {problem}")
             stream.seek(0)
             yield stream
-
-
-def _lock(stream: BinaryIO, path: Path) -> None:
-    """Two sweeps that resumed one file would each append the same rows."""
-    if sys.platform != "win32":
-        import fcntl
-
-        try:
-            fcntl.lockf(stream, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except (BlockingIOError, PermissionError):
-            raise InvalidRequest("out", f"another sweep is writing {path}") from None
+        if replaces:
+            replace(out, kind=ROWS).check()
+            out.replace_with(draft.file)
 
 
 def resume(
@@ -55,7 +67,7 @@ def resume(
     The file is left as it is unless all of it is this sweep's.
     """
     form, end = FORMATS[job.format], 0
-    # An option such as --profile or --kernel-file may bear on only one kernel or chip.
+    # An option such as --engine or --store may bear on only one kernel or chip.
     last_answers: dict[tuple[str, str], tuple[int, Item, str]] = {}
     if form.header:
         first = stream.readline()
@@ -79,6 +91,8 @@ def resume(
             raise _foreign(stream, f"line {number} is damaged") from None
         if not _is_about(outcome, item):
             raise _foreign(stream, f"the input of line {number} has changed")
+        if outcome.model_digest != model_digest(job, item):
+            raise _foreign(stream, f"line {number} came from another kernel file or profile")
         keep(outcome, item.line)
         end += len(raw)
         if outcome.error is None:

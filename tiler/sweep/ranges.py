@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 
 from tiler.errors import InvalidRequest, shown
 from tiler.kernels.registry import find_kernel
-from tiler.modelling.values import MAX_RANK, list_from_text
+from tiler.modelling.values import MAX_RANK, list_from_text, refuse_thousands
 from tiler.sweep.items import Defaults, Item, Source
 
 MAX_REQUESTS = 10**9
@@ -27,6 +27,7 @@ def parse_values(text: str, key: str) -> Values:
 
 def _run(text: str, key: str) -> Sequence[int]:
     if not (found := _RANGE.fullmatch(text)):
+        refuse_thousands(text, key)
         raise InvalidRequest(key, f"{shown(text)} is no number or range; {_FORMS}")
     low, high, times, step = found.groups()
     first, last = _number(low, key), _number(high or low, key)

@@ -7,16 +7,15 @@ from dataclasses import dataclass, field
 from importlib.util import find_spec
 from itertools import count
 from pathlib import Path
-from tempfile import TemporaryFile
 from typing import Any
 
 from tiler.errors import InvalidRequest
+from tiler.io.outputs import Output
 from tiler.sweep.formats import Outcome
 from tiler.sweep.output import Existing
 
 MAX_POINTS = 1000  # for each kernel
 RANKED = 15
-_OUR_MARK = b'<meta name="generator" content="tiler sweep">'
 
 
 @dataclass
@@ -28,24 +27,14 @@ class KernelRows:
 
 
 class Report:
-    def __init__(self, path: Path, existing: Existing) -> None:
+    def __init__(self, output: Output, existing: Existing) -> None:
         """Refuses now what would fail after the sweep."""
         if not find_spec("matplotlib") or not find_spec("jinja2"):
             advice = 'in the source folder, pip install ".[report]"'
             raise InvalidRequest("report", f"needs Matplotlib and Jinja: {advice}")
-        if path.is_dir() or not path.parent.is_dir():
-            raise InvalidRequest("report", f"{path} must be a file in a folder that exists")
-        if not path.exists():
-            try:
-                TemporaryFile(dir=path.parent).close()
-            except OSError as error:
-                raise InvalidRequest("report", f"cannot write {path}: {error.strerror}") from None
-        if path.is_file() and existing != "overwrite":
-            with path.open("rb") as stream:
-                start = stream.read(1000)
-            if start and not (existing == "resume" and _OUR_MARK in start):
-                raise InvalidRequest("report", f"{path} exists; add --overwrite to replace it")
-        self.path = path
+        if output.has_contents and existing == "refuse":
+            raise output.error("exists; add --overwrite to replace it")
+        self.output = output
         self.kernels: defaultdict[str, KernelRows] = defaultdict(KernelRows)
         self.rankings: defaultdict[str, list[tuple[float, int, float, Outcome]]] = defaultdict(list)
         self._random, self._order = random.Random(0), count(0, -1)
@@ -88,7 +77,7 @@ class Report:
             rankings={name: sorted(heap, reverse=True) for name, heap in self.rankings.items()},
             details=_details,
         )
-        self.path.write_text(page, encoding="utf-8")
+        self.output.write(page)
 
 
 def _details(request: dict[str, Any]) -> str:

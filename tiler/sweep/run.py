@@ -5,10 +5,10 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from itertools import chain
-from pathlib import Path
 from typing import NamedTuple
 
 from tiler.errors import InvalidRequest
+from tiler.io.outputs import Output
 from tiler.sweep.formats import FORMATS, Outcome
 from tiler.sweep.items import Item, Source
 from tiler.sweep.output import Existing, open_output, resume
@@ -20,8 +20,8 @@ from tiler.sweep.workers import cluster_pool, solve_locally, solve_on_cluster
 class Target(NamedTuple):
     """Where the results go: with no `out`, to stdout."""
 
-    out: Path | None = None
-    report: Path | None = None
+    out: Output | None = None
+    report: Output | None = None
     existing: Existing = "refuse"
 
 
@@ -54,7 +54,7 @@ def sweep(source: Source, job: Job, target: Target, jobs: int | None, cluster: s
         pool = None if cluster is None else stack.enter_context(cluster_pool(cluster))
         stream = stack.enter_context(open_output(target.out, target.existing))
         show = stack.enter_context(_progress(source.lines, hidden=stream.isatty()))
-        is_resumed = target.existing == "resume" and target.out is not None and target.out.is_file()
+        is_resumed = target.existing == "resume" and target.out and not target.out.is_stream
         if is_resumed:
             items = resume(stream, items, job, keep)
         if not (is_resumed and stream.tell()):

@@ -1,9 +1,11 @@
 """Solves a chunk of items: the same code in this process, in a local one and on Dask."""
 
+import hashlib
 import json
 import threading
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -12,6 +14,7 @@ from typing import Any, NamedTuple
 from tiler.answer import Tiling
 from tiler.errors import TilerError
 from tiler.kernels.kernel_files import load_kernel_file
+from tiler.kernels.registry import find_kernel
 from tiler.request import parse_request
 from tiler.solver import CheckLevel, Engine, solve_request
 from tiler.sweep.compare import compare, digest
@@ -87,6 +90,21 @@ def _head(request: Any, item: Item) -> Record:
     )
 
 
+def model_digest(job: Job, item: Item) -> str | None:
+    """Ties a row to its kernel's files and to the profile, so that `--resume` sees an edit."""
+    source = ""
+    if isinstance(item.request, dict):
+        with suppress(TilerError):
+            source = find_kernel(item.request.get("kernel")).source_digest
+    return _digest(source, job.profile) if source or job.profile else None
+
+
+@lru_cache(maxsize=64)
+def _digest(source: str, profile: Shipped | None) -> str:
+    contents = source.encode() + (b"" if profile is None else profile.contents)
+    return "0x" + hashlib.sha256(contents).hexdigest()[:16]
+
+
 def _solved(job: Job, item: Item, profile: Path | None) -> Tiling | str:
     """The tiling, or why there is none."""
     if item.error is not None:
@@ -114,6 +132,8 @@ def _record(job: Job, item: Item, result: Tiling | str) -> Record:
         level = "auto" if job.check == "none" else job.check
         record["given"] = compare(item.given, item.request, tiling, level)
         record["given"]["digest"] = digest(item.given)
+    if model := model_digest(job, item):
+        record["model_digest"] = model
     if tiling is None or item.given is not None:
         record["line"] = item.line
     return record

@@ -16,7 +16,8 @@ import psutil
 
 from tiler.answer import Tiling
 from tiler.errors import InvalidRequest, TilerError, shown, unknown
-from tiler.tuning.msprof import COLUMN, task_duration
+from tiler.tuning.labels import noting_outputs
+from tiler.tuning.msprof import COLUMN, read_log, task_duration
 
 DEFAULT_TIMEOUT_S = 300.0
 PLACEHOLDERS = ("tiling", "answer", "block_dim", "tiling_key", "workspace_bytes", "out")
@@ -33,6 +34,11 @@ class RunFailed(TilerError):
     @classmethod
     def after(cls, seconds: float) -> "RunFailed":
         return cls(f"timed out after {seconds:g} s")
+
+    @classmethod
+    def saying(cls, reason: str, line: str) -> "RunFailed":
+        """With a `line` of the run's output, if there is one."""
+        return cls(f"{reason}: {line[:500]}" if line else reason)
 
 
 class Command(NamedTuple):
@@ -64,6 +70,7 @@ class Command(NamedTuple):
             tempfile.TemporaryDirectory(prefix="tiler-", ignore_cleanup_errors=True) as scratch,
             tempfile.TemporaryFile() as stdout,
             tempfile.TemporaryFile() as stderr,
+            noting_outputs(self.words),
         ):
             data, answer, out = (Path(scratch, n) for n in ("tiling.bin", "answer.json", "out"))
             data.write_bytes(tiling.data)
@@ -71,13 +78,23 @@ class Command(NamedTuple):
             out.mkdir(mode=0o700)
             values = {**tiling.launch._asdict(), "tiling": data, "answer": answer, "out": out}
             words = [_PLACEHOLDER.sub(lambda m: str(values[m[1]]), word) for word in self.words]
-            if code := _run(words, self.timeout, stdout, stderr):
-                how = f"exit status {code}" if code > 0 else f"killed by {signal.strsignal(-code)}"
-                said = (_last_line(stderr) or _last_line(stdout))[:500]
-                raise RunFailed(f"{how}: {said}" if said else how)
-            if (duration := task_duration(out)) is not None:
-                return duration
-            return _printed_time(_last_line(stdout))
+            code = _run(words, self.timeout, stdout, stderr)
+            return _time_of(code, out, stdout, stderr)
+
+
+def _time_of(code: int, out: Path, stdout: IO[bytes], stderr: IO[bytes]) -> float:
+    """Raises RunFailed unless the run succeeded and left a time."""
+    failure, error = read_log(stdout, stderr)
+    if code:
+        how = f"exit status {code}" if code > 0 else f"killed by {signal.strsignal(-code)}"
+        raise RunFailed.saying(how, error or failure or _last_line(stderr) or _last_line(stdout))
+    if failure:
+        raise RunFailed.saying(f"msprof says {failure!r}", error)
+    try:
+        duration = task_duration(out)
+        return _printed_time(_last_line(stdout)) if duration is None else duration
+    except TilerError as no_time:
+        raise RunFailed.saying(str(no_time), error) from None
 
 
 def _run(words: list[str], timeout: float, stdout: IO[bytes], stderr: IO[bytes]) -> int:

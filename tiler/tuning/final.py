@@ -1,6 +1,7 @@
 """The leader against the untuned answer: the repeats, the noise that they show, and the winner."""
 
 import math
+from collections import Counter
 from collections.abc import Sequence
 from itertools import combinations, takewhile
 from statistics import median
@@ -67,10 +68,17 @@ def _last_repeats(runs: Sequence[Run]) -> list[Run]:
     return list(takewhile(lambda run: run.kind == "repeat", reversed(runs)))
 
 
+def disqualified(untuned: Tiling, runs: Sequence[Run]) -> set[Launch]:
+    """A tiling that has failed cannot win, however fast it was when it ran.
+
+    The untuned answer is forgiven once, since no gain can be told without its time.
+    """
+    failures = Counter(run.tiling.launch for run in runs if run.state == "failed")
+    return set(failures - Counter([untuned.launch]))
+
+
 def _untuned_works(strategy: Strategy, runs: Sequence[Run]) -> bool:
-    """One failure may be the device's, and no gain can be told without the untuned time."""
-    failed = [run.tiling.launch for run in runs if run.state == "failed"]
-    return failed.count(strategy.untuned.launch) < 2
+    return strategy.untuned.launch not in disqualified(strategy.untuned, runs)
 
 
 def _cautious(times: list[float]) -> float:
@@ -84,6 +92,5 @@ def _noise(times: dict[Launch, list[float]]) -> float:
 
 
 def _rivals(strategy: Strategy, runs: Sequence[Run]) -> list[Tiling]:
-    """A tiling that has ever failed cannot win, however fast it was when it ran."""
-    out = {strategy.untuned.launch, *(run.tiling.launch for run in runs if run.state == "failed")}
+    out = {strategy.untuned.launch, *disqualified(strategy.untuned, runs)}
     return [t for t in strategy.ranked(runs) if t.launch not in out and strategy.checked(t)]

@@ -1,13 +1,37 @@
-"""Reads a kernel's duration from what `msprof op` writes."""
+"""Reads a kernel's duration, or its program's failure, from what `msprof op` writes."""
 
+import re
 from pathlib import Path
 from statistics import median
+from typing import IO
 
 from tiler.errors import InvalidRequest, shown
 from tiler.io.tables import column_name, read_table
 from tiler.tuning.runs import parse_time
 
 COLUMN = "Task Duration(us)"
+
+# When the program under it fails, `msprof op` still exits 0 and writes its report. Only its log
+# tells, in these words (Ascend/msopprof, csrc/op_profiling).
+_FAILURE = re.compile(
+    rb"Running task failed|Child process (exited with return value -?[1-9]|killed by signal \d)\d*"
+)
+_ERROR = re.compile(rb"\[ERROR\].*")
+_MAX_LINE_BYTES = 1 << 16
+
+
+def read_log(*logs: IO[bytes]) -> tuple[str, str]:
+    """msprof's first words for a failed program, and the first `[ERROR]` line. Either may be ""."""
+    failure = error = None
+    for log in logs:
+        log.seek(0)
+        while not (failure and error) and (line := log.readline(_MAX_LINE_BYTES)):
+            failure, error = failure or _FAILURE.search(line), error or _ERROR.search(line)
+    return _text(failure), _text(error)
+
+
+def _text(found: re.Match[bytes] | None) -> str:
+    return found[0].decode(errors="replace").strip() if found else ""
 
 
 def task_duration(folder: Path) -> float | None:

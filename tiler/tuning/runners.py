@@ -1,11 +1,8 @@
 """What turns a tiling into a time: the simulator, a Python callable or a command."""
 
-import inspect
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from concurrent.futures import Future
-from contextlib import suppress
 from functools import partial
-from os import PathLike, fspath
 from threading import Thread
 from typing import NamedTuple
 
@@ -16,6 +13,7 @@ from tiler.errors import InvalidRequest, TilerError, shown
 from tiler.request import Request
 from tiler.store.database import digest
 from tiler.tuning.command import DEFAULT_TIMEOUT_S, Command, RunFailed
+from tiler.tuning.labels import callable_label, command_label
 from tiler.tuning.runs import parse_time
 
 Measure = Callable[[Tiling], float]
@@ -47,11 +45,11 @@ def runner_for(runner: Measure | str | None, request: Request, timeout: float | 
         return Runner(simulated_time, "simulated", label)
     if isinstance(runner, str):
         command = Command.parse(runner, timeout or DEFAULT_TIMEOUT_S)
-        return Runner(command.measure, "measured", digest(command.words)[:12], command.timeout)
+        return Runner(command.measure, "measured", command_label(command.words), command.timeout)
     if not callable(runner):
         raise InvalidRequest("runner", f"must be a command or a callable, not {shown(runner)}")
     measure = runner if timeout is None else partial(_within, timeout, runner)
-    return Runner(measure, "measured", digest(*_identity(runner))[:12], timeout)
+    return Runner(measure, "measured", callable_label(runner), timeout)
 
 
 def simulated_time(tiling: Tiling) -> float:
@@ -74,22 +72,3 @@ def _within(seconds: float, measure: Measure, tiling: Tiling) -> float:
     if not answer.done():
         raise RunFailed.after(seconds)
     return answer.result()
-
-
-def _identity(runner: object) -> Iterator[str]:
-    """A callable's name and source, and the texts and paths that it is bound to."""
-    bound: list[object] = []
-    if isinstance(runner, partial):
-        bound += [*runner.args, *runner.keywords.values()]
-        yield from _identity(runner.func)
-    else:
-        definition = runner if inspect.isroutine(runner) else type(runner)
-        yield getattr(definition, "__qualname__", "")
-        with suppress(OSError, TypeError):
-            yield inspect.getsource(definition)
-        bound += getattr(getattr(runner, "__self__", runner), "__dict__", {}).values()
-        bound += getattr(runner, "__defaults__", None) or ()
-        for cell in getattr(runner, "__closure__", None) or ():
-            with suppress(ValueError):  # a variable that is not yet assigned
-                bound.append(cell.cell_contents)
-    yield from (fspath(value) for value in bound if isinstance(value, str | PathLike))

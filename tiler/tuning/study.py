@@ -15,7 +15,7 @@ from tiler.request import Request
 from tiler.solver.winners import restored, stored
 from tiler.store.database import digest, parse_label, request_key
 from tiler.tuning.command import DEFAULT_TIMEOUT_S
-from tiler.tuning.final import decide, next_repeat
+from tiler.tuning.final import decide, disqualified, next_repeat
 from tiler.tuning.result import Report, TunedTiling
 from tiler.tuning.runs import Kind, Run
 from tiler.tuning.store import Entry, Record, Store
@@ -135,6 +135,8 @@ class Study:
             else:
                 run = run._replace(state="done", time_us=outcome)
             self._store.finish(self.name, number, run.state, run.error or outcome)
+            if run.state == "failed":
+                self._read()  # which withdraws the winner at once, if it was this tiling
             return run
 
     def runs(self) -> list[Run]:
@@ -166,6 +168,9 @@ class Study:
             if tiling := restored(self._request, entry.tiling):
                 outcome = (entry.state, entry.time_us, entry.error)
                 runs.append(Run(entry.number, entry.kind, tiling, *outcome))
+        winner = record.winner and restored(self._request, record.winner)
+        if winner and winner.launch in disqualified(untuned, _counted(runs)):
+            self._store.save(record := record._replace(winner=None))
         return record, strategy_for(untuned, self._level), runs
 
     def _why_lost(self, entry: Entry) -> str | None:
@@ -177,7 +182,7 @@ class Study:
         counted = _counted(runs)
         decision = decide(strategy, counted)
         if decision is None or (tiling := strategy.checked(decision.winner)) is None:
-            return None  # an earlier winner stands
+            return None  # an earlier winner stands, unless it has failed
         if (winner := stored(tiling) | {"time_us": decision.time_us}) != record.winner:
             self._store.save(record._replace(winner=winner))
         report = Report(

@@ -9,6 +9,7 @@ from os import PathLike
 from typing import Any
 
 from tiler.solver import CheckLevel, Engine, solve
+from tiler.solver.dropped_pins import dropped_pins
 from tiler.store.database import parse_label
 from tiler.store.location import StoreName, default_store
 from tiler.tuning.result import TunedTiling
@@ -63,7 +64,9 @@ def tune(
     )
     worker = uuid.uuid4().hex
     with opened.database.lock(worker):
-        return _work(study, worker, device, progress)
+        winner = _work(study, worker, device, progress)
+    notes = (*winner.notes, *dropped_pins(winner.parsed, winner.choices))
+    return replace(winner, notes=tuple(dict.fromkeys(notes)))
 
 
 def _work(

@@ -8,19 +8,19 @@ from tiler.checking import Level, check
 from tiler.cli import options
 from tiler.cli.output import ListFormat
 from tiler.errors import InvalidRequest, TilerError
-from tiler.io.jsonl import read_records
+from tiler.io.answers import read_answers
 from tiler.machine.faults import Finding, Verdict
 
 
 def command(
-    file: Annotated[FileBinaryRead, Argument(help="Answers as JSON Lines, or - for stdin.")],
+    file: Annotated[FileBinaryRead, Argument(help="Answers as JSON Lines or CSV, or -.")],
     level: Annotated[Level, Option("--level", "--check")] = "auto",
     list_format: ListFormat = "table",
     kernel_files: options.KernelFiles = None,
 ) -> None:
     """Judge anyone's answers by replaying the kernel on their bytes."""
     total = passed = 0
-    for line, record in read_records(file):
+    for line, record in read_answers(file):
         verdict = _judge(record, level)
         total, passed = total + 1, passed + verdict.ok
         if list_format == "json":

@@ -5,7 +5,7 @@ from typer import Argument, FileBinaryRead, Option
 from tiler.cli import options
 from tiler.emit import emit_function, emit_table
 from tiler.errors import InvalidRequest
-from tiler.io.jsonl import read_records
+from tiler.io.answers import read_answers
 
 
 def command(
@@ -37,7 +37,7 @@ def command(
             str(kernel), str(soc), str(shape), str(dtype), attrs, pins, max_cores, max_ub_bytes
         )
     if table is not None:
-        answers = (record for _, record in read_records(table))
+        answers = (record for _, record in read_answers(table))
         print(emit_table(answers, name, request, op_host=op_host), end="")
     elif request is not None:
         print(emit_function(request, name, op_host=op_host, profile=profile), end="")

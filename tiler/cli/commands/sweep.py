@@ -1,23 +1,23 @@
-import os
 import shutil
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Annotated, Any, TextIO
+from typing import Annotated, Any
 
 from typer import Argument, Exit, Option
 
 from tiler.cli import options
 from tiler.errors import InvalidRequest, TilerError
+from tiler.io.outputs import Output, check_outputs, is_same_file
 from tiler.kernels.registry import find_kernel, find_soc
 from tiler.modelling.dtypes import parse_dtype
 from tiler.modelling.values import list_from_text, parse_integer
 from tiler.sweep.files import file_source
 from tiler.sweep.formats import FormatName
 from tiler.sweep.items import Defaults
-from tiler.sweep.output import Existing
+from tiler.sweep.output import REPORT, ROWS, ROWS_TO_RESUME, Existing, draft_of
 from tiler.sweep.ranges import range_source
 from tiler.sweep.run import Target, sweep
 from tiler.sweep.work import Job, Shipped
@@ -76,14 +76,17 @@ def command(
         jobs=(jobs and cluster, "counts local processes, so it excludes --cluster"),
         label=(label is not None and store is None, "names results in a store, so it needs one"),
     )
-    inputs = [file or sys.stdin, profile, store and Path(store), *(kernel_files or ())]
+    rows = Output.of("out", out, ROWS_TO_RESUME if resume else ROWS)
+    page = Output.of("report", report, REPORT)
+    check_outputs(
+        [rows, page, draft_of(rows) if rows and rows.has_contents else None],
+        [file or sys.stdin, *options.files_in_use(store, profile, kernel_files)],
+    )
     _refuse(
-        out=(_is_among(out, inputs), f"{out} is an input of this sweep"),
-        report=(
-            _is_among(report, [*inputs, out or sys.stdout]),
-            f"{report} is in use by this sweep",
+        file=(
+            file and not out and is_same_file(file, sys.stdout),
+            f"{file} is also where stdout goes",
         ),
-        file=(not out and _is_among(file, [sys.stdout]), f"{file} is also where stdout goes"),
         format=(
             out and not format_name and out.suffix.lower() in _NOT_WRITTEN,
             f"{out} would hold JSON Lines; for a spreadsheet, name it .csv",
@@ -102,7 +105,7 @@ def command(
         format_name or ("csv" if out and out.suffix.lower() == ".csv" else "jsonl"),
         engine,
         check,
-        None if store is None else _opened_store(store),
+        None if store is None else _opened_store(store, label),
         label,
         None if profile is None else _valid_profile(profile),
         tuple(map(Shipped.of, kernel_files or ())),
@@ -116,7 +119,7 @@ def command(
             operators = {op: name.strip() for op, name in options.assignments("map", mapping)}
             source = file_source(stack.enter_context(_rereadable(file)), defaults, operators)
         try:
-            raise Exit(0 if sweep(source, job, Target(out, report, existing), jobs, cluster) else 1)
+            raise Exit(0 if sweep(source, job, Target(rows, page, existing), jobs, cluster) else 1)
         except (KeyboardInterrupt, TilerError) as stop:
             if out is not None and not isinstance(stop, InvalidRequest):
                 how = "--resume in place of --overwrite" if overwrite else "--resume"
@@ -130,28 +133,18 @@ def _refuse(**faults: tuple[object, str]) -> None:
             raise InvalidRequest(key, problem)
 
 
-def _is_among(path: Path | None, others: list[Any]) -> bool:
-    return path is not None and any(_is_same(path, other) for other in others if other)
-
-
-def _is_same(path: Path, other: Path | TextIO) -> bool:
-    """A stream counts where the shell has redirected it to a file."""
-    with suppress(OSError):
-        status = other.stat() if isinstance(other, Path) else os.fstat(other.fileno())
-        return path.is_file() and os.path.samestat(path.stat(), status)
-    return isinstance(other, Path) and os.path.realpath(path) == os.path.realpath(other)
-
-
 def _names(texts: Texts, find: Callable[[str], Any]) -> list[str]:
     parts = [part for text in texts or () for part in text.replace("/", ",").split(",")]
     return list(dict.fromkeys(find(part).name for part in parts))
 
 
-def _opened_store(store: str) -> str:
-    """Its name for workers in any folder. A bad store fails here, rather than in every row."""
+def _opened_store(store: str, label: str | None) -> str:
+    """Its name for workers in any folder. A bad store or label fails here, not in every row."""
     from tiler.store.database import database
     from tiler.store.location import locate
 
+    if label is not None:
+        database(store).require_label(label)
     with database(store).transaction():
         return str(locate(store).file or store)
 

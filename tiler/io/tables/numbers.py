@@ -7,17 +7,12 @@ from contextlib import suppress
 from functools import cached_property
 
 from tiler.errors import InvalidRequest, shown
+from tiler.modelling.values import has_thousands
 
 _EITHER = re.compile(r"[+-]?[1-9]\d{0,2}([,.])\d{3}")
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}([,. '\u2019])\d{3}(?:\1\d{3})*(?!\1)(?:[,.]\d+)?")
 _DECIMAL = re.compile(r"[+-]?\d*([,.])\d+(?:[eE][+-]?\d+)?")
-_THOUSANDS = re.compile(r"[1-9]\d{0,2}([, ]\d{3})*[, ]0\d\d([, ]\d{3})*")
 _USUAL_DECIMAL = {",": ".", "\t": ".", ";": ","}  # by the file's separator
-
-
-def has_thousands(cell: str) -> bool:
-    """True of `4,096`, whose zero shows that it is no list, and not of `16,384`."""
-    return len(cell) < 100 and bool(_THOUSANDS.fullmatch(cell))
 
 
 class Notation:

@@ -8,11 +8,10 @@ from itertools import chain, islice
 from typing import Any, BinaryIO
 
 from tiler.errors import InvalidRequest
-from tiler.io.lines import Line, read_lines
+from tiler.io.lines import MAX_TITLE_LINES, Line, read_lines
 from tiler.io.tables.cells import column_name, plain
 from tiler.io.tables.numbers import Notation
 
-MAX_TITLE_LINES = 100
 MAX_CELL_LINES = 100
 SAMPLE_ROWS = 500  # which show how a column writes its numbers
 
@@ -40,7 +39,13 @@ def read_table(
     The header is the first line that has every column of one of `headers`, under any of the
     usual separators. Raises InvalidRequest if there is none.
     """
-    lines = read_lines(stream)
+    return rows_of(read_lines(stream), *headers)
+
+
+def rows_of(
+    lines: Iterator[Line], *headers: Collection[str]
+) -> Iterator[tuple[int, Row | InvalidRequest]]:
+    """As `read_table`, from lines."""
     separator, names = _find_header(lines, headers)
     rows = _rows(lines, separator, names)
     first = list(islice(rows, SAMPLE_ROWS))
@@ -115,8 +120,6 @@ def _split_lines(
     ahead: deque[Line] = deque()
     while entry := ahead.popleft() if ahead else next(lines, None):
         number, line = entry
-        if line.startswith(("# ", "```")):
-            continue
         if is_open := line.count('"') % 2 == 1:
             ahead.extend(islice(lines, MAX_CELL_LINES - len(ahead)))
         texts = [line, *(text for _, text in ahead)] if is_open else [line]

@@ -1,4 +1,4 @@
-"""A request from the cells of a row."""
+"""A request, and an answer to it, from the cells of a row."""
 
 import re
 from collections.abc import Callable, Mapping
@@ -8,15 +8,15 @@ from typing import Any
 from tiler.errors import InvalidRequest, shown
 from tiler.io.jsonl import parse_json
 from tiler.io.tables.cells import column_name
-from tiler.io.tables.numbers import has_thousands
 from tiler.kernels.kernel import Kernel
 from tiler.kernels.registry import find_kernel
+from tiler.machine.launch import Launch
 from tiler.modelling.values import integer_from_text, list_from_text
 from tiler.request import as_mapping
 
+LAUNCH_KEYS = (*Launch._fields, "schedule_mode")
+
 _PAIR = re.compile(r"(?:^|[\s;,])([A-Za-z_]\w*)\s*[=:]")
-# Only a spreadsheet groups digits with these marks, so they never separate dimensions.
-_SURELY_GROUPED = re.compile(r"[1-9]\d{0,2}([\xa0\u202f'\u2019]\d{3})+")
 _ZERO_DECIMALS = re.compile(r"(-?\d+)(?:\.00?|,00)")  # `8,0` is a list
 # A spreadsheet saves TRUE and FALSE in its own language.
 _TRUE = "yes wahr vrai verdadero vero verdadeiro waar prawda \u0438\u0441\u0442\u0438\u043d\u0430"
@@ -33,10 +33,10 @@ def request_from_row(row: Mapping[str, str]) -> dict[str, Any]:
     kernel = find_kernel(row["kernel"]) if "kernel" in row else None
     request: dict[str, Any] = {key: row[key] for key in ("kernel", "soc", "dtype") if key in row}
     if "shape" in row:
-        request["shape"] = list_from_text(_whole(row["shape"], "shape"))
+        request["shape"] = list_from_text(_whole(row["shape"]))
     for key in ("max_cores", "max_ub_bytes"):
         if key in row:
-            request[key] = integer_from_text(_whole(row[key], key))
+            request[key] = integer_from_text(_whole(row[key]))
     if kernel is not None:
         attr_columns, pin_columns = _named_columns(kernel, tuple(row))
         request["attrs"] = {}
@@ -45,6 +45,14 @@ def request_from_row(row: Mapping[str, str]) -> dict[str, Any]:
         if pin_columns or "pin" in row:
             request["pin"] = _named(kernel, row, "pin", pin_columns)
     return request
+
+
+def launch_from_row(row: Mapping[str, str]) -> dict[str, Any]:
+    """The keys of an answer that launch the kernel; none if the row has no `data`."""
+    if "data" not in row:
+        return {}
+    numbers = {key: integer_from_text(_whole(row[key])) for key in LAUNCH_KEYS if key in row}
+    return {**numbers, "data": row["data"].lower().removeprefix("0x")}
 
 
 def pairs_from_cell(
@@ -103,7 +111,7 @@ def _named(
 
     def from_text(name: str, text: str) -> Any:
         name = _own_spelling(kernel, name)
-        text = _whole(text, f"{key}.{name}")
+        text = _whole(text)
         return list_from_text(text) if key == "pin" else _attr_from_text(kernel, name, text)
 
     pairs = pairs_from_cell(row[key], key, from_text) if key in row else {}
@@ -118,10 +126,6 @@ def _named(
     return values
 
 
-def _whole(cell: str, key: str) -> str:
-    """Undoes a spreadsheet's `12.00` and `16'384`, and refuses `4,096`, which is like a list."""
-    if has_thousands(cell):
-        raise InvalidRequest(key, f"write {cell!r} without thousands separators")
-    if _SURELY_GROUPED.fullmatch(cell):
-        return re.sub(r"\D", "", cell)
+def _whole(cell: str) -> str:
+    """Undoes a spreadsheet's `12.00`."""
     return found[1] if (found := _ZERO_DECIMALS.fullmatch(cell)) else cell
