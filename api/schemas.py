@@ -29,6 +29,9 @@ class TilingRequest(_Closed):
     max_cores: int | None = Field(None, ge=1)
     max_ub_bytes: int | None = Field(None, ge=1)
     pin: dict[str, int | list[int]] | None = Field(None, description="Fixes choices by name.")
+    warm: bool | Annotated[float, Field(ge=0, le=1)] | None = Field(
+        None, description="The share of the input bytes that is already in L2; true is all."
+    )
 
 
 class WrappedBatch(_Closed):

@@ -2,6 +2,7 @@
 
 from functools import lru_cache
 
+from cost_models.ops import Int
 from cost_models.rates import Rate, rate
 from cost_models.socs import BLOCK_BYTES, Soc
 
@@ -27,6 +28,11 @@ def l1_burst(soc: Soc, aligned: bool = True) -> Rate:
     c = soc.constants
     extra_line = 0 if aligned else c.misaligned_burst_bytes / c.l1_load_bytes_per_cycle
     return rate(0, c.l1_burst_cycles + extra_line)
+
+
+def l1_traffic(soc: Soc, size: Int) -> Int:
+    """What `size` bytes from device memory to L1 count for there: rows far apart read slower."""
+    return size + size // 64 * round(64 * soc.constants.l1_read_slowdown)
 
 
 @lru_cache(maxsize=256)

@@ -9,6 +9,7 @@ from cost_models.socs import Soc
 
 _SCALE = 1 << 16  # bytes to which a memory rate refers, so that it is a whole number of cycles
 _KNEE_SCALE = 64
+_SHARES = 256  # to a whole
 
 
 class Cost(NamedTuple):
@@ -19,16 +20,44 @@ class Cost(NamedTuple):
     floor: Callable[[], Int]  # the roofline: no tiling can be faster
 
 
+class _Traffic(NamedTuple):
+    """Cycles of the shared memory system for `_SCALE` bytes."""
+
+    read: Int
+    cached: Int
+    written: Int
+
+
 @lru_cache(maxsize=256)
-def _chip_rates(soc: Soc) -> tuple[int, int, int, int]:
+def _launch_terms(soc: Soc) -> tuple[int, int]:
+    c = soc.constants
+    return round(c.launch_us * soc.mhz), round(c.launch_core_us * soc.mhz)
+
+
+@lru_cache(maxsize=256)
+def _path_rates(soc: Soc) -> tuple[int, int, int, int]:
+    """Cycles for `_SCALE` bytes: read from memory, read from L2, written to memory, and to L2."""
     c = soc.constants
     cycles_at_1_gb_s = _SCALE * soc.mhz / 1000
     return (
-        round(c.launch_us * soc.mhz),
-        round(c.launch_core_us * soc.mhz),
         round(cycles_at_1_gb_s / (c.memory_gb_s * soc.memory_scale)),
         round(cycles_at_1_gb_s / c.l2_gb_s),
+        round(cycles_at_1_gb_s / (c.memory_write_gb_s * soc.memory_scale)),
+        round(cycles_at_1_gb_s / c.l2_write_gb_s),
     )
+
+
+def _traffic(soc: Soc, footprint: Int) -> _Traffic:
+    """The rates of a launch whose tensors have `footprint` bytes in all."""
+    read, cached, written, kept = _path_rates(soc)
+    # The launch ends with its latest bytes still in L2, and does not wait to write those back.
+    still_held = round(soc.constants.l2_held_share * soc.l2_bytes * _SHARES)
+    held = where(footprint <= soc.l2_bytes, _SHARES, still_held // maximum(footprint, soc.l2_bytes))
+    if soc.warm:
+        # Its own traffic evicts warm inputs before it reaches them: all, at twice the size of L2.
+        hits = maximum(2 * held - _SHARES, 0)
+        read = read - round((read - cached) * soc.warm) * hits // _SHARES
+    return _Traffic(read, cached, written - (written - kept) * held // _SHARES)
 
 
 @lru_cache(maxsize=256)
@@ -38,28 +67,25 @@ def _overlap_terms(soc: Soc) -> tuple[int, int]:
 
 
 def start_up(soc: Soc, cores: Int) -> Int:
-    """Cycles that an empty kernel takes on so many cores."""
-    fixed, per_core, _, _ = _chip_rates(soc)
+    """Cycles to start so many cores, and for each to fetch its code and its tiling."""
+    fixed, per_core = _launch_terms(soc)
     return fixed + per_core * cores
 
 
 def memory(soc: Soc, *, read: Int, written: Int, cached: Int = 0, footprint: Int = None) -> Int:
     """Cycles that the shared memory system needs for so many bytes.
 
-    `read` bytes come from device memory and `cached` ones from L2. Writes stay in L2 if the
-    launch's `footprint` (by default `read + written`) fits there.
+    `read` bytes come from device memory, but for the share `soc.warm`, and `cached` ones from L2.
+    The launch's `footprint`, by default `read + written`, decides how much of it L2 can hold.
     """
-    _, _, from_memory, from_l2 = _chip_rates(soc)
-    footprint = read + written if footprint is None else footprint
-    write_rate = where(footprint <= soc.l2_bytes, from_l2, from_memory)
-    return (read * from_memory + written * write_rate + cached * from_l2) // _SCALE
+    rate = _traffic(soc, read + written if footprint is None else footprint)
+    return (read * rate.read + written * rate.written + cached * rate.cached) // _SCALE
 
 
 def byte_cycles(soc: Soc, footprint: int) -> tuple[float, float, float]:
     """What `memory` charges for a byte that is read, read from L2, and written."""
-    _, _, from_memory, from_l2 = _chip_rates(soc)
-    written = memory(soc, read=0, written=_SCALE, footprint=footprint)
-    return from_memory / _SCALE, from_l2 / _SCALE, written / _SCALE
+    read, cached, written = _traffic(soc, footprint)
+    return read / _SCALE, cached / _SCALE, written / _SCALE
 
 
 def overlap(soc: Soc, a: Int, b: Int) -> Int:

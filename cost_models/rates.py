@@ -55,14 +55,20 @@ def _copy(soc: Soc, bytes_per_cycle: float, itemsize: int, aligned: bool) -> Rat
     )
 
 
+def load_bytes_per_cycle(soc: Soc) -> float:
+    """One core's rate for its inputs, of which `soc.warm` come from L2 and the rest from memory."""
+    c = soc.constants
+    per_byte = soc.warm / c.l2_load_bytes_per_cycle + (1 - soc.warm) / c.load_bytes_per_cycle
+    return float(1 / per_byte)
+
+
 @lru_cache(maxsize=1024)
 def load(soc: Soc, itemsize: int, aligned: bool = True, *, warm: bool = False) -> Rate:
-    """MTE2's time for one contiguous copy from global memory, or if `warm` from L2.
+    """MTE2's time for one contiguous copy of an input, or if `warm` of what is surely in L2.
 
     Its latency comes on top.
     """
-    c = soc.constants
-    bytes_per_cycle = c.l2_load_bytes_per_cycle if warm else c.load_bytes_per_cycle
+    bytes_per_cycle = soc.constants.l2_load_bytes_per_cycle if warm else load_bytes_per_cycle(soc)
     return _copy(soc, bytes_per_cycle, itemsize, aligned)
 
 
@@ -79,21 +85,21 @@ def burst(soc: Soc, aligned: bool = True, *, ragged: bool = False) -> Rate:
     A `ragged` burst is not a whole number of 32 B blocks.
     """
     c = soc.constants
-    extra_line = 0 if aligned else c.misaligned_burst_bytes / c.load_bytes_per_cycle
+    extra_line = 0 if aligned else c.misaligned_burst_bytes / load_bytes_per_cycle(soc)
     return rate(0, (c.ragged_burst_cycles if ragged else c.burst_cycles) + extra_line)
 
 
 @lru_cache(maxsize=1024)
 def nddma(soc: Soc, itemsize: int) -> Rate:
     """A multi-dimensional copy, by the elements that it puts in UB."""
-    c = soc.constants
-    return rate(c.nddma_issue_cycles, itemsize / c.load_bytes_per_cycle)
+    return rate(soc.constants.nddma_issue_cycles, itemsize / load_bytes_per_cycle(soc))
 
 
 @lru_cache(maxsize=256)
 def load_latency(soc: Soc) -> int:
     """Cycles from the end of a load's turn on its pipe until its data can be used."""
-    return int(soc.constants.load_latency_cycles)
+    c = soc.constants
+    return int(soc.warm * c.l2_load_latency_cycles + (1 - soc.warm) * c.load_latency_cycles)
 
 
 @lru_cache(maxsize=256)

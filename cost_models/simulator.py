@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from cost_models.launch import byte_cycles, start_up
 from cost_models.program import Program, Repeat, Task, stretches, workload
+from cost_models.rates import load_bytes_per_cycle
 from cost_models.schedule import Clocks, Scheduler, at_rest
 from cost_models.socs import Soc
 from cost_models.trace import CoreTrace, Pipe, Trace
@@ -73,7 +74,7 @@ def simulate(trace: Trace, soc: Soc) -> Simulation:
 def _phases(trace: Trace, soc: Soc) -> Iterator[_Phase]:
     rates = byte_cycles(soc, trace.footprint_bytes)
     # So scaled, loads that would just saturate the memory take `overlap_knee` longer.
-    pressure = soc.constants.overlap_knee**2 / (rates[0] * soc.constants.load_bytes_per_cycle)
+    pressure = soc.constants.overlap_knee**2 / (rates[0] * load_bytes_per_cycle(soc))
     ahead = list(zip(trace.cores, stretches(trace.cores, rates), strict=True))
     while ahead:
         times = min(rest[0].times for _, rest in ahead)

@@ -18,6 +18,7 @@ REGISTER_BYTES = 256  # one vector repeat
 LINE_BYTES = 512  # copies reach full speed from global addresses that are multiples of this
 MAX_COPY_ROWS = 4095  # the documented limit of one strided copy
 SYSTEM_WORKSPACE_BYTES = 16 << 20
+WARM_STEPS = 16  # a warm share is rounded to these, so that like requests share an answer
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -42,9 +43,21 @@ class Soc:
     allocation_slack_bytes: int
     constants: Constants
     notes: tuple[str, ...] = ()  # about the constants, for each answer that rests on them
+    warm: float = 0  # the share of a launch's input bytes that was last touched in L2
 
     def __repr__(self) -> str:
-        return f"Soc({self.name})"
+        return f"Soc({self.name}, warm={self.warm})" if self.warm else f"Soc({self.name})"
+
+
+def warmed(soc: Soc, share: float) -> Soc:
+    """`soc` at a launch that finds `share` of its input bytes, from 0 to 1, in L2."""
+    share = round(share * WARM_STEPS) / WARM_STEPS
+    return soc if share == soc.warm else _warmed(soc, share)
+
+
+@lru_cache(maxsize=1024)
+def _warmed(soc: Soc, share: float) -> Soc:
+    return replace(soc, warm=share)
 
 
 @lru_cache(maxsize=256)

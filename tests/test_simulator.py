@@ -83,7 +83,7 @@ def test_cores_share_the_memory_and_more_of_them_always_help():
 
 def test_writes_are_quicker_while_l2_holds_them():
     steps = [Loop(100, [Instruction("mte3", "store", 100, written_bytes=1 << 16)])]
-    held, spilled = (launch(steps, count=48, footprint=SOC.l2_bytes + past) for past in (0, 1))
+    held, spilled = (launch(steps, count=48, footprint=SOC.l2_bytes * by) for by in (1, 8))
     assert cycles(spilled) > 3 * cycles(held)
 
 

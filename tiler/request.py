@@ -1,9 +1,13 @@
 """A request, validated and normalised."""
 
+import re
 from collections.abc import Callable, Mapping
+from numbers import Real
 from typing import Any, NamedTuple, TypeAlias
 
-from cost_models.socs import Soc, host_view
+import numpy as np
+
+from cost_models.socs import Soc, host_view, warmed
 from tiler.errors import Infeasible, InvalidRequest, shown, unknown
 from tiler.kernels.kernel import Kernel
 from tiler.kernels.registry import find_kernel, find_soc
@@ -21,7 +25,7 @@ from tiler.modelling.values import (
 )
 
 REQUIRED_KEYS = ("kernel", "soc", "shape", "dtype")
-KEYS = (*REQUIRED_KEYS, "attrs", "max_cores", "max_ub_bytes", "pin")
+KEYS = (*REQUIRED_KEYS, "attrs", "max_cores", "max_ub_bytes", "pin", "warm")
 MAX_PIN_VALUES = 256
 
 Pins: TypeAlias = tuple[tuple[str, tuple[int, ...]], ...]
@@ -71,6 +75,8 @@ class Request(NamedTuple):
             request["max_ub_bytes"] = self.max_ub_bytes
         if self.pin:
             request["pin"] = {name: list(v) if len(v) > 1 else v[0] for name, v in self.pin}
+        if self.soc.warm:
+            request["warm"] = self.soc.warm
         return request
 
 
@@ -97,7 +103,7 @@ def parse_request(given: object) -> Request:
     max_cores, max_ub_bytes, pin = get("max_cores"), get("max_ub_bytes"), get("pin")
     return Request(
         kernel,
-        soc,
+        soc if get("warm") is None else warmed(soc, parse_warm(get("warm"))),
         parse_shape(get("shape")),
         dtype,
         _parse_attrs(kernel, get("attrs")),
@@ -105,6 +111,23 @@ def parse_request(given: object) -> Request:
         None if max_ub_bytes is None else parse_integer(max_ub_bytes, "max_ub_bytes", 1),
         () if pin is None else _parse_pins(kernel, pin),
     )
+
+
+def parse_warm(value: object) -> float:
+    """The share of the input bytes that is in L2. True is all of them."""
+    if isinstance(value, Real | np.bool_) and not value < 0 and value <= 1:
+        return float(value)
+    raise InvalidRequest("warm", f"must be true, false or a share from 0 to 1, not {shown(value)}")
+
+
+def warm_from_text(text: str) -> float | str:
+    """Reads `true`, `0.5`, `0,5` or `50%`; anything else is left for `parse_warm` to name."""
+    word = text.strip().lower().replace(",", ".")
+    if word in ("true", "false"):
+        return word == "true"
+    if not re.fullmatch(r"(\d+\.?\d*|\.\d+)\s*%?", word):
+        return text
+    return float(word[:-1]) / 100 if word.endswith("%") else float(word)
 
 
 def as_typed(given: Mapping[str, Any]) -> dict[str, Any]:
@@ -119,7 +142,7 @@ def as_typed(given: Mapping[str, Any]) -> dict[str, Any]:
         }
 
     limits = dict.fromkeys(("max_cores", "max_ub_bytes"), integer_from_text)
-    keys: dict[str, Any] = read(given, {"shape": list_from_text, **limits})
+    keys: dict[str, Any] = read(given, {"shape": list_from_text, "warm": warm_from_text, **limits})
     if keys.get("kernel") is not None:
         kernel = find_kernel(keys["kernel"])
         keys["attrs"] = read(keys.get("attrs"), {n: a.from_text for n, a in kernel.attrs.items()})

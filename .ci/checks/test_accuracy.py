@@ -17,19 +17,27 @@ def runs(reference):
 
 
 @pytest.fixture(scope="module")
+def calls(reference):
+    return accuracy.read_scored_calls(reference / "hardware/operator_times.csv")
+
+
+@pytest.fixture(scope="module")
 def from_curves(reference):
     return refit.fit_to_curves(reference / "hardware/curves")
 
 
-def test_a_fit_gives_the_shipped_constants(runs, from_curves):
-    fitted = refit.fit_to_runs(runs, from_curves)
+def test_a_fit_gives_the_shipped_constants(runs, calls, from_curves):
+    fitted = refit.fit_to_runs(runs, calls, from_curves)
     shipped = {key: getattr(shipped_constants(int(key[:4])), key[5:]) for key in fitted}
     assert shipped == pytest.approx(fitted, rel=0.02)
 
 
-def test_series_left_out_of_the_fit_meet_the_targets(runs, from_curves):
-    score = accuracy.score(accuracy.left_out(runs, from_curves))
+def test_rows_left_out_of_the_fit_meet_the_targets(runs, calls, from_curves):
+    results = accuracy.left_out(runs, calls, from_curves)
+    score, scores = accuracy.score(results.runs), accuracy.call_scores(results.calls)
     assert score.meets_targets, str(score)
+    assert len(scores) == 5
+    assert {name: str(errors) for name, errors in scores.items() if not errors.meets_target} == {}
 
 
 def test_every_row_is_predicted_without_its_measured_columns(reference, runs, tmp_path):

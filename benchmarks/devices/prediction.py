@@ -60,7 +60,7 @@ def _stream(run: Run, soc: Soc) -> Work:
     fetched = round(run.inputs * tensor * (1 + waste / copy.burst_bytes))
     memory_cycles = memory(
         soc,
-        read=fetched * cold_visits,
+        read=(cube.l1_traffic(soc, fetched) if run.on_cube else fetched) * cold_visits,
         cached=fetched * (visits - cold_visits),
         written=tensor * run.outputs * visits,
         footprint=footprint,
@@ -137,5 +137,10 @@ def _matmul(run: Run, soc: Soc) -> Work:
     read = operands * run.dtype.itemsize
     return Work(
         run.passes * timing.cycles,
-        memory(soc, read=read, cached=max(loaded - read, 0), written=product * run.dtype.itemsize),
+        memory(
+            soc,
+            read=cube.l1_traffic(soc, read),
+            cached=max(loaded - read, 0),
+            written=product * run.dtype.itemsize,
+        ),
     )

@@ -69,7 +69,8 @@ def read_runs(path: Path) -> list[Run]:
 
 
 @cache
-def _chip(name: str, mhz: int) -> Soc:
+def chip_at(name: str, mhz: int) -> Soc:
+    """The chip at the clock `mhz`, or at its usual one if that is 0."""
     soc = find_soc(name)
     return replace(soc, mhz=mhz or soc.mhz)
 
@@ -98,7 +99,7 @@ def _run(row: Row) -> Run:
         series=text("series"),
         case=text("case"),
         kernel=text("kernel").lower(),
-        soc=_chip(text("soc_assumed"), whole("mhz", 0)),
+        soc=chip_at(text("soc_assumed"), whole("mhz", 0)),
         triton=text("language").lower() == "triton",
         on_cube=text("unit").lower() == "cube",
         dtype=parse_dtype(text("dtype")),

@@ -48,7 +48,7 @@ def loaded_bytes(steps):
     return sum(
         step.times * loaded_bytes(step.body)
         if isinstance(step, Loop)
-        else step.read_bytes + step.cached_bytes
+        else 2 * step.elements * (step.pipe == "mte2")
         for step in steps
         if isinstance(step, Loop | Instruction)
     )

@@ -13,7 +13,7 @@ from cost_models.constants import shipped_constants
 from cost_models.fitting import fit, with_constants
 from tiler.answer import Basis, Tiling
 from tiler.errors import InvalidRequest
-from tiler.io.profile import Profile, plausible_range
+from tiler.io.profile import WRITE_RATES, Profile, plausible_range
 from tiler.search.point import Point
 from tiler.solver.building import task_of
 
@@ -189,4 +189,6 @@ def _fitted(rows: Sequence[Measurement], architecture: int) -> dict[str, float]:
         return {}
     times = [row.time_us for row in rows]
     found = fit(lambda values: predict(plausible(values)), times, start, spread=_SPREAD)
-    return {name: float(f"{value:.4g}") for name, value in plausible(found).items()}
+    # A profile's rate for reads would stand for writes too, unless it gives both.
+    unfitted = {write: shipped[write] for read, write in WRITE_RATES.items() if read in found}
+    return unfitted | {name: float(f"{value:.4g}") for name, value in plausible(found).items()}

@@ -33,6 +33,10 @@ Pins = Annotated[
 ]
 MaxCores = Annotated[int | None, Option("--max-cores", help="The most blocks to launch.")]
 MaxUbBytes = Annotated[int | None, Option("--max-ub-bytes", help="The most UB to use.")]
+Warm = Annotated[
+    str | None,
+    Option("--warm", metavar="SHARE", help="Of the inputs that is already in L2, from 0 to 1."),
+]
 EngineName = Annotated[Engine, Option("--engine", help="cpsat searches the whole domain.")]
 Check = Annotated[CheckLevel, Option("--check", help="How to check the answer by replay.")]
 Store = Annotated[
@@ -82,6 +86,7 @@ def request_keys(
     pins: list[str] | None,
     max_cores: int | None,
     max_ub_bytes: int | None,
+    warm: str | None = None,
 ) -> dict[str, Any]:
     """The request as JSON would have it; what is malformed is left for the parser to name."""
     return as_typed(
@@ -94,5 +99,6 @@ def request_keys(
             "max_cores": max_cores,
             "max_ub_bytes": max_ub_bytes,
             "pin": dict(assignments("pin", pins)),
+            "warm": warm,
         }
     )

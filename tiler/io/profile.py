@@ -18,9 +18,11 @@ from tiler.request import Request, as_mapping
 
 FORMAT_VERSION = 1
 MAX_BYTES = 1 << 16
-MAX_FACTOR = 100  # a constant further than this from its shipped value is a mistake
+MAX_FACTOR = 300  # a constant further than this from its shipped value is a mistake
+# Each rate for reads, with the rate for writes on the same path.
+WRITE_RATES = {"memory_gb_s": "memory_write_gb_s", "l2_gb_s": "l2_write_gb_s"}
 _SIMULATED = "the profile was fitted to simulated times, not to a device's"
-_FRACTIONS = ("overlap_leak", "overlap_knee")
+_FRACTIONS = ("overlap_leak", "overlap_knee", "l2_held_share")
 _ARCHITECTURES = sorted({soc.architecture for soc in SOCS.values()})
 _REQUIRED_KEYS = ("format_version", "architecture", "basis", "constants")
 _KEYS = (*_REQUIRED_KEYS, "report")
@@ -44,7 +46,7 @@ class Profile(NamedTuple):
                 f"but {soc.name} has architecture {soc.architecture}",
             )
         notes = (_SIMULATED,) if self.basis == "simulated" else ()
-        return replace(with_constants(soc, self.constants), notes=notes)
+        return replace(with_constants(soc, _completed(self.constants)), notes=notes)
 
 
 def _is_profile(path: Path) -> bool:
@@ -57,6 +59,17 @@ def _is_profile(path: Path) -> bool:
 
 
 PROFILE = Kind("profile", _is_profile)
+
+
+def _completed(constants: Mapping[str, float]) -> dict[str, float]:
+    """A rate given without a rate for writes stands for all traffic on its path."""
+    implied: dict[str, float] = {}
+    if "memory_gb_s" in constants and "memory_write_gb_s" not in constants:
+        rate = constants["memory_gb_s"]
+        implied |= {"memory_write_gb_s": rate, "l2_held_share": 0, "l1_read_slowdown": 0}
+    if "l2_gb_s" in constants:
+        implied["l2_write_gb_s"] = constants["l2_gb_s"]
+    return implied | dict(constants)
 
 
 def with_profile(request: Request, path: str | PathLike[str]) -> Request:

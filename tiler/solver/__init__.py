@@ -35,6 +35,7 @@ def solve(
     max_cores: int | None = None,
     max_ub_bytes: int | None = None,
     pin: Mapping[str, int | Sequence[int]] | None = None,
+    warm: float | None = None,
     engine: Engine = "auto",
     check: CheckLevel = "none",
     store: str | PathLike[str] | None = None,
@@ -46,6 +47,7 @@ def solve(
 
     `engine="auto"` takes the grid's answer, and asks CP-SAT only if the grid has none. A
     `store` gives the measured winner where it has one; a `profile` gives calibrated constants.
+    `warm` is the share of the input bytes that is already in L2, from 0 to 1, or True for all.
     """
     if isinstance(kernel, dict):
         raise InvalidRequest("kernel", "is a name; pass a request's keys as solve(**request)")
@@ -62,6 +64,7 @@ def solve(
         "max_cores": max_cores,
         "max_ub_bytes": max_ub_bytes,
         "pin": pin,
+        "warm": warm,
     }
     return solve_request(parse_request(request), engine, check, store, label, profile)
 

@@ -40,7 +40,7 @@ class Defaults:
     dtypes: Sequence[str] = ()
     attrs: Mapping[str, str] = field(default_factory=dict)
     pins: Mapping[str, Any] = field(default_factory=dict)
-    limits: Mapping[str, int] = field(default_factory=dict)
+    limits: Mapping[str, float] = field(default_factory=dict)  # and `warm`
 
     def __post_init__(self) -> None:
         if not self.attrs and not self.pins:

@@ -17,6 +17,7 @@ def command(
     pins: options.Pins = None,
     max_cores: options.MaxCores = None,
     max_ub_bytes: options.MaxUbBytes = None,
+    warm: options.Warm = None,
     name: Annotated[str, Option(help="Of the C++ function.")] = "tile",
     table: Annotated[FileBinaryRead | None, Option(help="Look up these answers instead.")] = None,
     op_host: Annotated[bool, Option("--op-host", help="Add an op_host TilingFunc.")] = False,
@@ -26,7 +27,7 @@ def command(
     """Print a C++17 header that tiles dynamic shapes at run time."""
     required = {"kernel": kernel, "soc": soc, "shape": shape, "dtype": dtype}
     request = None
-    if table is not None and (pins or max_cores or max_ub_bytes or profile):
+    if table is not None and (pins or max_cores or max_ub_bytes or warm or profile):
         raise InvalidRequest(
             "table", "is solved already; give pins, limits and profile to the sweep"
         )
@@ -34,7 +35,15 @@ def command(
         for key in (key for key, value in required.items() if value is None):
             raise InvalidRequest(key, "is required, unless --table is given alone")
         request = options.request_keys(
-            str(kernel), str(soc), str(shape), str(dtype), attrs, pins, max_cores, max_ub_bytes
+            str(kernel),
+            str(soc),
+            str(shape),
+            str(dtype),
+            attrs,
+            pins,
+            max_cores,
+            max_ub_bytes,
+            warm,
         )
     if table is not None:
         answers = (record for _, record in read_answers(table))

@@ -18,6 +18,7 @@ def command(
     pins: options.Pins = None,
     max_cores: options.MaxCores = None,
     max_ub_bytes: options.MaxUbBytes = None,
+    warm: options.Warm = None,
     engine: options.EngineName = "auto",
     check: options.Check = "auto",
     answer_format: Format = "table",
@@ -30,7 +31,9 @@ def command(
     """Find the best tiling for one request."""
     timeline = Output.of("trace", trace, TIMELINE)
     check_outputs([timeline], options.files_in_use(store, profile, kernel_files))
-    keys = options.request_keys(kernel, soc, shape, dtype, attrs, pins, max_cores, max_ub_bytes)
+    keys = options.request_keys(
+        kernel, soc, shape, dtype, attrs, pins, max_cores, max_ub_bytes, warm
+    )
     tiling = solve(**keys, engine=engine, check=check, store=store, label=label, profile=profile)
     if timeline is not None:
         write_trace(tiling, timeline)

@@ -14,6 +14,7 @@ from tiler.io.outputs import Output, check_outputs, is_same_file
 from tiler.kernels.registry import find_kernel, find_soc
 from tiler.modelling.dtypes import parse_dtype
 from tiler.modelling.values import list_from_text, parse_integer
+from tiler.request import parse_warm, warm_from_text
 from tiler.sweep.files import file_source
 from tiler.sweep.formats import FormatName
 from tiler.sweep.items import Defaults
@@ -46,6 +47,7 @@ def command(
     pins: options.Pins = None,
     max_cores: options.MaxCores = None,
     max_ub_bytes: options.MaxUbBytes = None,
+    warm: options.Warm = None,
     engine: options.EngineName = "auto",
     check: options.Check = "auto",
     format_name: Annotated[
@@ -99,7 +101,8 @@ def command(
         _names(dtypes, parse_dtype),
         dict(options.assignments("attrs", attrs)),
         {name: list_from_text(text) for name, text in options.assignments("pin", pins)},
-        {key: parse_integer(most, key, 1) for key, most in limits.items() if most is not None},
+        {key: parse_integer(most, key, 1) for key, most in limits.items() if most is not None}
+        | ({} if warm is None else {"warm": parse_warm(warm_from_text(warm))}),
     )
     job = Job(
         format_name or ("csv" if out and out.suffix.lower() == ".csv" else "jsonl"),

@@ -28,6 +28,7 @@ def command(
     pins: options.Pins = None,
     max_cores: options.MaxCores = None,
     max_ub_bytes: options.MaxUbBytes = None,
+    warm: options.Warm = None,
     runner: Annotated[str | None, Option(metavar="CMD", help=_RUNNER_HELP)] = None,
     trials: Annotated[int, Option(help="Tilings to measure, earlier runs' included.")] = 10,
     timeout: Annotated[float, Option(help="Seconds that one run of CMD may take.")] = 300,
@@ -45,7 +46,9 @@ def command(
 
     timeline = Output.of("trace", trace, TIMELINE)
     check_outputs([timeline], options.files_in_use(store, profile, kernel_files))
-    keys = options.request_keys(kernel, soc, shape, dtype, attrs, pins, max_cores, max_ub_bytes)
+    keys = options.request_keys(
+        kernel, soc, shape, dtype, attrs, pins, max_cores, max_ub_bytes, warm
+    )
     winner = tune(
         **keys,
         runner=runner,

@@ -12,7 +12,7 @@ from tiler.kernels.kernel import Kernel
 from tiler.kernels.registry import find_kernel
 from tiler.machine.launch import Launch
 from tiler.modelling.values import integer_from_text, list_from_text
-from tiler.request import as_mapping
+from tiler.request import as_mapping, warm_from_text
 
 LAUNCH_KEYS = (*Launch._fields, "schedule_mode")
 
@@ -37,6 +37,8 @@ def request_from_row(row: Mapping[str, str]) -> dict[str, Any]:
     for key in ("max_cores", "max_ub_bytes"):
         if key in row:
             request[key] = integer_from_text(_whole(row[key]))
+    if "warm" in row:
+        request["warm"] = warm_from_text(_TRUTH.get(row["warm"].lower(), row["warm"]))
     if kernel is not None:
         attr_columns, pin_columns = _named_columns(kernel, tuple(row))
         request["attrs"] = {}

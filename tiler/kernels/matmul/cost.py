@@ -80,7 +80,7 @@ def launch_of_products(
     read = read + b * where(live_b > soc.l2_bytes, timing.b.sweeps, 1)
     traffic = memory(
         soc,
-        read=read // unit,
+        read=cube.l1_traffic(soc, read) // unit,
         written=c // unit,
         cached=(loaded * batches.c - read) // unit,
         footprint=a + b + c,

@@ -170,7 +170,7 @@ class Product:
         size = lines * depth * itemsize
         copies = rows if x.pitch > MAX_ROW else 1
         timing = copy_cycles(self._soc, size, rows, aligned, copies), rates.load_latency(self._soc)
-        traffic = round(size * share), size - round(size * share)
+        traffic = cube.l1_traffic(self._soc, round(size * share)), size - round(size * share)
         self.steps.append(
             Instruction("mte2", "DataCopy", *timing, (), (x.name,), lines * depth, *traffic)
         )
