@@ -20,6 +20,7 @@ def local_faults(instruction: Instruction, soc: Soc, allocated_bytes: int = 0) -
         if isinstance(operand.at, Local) and operand.at.memory == "UB" and operand.extent
         for fault in _operand_faults(instruction, operand, operand.at, soc)
     ]
+    faults += instruction.warnings
     spare = max(soc.ub_bytes - allocated_bytes, 0)
     if instruction.spare_bytes > spare:
         detail = (
@@ -38,7 +39,7 @@ def _operand_faults(
     if at.end <= at.begin:
         yield Fault("ub_no_buffer", f"{op} {verb}s a tensor that was never given a buffer")
         return
-    alignment = instruction.alignment if writes else BLOCK_BYTES
+    alignment = instruction.alignment[not writes]
     if at.address % alignment:
         detail = f"{op} {verb}s from byte {at.address} of UB, which is no multiple of {alignment}"
         yield Fault("ub_misaligned", detail)

@@ -1,6 +1,6 @@
 """The execute pass: moves and computes an instruction's values, in NumPy."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -33,11 +33,17 @@ def execute(
     if instruction.meaning is None:
         return
     views = [_view(operand, memory, tensor, offset) for operand in instruction.operands]
-    if not instruction.serial:
-        _apply(instruction, views, memory)
+    operands, step = instruction.operands, instruction.serial
+    if not step:
+        _apply(instruction, operands, views, memory)
         return
-    for step in range(len(views[0])):
-        _apply(instruction, [view[step : step + 1] for view in views], memory)
+    lanes = [operand.lanes for operand in operands if operand.lanes is not None]
+    for start in range(0, len(lanes[0]), step):
+        parts = [
+            operand._replace(lanes=indices[start : start + step])
+            for operand, indices in zip(operands, lanes, strict=True)
+        ]
+        _apply(instruction, parts, views, memory)
 
 
 def _view(
@@ -52,10 +58,12 @@ def _view(
     return np.ndarray(operand.shape, dtype, data, at.address, operand.strides)
 
 
-def _apply(instruction: Instruction, views: list[NDArray[Any]], memory: Memory) -> None:
+def _apply(
+    instruction: Instruction, operands: Sequence[Operand], views: list[NDArray[Any]], memory: Memory
+) -> None:
     assert instruction.meaning
     sources, destinations, scratch = [], [], []
-    for operand, view in zip(instruction.operands, views, strict=True):
+    for operand, view in zip(operands, views, strict=True):
         if operand.access in ("read", "update"):
             sources.append(view if operand.lanes is None else view[..., operand.lanes])
         if operand.access in ("write", "update"):
@@ -65,10 +73,10 @@ def _apply(instruction: Instruction, views: list[NDArray[Any]], memory: Memory) 
     results = instruction.meaning(*sources)
     if len(destinations) == 1:
         results = (results,)
-    if scratch:  # before the results, and without harm to them: they may share their memory
+    if len(destinations) + len(scratch) > 1:  # a result may be a view of what is written first
         results = [np.array(result) for result in results]
-        for view in scratch:
-            view.view(np.uint8)[...] = memory.leftover
+    for view in scratch:
+        view.view(np.uint8)[...] = memory.leftover
     for (operand, view), result in zip(destinations, results, strict=True):
         if instruction.atomic:
             view[...] = _COMBINE[instruction.atomic](view, result)

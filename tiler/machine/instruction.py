@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from cost_models.trace import Pipe
 from tiler.machine.call import Global, Local, Place
+from tiler.machine.faults import Fault
 from tiler.machine.work import Work
 
 # "update" reads and then writes. "scratch" is written with values that mean nothing afterwards.
@@ -105,8 +106,9 @@ class Instruction(NamedTuple):
     atomic: Atomic = ""  # how a write to global memory combines with what is there
     spare_bytes: int = 0  # of UB that it needs beyond all buffers
     syncs: tuple[tuple[Pipe, Pipe], ...] = ()  # flags that it sets itself, as (pipe, waits for)
-    serial: bool = False  # each step of the operands' first axis sees the results of the last
-    alignment: int = 32  # of its local destinations, in bytes; sources always start on a block
+    serial: int = 0  # if set, it takes so many lanes at a time, and sees what it wrote before
+    alignment: tuple[int, int] = (32, 32)  # in bytes, of what it writes and of what it reads in UB
+    warnings: tuple[Fault, ...] = ()  # mild faults of the call itself
 
     @property
     def reads(self) -> tuple[Operand, ...]:

@@ -12,4 +12,8 @@ def decode(call: Call, soc: Soc) -> Instruction:
     """Raises a Fault if the call breaks a rule of the API, and Unsupported if it has no entry."""
     if call.name not in ENTRIES:
         raise Unsupported(call.name, call.place)
-    return ENTRIES[call.name](Arguments(call, soc))
+    entry = ENTRIES[call.name]
+    try:
+        return entry.decode(Arguments(call, soc, entry.weights))
+    except Unsupported as form:
+        raise Unsupported(form.name, call.place) from None

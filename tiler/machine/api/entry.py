@@ -1,19 +1,167 @@
 """What an entry of the table is written with."""
 
-from collections.abc import Callable
-from typing import Any, TypeAlias
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, TypeAlias, TypeVar
 
-from cost_models.socs import Soc
-from tiler.machine.call import Call
-from tiler.machine.instruction import Instruction
+import numpy as np
+from numpy.typing import NDArray
+
+from cost_models.socs import REGISTER_BYTES, Soc
+from cost_models.trace import Pipe
+from tiler.machine.call import Call, Local
+from tiler.machine.faults import Fault, require_range
+from tiler.machine.instruction import Instruction, Operand, packed
+from tiler.machine.work import Vector, Work
+from tiler.modelling.dtypes import DTYPES, DType
+
+Array: TypeAlias = NDArray[Any]
+Meaning: TypeAlias = Callable[..., Any]
+
+BYTE, UINT32, FLOAT = DTYPES["uint8"], DTYPES["uint32"], DTYPES["float32"]
+FLOATS = "float16 float32"
+NUMBERS = "int16 float16 int32 float32"
+WORDS = "int16 uint16 float16 bfloat16 int32 uint32 float32"
+
+# Where a core's special registers lie in its memory "registers". calls_base.h reads them there.
+_REGISTERS = {"compare_mask": 0, "sum": 32, "extreme": 40, "kept": 48, "merged": 56}
+
+
+def register(name: str, dtype: DType) -> Local:
+    return Local(dtype, _REGISTERS[name], 0, REGISTER_BYTES, name, "registers")
+
+
+def wide(values: Array) -> Array:
+    """16-bit floats as float32, in which NumPy computes faster and rounds only at the end."""
+    return values.astype(np.float32) if values.itemsize == 2 and is_float(values.dtype) else values
+
+
+def is_float(dtype: np.dtype[Any]) -> bool:
+    return dtype.kind not in "iub"
+
+
+def scalar_of(value: float, dtype: DType) -> Array:
+    """`value` as C converts it to `dtype`."""
+    with np.errstate(all="ignore"):
+        return np.array(value).astype(dtype.numpy)
 
 
 class Arguments:
-    """A call's arguments, as attributes."""
+    """A call's arguments, as attributes, and the words in which its entry states rules."""
 
-    def __init__(self, call: Call, soc: Soc) -> None:
-        self.call, self.soc = call, soc
+    def __init__(self, call: Call, soc: Soc, weights: tuple[float, ...]) -> None:
+        self.op, self.soc, self.weights = call.name, soc, weights
+        self._place = call.place
+        self._values = {name.rpartition(".")[2].strip(): value for name, value in call.arguments}
+        self._warnings: list[Fault] = []
+        self._scratch: tuple[Operand, ...] = ()
+        self._spare_bytes = 0
+
+    def __getattr__(self, name: str) -> Any:
+        try:
+            return self._values[name]
+        except KeyError:
+            raise TypeError(f"{self.op} needs the argument {name}") from None
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._values
+
+    def get(self, name: str, default: Any = None) -> Any:
+        return self._values.get(name, default)
+
+    def within(self, name: str, lo: int, hi: int, default: int | None = None) -> int:
+        """An integer argument, which must lie in the documented range."""
+        value: int = getattr(self, name) if default is None else self.get(name, default)
+        require_range(f"{name} of {self.op}", value, lo, hi)
+        return value
+
+    def warn(self, kind: str, detail: str) -> None:
+        """For what the API's manual forbids, but may well work."""
+        self._warnings.append(Fault(kind, f"{self.op} {detail}", mild=True))
+
+    def takes(self, dtype: DType, names: str) -> None:
+        """The dtypes that the manual lists for architecture 2201. Later chips take more."""
+        if self.soc.architecture == 2201 and dtype.name not in names.split():
+            listed = names.replace(" ", ", ")
+            self.warn("api_dtype", f"does not take {dtype.name} on this chip, only {listed}")
+
+    def needs_spare(self, size_bytes: int) -> None:
+        self._spare_bytes = size_bytes
+
+    def needs_scratch(self, least: int, most: int) -> int:
+        """A library call's scratch, in bytes: its argument `tmp`, or else UB outside all buffers.
+
+        Returns the rounds that the call takes: with less than `most` it works piece by piece.
+        """
+        if not least:
+            return 1
+        if "tmp" not in self:
+            self.needs_spare(least)
+            return 1
+        tmp: Local = self.tmp
+        size = (tmp.size or tmp.room) * tmp.dtype.itemsize
+        if size < least and tmp.end > tmp.begin:
+            self.warn("scratch_too_small", f"is given {size} B of scratch, and needs {least}")
+        used = max(min(size, tmp.room * tmp.dtype.itemsize, max(least, most)), 1)
+        self._scratch = (packed(tmp.cast(BYTE), used, access="scratch"),)
+        return -(-max(most, 1) // max(used, least))
+
+    def vector_work(self, elements: int, itemsize: int, calls: int = 1) -> Vector:
+        return Vector(elements, itemsize, self.weights, calls)
+
+    def instruction(
+        self,
+        operands: Sequence[Operand],
+        meaning: Meaning,
+        work: Work,
+        pipe: Pipe = "vector",
+        **flags: Any,
+    ) -> Instruction:
+        """The call's instruction, with the warnings and scratch that were stated before."""
+        if not work.elements:
+            return self.nothing(pipe)
+        return Instruction(
+            self.op,
+            pipe,
+            (*operands, *self._scratch),
+            meaning,
+            work,
+            self._place,
+            spare_bytes=self._spare_bytes,
+            warnings=tuple(self._warnings),
+            **flags,
+        )
+
+    def nothing(self, pipe: Pipe = "vector") -> Instruction:
+        """A call with a count of 0 is legal, and does nothing."""
+        idle = Vector(0, 1, ())
+        return Instruction(self.op, pipe, (), None, idle, self._place, warnings=(*self._warnings,))
 
 
-Entry: TypeAlias = Callable[[Arguments], Instruction]
-ENTRIES: dict[str, Any] = {}
+Decoder: TypeAlias = Callable[[Arguments], Instruction]
+_D = TypeVar("_D", bound=Decoder)
+
+
+class Entry(NamedTuple):
+    """`weights` has one item for each vector instruction in the call: its cost relative to Add's.
+
+    Single instructions follow the vendor's fits for architecture 2201 (pto-isa@3186c38 and
+    ge@3387edc), with like calls assumed alike. The lengths of library routines are assumed.
+    """
+
+    decode: Decoder
+    weights: tuple[float, ...]
+
+
+ENTRIES: dict[str, Entry] = {}
+
+
+def entry(names: str, *weights: float) -> Callable[[_D], _D]:
+    """Enters a function in the table under each of `names`."""
+
+    def enter(decode: _D) -> _D:
+        for name in names.split():
+            assert name not in ENTRIES, name
+            ENTRIES[name] = Entry(decode, weights or (1,))
+        return decode
+
+    return enter
