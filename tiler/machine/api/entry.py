@@ -22,6 +22,9 @@ FLOATS = "float16 float32"
 NUMBERS = "int16 float16 int32 float32"
 WORDS = "int16 uint16 float16 bfloat16 int32 uint32 float32"
 
+# These take as long for an element of 16 bits as for one of 32.
+_AS_SLOW_IN_16_BITS = {"Exp", "Ln", "Log", "Sqrt", "Div", "Gather"}
+
 # Where a core's special registers lie in its memory "registers". calls_base.h reads them there.
 _REGISTERS = {"compare_mask": 0, "sum": 32, "extreme": 40, "kept": 48, "merged": 56}
 
@@ -106,6 +109,7 @@ class Arguments:
         return -(-max(most, 1) // max(used, least))
 
     def vector_work(self, elements: int, itemsize: int, calls: int = 1) -> Vector:
+        itemsize = max(itemsize, 4) if self.op in _AS_SLOW_IN_16_BITS else itemsize
         return Vector(elements, itemsize, self.weights, calls)
 
     def instruction(

@@ -14,7 +14,7 @@ from tiler.machine.instruction import Access, Instruction, Operand, packed
 _NO_CHANGE, _PLAIN, _TO_NHWC, _TO_NCHW = 0, 10, 11, 12  # of TransposeType
 
 
-@entry("Brcb")
+@entry("Brcb", 0.5)
 def _fill_blocks(a: Arguments) -> Instruction:
     """Fills a block with each element, eight in a repeat."""
     size, times = a.dst.dtype.itemsize, a.within("repeatTime", 0, MAX_REPEATS)

@@ -41,7 +41,7 @@ class _Rows:
         return a.vector_work(a.rows * a.length, 4, self._rounds)
 
 
-@entry("SoftMax LogSoftMax", 1, 1, 1, 1, 1, 2)
+@entry("SoftMax", 1, 1, 1, 1, 1, 2)
 def _softmax(a: Arguments) -> Instruction:
     rows = _Rows(a)
     rows.scratch(a.src.dtype.itemsize < 4)
@@ -51,7 +51,7 @@ def _softmax(a: Arguments) -> Instruction:
         top = wide(x).max(axis=1, keepdims=True)
         powers = np.exp(wide(x) - top)
         total = powers.sum(axis=1, keepdims=True)
-        y: Array = powers / total if a.op == "SoftMax" else np.log10(powers / total)
+        y: Array = powers / total
         return (y, total, top) if extras else y
 
     operands = [rows.operand(a.dst, "write"), *extras, rows.operand(a.src)]
@@ -99,7 +99,7 @@ def _rms_norm(a: Arguments) -> Instruction:
 
 @entry("LayerNorm", 0.5, 1, 1, 1, 0.5, 1, 1, 1, 1)
 def _layer_norm(a: Arguments) -> Instruction:
-    """Gives each row's mean too, and its variance or with `givesRstd` 1 / its deviation."""
+    """Gives each row's mean and variance too."""
     rows = _Rows(a)
     rows.scratch(2)
 
@@ -107,7 +107,7 @@ def _layer_norm(a: Arguments) -> Instruction:
         mean, variance = wide(x).mean(axis=1), wide(x).var(axis=1)
         scale = 1 / np.sqrt(variance + a.epsilon)
         y = (wide(x) - mean[:, None]) * scale[:, None] * wide(gamma) + wide(beta)
-        return y, mean, scale if a.get("givesRstd") else variance
+        return y, mean, variance
 
     operands = [
         rows.operand(a.dst, "write"),

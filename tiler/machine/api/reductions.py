@@ -143,7 +143,9 @@ def _reduce_parts(a: Arguments) -> Instruction:
     return a.instruction(
         [to, repeats.operand("src")],
         lambda values: reduce(rows(values), axis=1),
-        a.vector_work(repeats.elements, size),
+        a.vector_work(repeats.elements, size)._replace(
+            weights=(_WHOLE_REPEAT if part > 8 else 0.65,)
+        ),
         alignment=(min(in_repeat * size, BLOCK_BYTES), BLOCK_BYTES),
     )
 

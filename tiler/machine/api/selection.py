@@ -23,12 +23,13 @@ def unpacked(bits: Array) -> Array:
 @entry("Compare CompareScalar Compares")
 def _compare(a: Arguments) -> Instruction:
     """Works on whole repeats: it ignores the mask, and what follows the last whole 256 B."""
-    dtype, compare = a.src0.dtype, _COMPARISONS[a.within("cmpMode", 0, 5)]
+    names = [name for name in ("src", "src0", "src1") if name in a]
+    dtype, compare = a.get(names[0]).dtype, _COMPARISONS[a.within("cmpMode", 0, 5)]
     a.takes(dtype, FLOATS + " int32" * (compare is np.equal))
     repeats = Repeats(a, dtype.itemsize, masked=False)
     if "count" in a and (left := a.count - repeats.elements):
         a.warn("compare_ragged", f"ignores the last {left} of {a.count}, past a multiple of 256 B")
-    sources = [repeats.operand(name) for name in ("src0", "src1") if name in a]
+    sources = [repeats.operand(name) for name in names]
     scalar = [wide(scalar_of(a.scalar, dtype))] if "scalar" in a else []
     to = packed(a.get("dst", _MASK_REGISTER).cast(BYTE), repeats.elements // 8, access="write")
 
