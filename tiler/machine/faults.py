@@ -7,17 +7,26 @@ from tiler.machine.call import Place
 
 
 class Finding(NamedTuple):
-    """A fault or a note of a check, with the core and tile that met it, if one did."""
+    """A fault or a note of a check, with the core, tile and line of source that met it."""
 
     kind: str
     detail: str
     core: int | None = None
     tile: int | None = None
+    file: str | None = None
+    line: int | None = None
 
     def __str__(self) -> str:
         places = {"core": self.core, "tile": self.tile}
         place = ", ".join(f"{name} {at}" for name, at in places.items() if at is not None)
-        return f"{self.kind}{f' ({place})' if place else ''}: {self.detail}"
+        source = f"{self.file}:{self.line}: " if self.file else ""
+        return f"{source}{self.kind}{f' ({place})' if place else ''}: {self.detail}"
+
+    def to_dict(self) -> dict[str, Any]:
+        keys = self._asdict()
+        if self.file is None:
+            del keys["file"], keys["line"]
+        return keys
 
 
 class Fault(Exception):
@@ -65,6 +74,6 @@ class Verdict(NamedTuple):
         return {
             "ok": self.ok,
             "level": self.level,
-            "faults": [fault._asdict() for fault in self.faults],
-            "notes": [note._asdict() for note in self.notes],
+            "faults": [fault.to_dict() for fault in self.faults],
+            "notes": [note.to_dict() for note in self.notes],
         }

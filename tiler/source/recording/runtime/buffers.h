@@ -32,8 +32,8 @@ void init_buffers(Arena& arena, Buffers& buffers, int count, int64_t bytes) {
     buffers.first = core->slots.size(), buffers.count = count;
     buffers.cursor = buffers.head = buffers.waiting = 0;
     for (int i = 0; i < count; ++i, arena.next += bytes)
-        core->slots.push_back({arena.next, arena.next + bytes, place, count});
-    if (count) Record("buffer", "buffer", place).local(whole_buffer(buffers.first), DType::u8).log();
+        core->slots.push_back({arena.next, arena.next + bytes, place});
+    if (count) Record("buffer", "first, slots", place).local(whole_buffer(buffers.first), DType::u8).number(count).log();
 }
 
 void reset_buffers(Arena& arena) {
@@ -48,7 +48,7 @@ void reset_buffers(Arena& arena) {
 Local fixed_buffer(int64_t address, int64_t bytes) {
     Uninterrupted guard;
     auto [entry, is_new] = core->fixed.try_emplace({address, bytes}, core->slots.size());
-    if (is_new) core->slots.push_back({address, address + (bytes + 31) / 32 * 32, TILER_HERE, 1});
+    if (is_new) core->slots.push_back({address, address + (bytes + 31) / 32 * 32, TILER_HERE});
     return {address, bytes, entry->second};
 }
 

@@ -132,7 +132,7 @@ inline void on_bad_address(uint8_t* address, int32_t place) {
 inline void on_signal(int number, siginfo_t* info, void* context) {
     if (number == SIGVTALRM) {
         expired = true;
-        if (in_kernel && !in_runtime) stop(OVER_LIMIT, interrupted_place(context), "time", "%s", "");
+        if (in_kernel && !in_runtime) stop(OVER_LIMIT, interrupted_place(context), "spin", "%s", "");
         return;
     }
     if (!in_kernel) {  // not the kernel's doing

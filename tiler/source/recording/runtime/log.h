@@ -12,9 +12,9 @@ class Record {
     int count_ = 0;
 
     void put(int64_t word) { words_[count_++] = word; }
-    void head(Tag tag, DType dtype, int64_t owner = 0, int64_t siblings = 0) {
+    void head(Tag tag, DType dtype, int64_t owner = 0) {
         if (count_ > MAX_WORDS - 8) unsupported("a call with so many arguments");
-        put(int64_t(tag) | int64_t(dtype) << 8 | siblings << 16 | int64_t(uint64_t(owner) << 32));
+        put(int64_t(tag) | int64_t(dtype) << 8 | int64_t(uint64_t(owner) << 32));
     }
 
 public:
@@ -29,9 +29,9 @@ public:
     }
 
     Record& local(const Local& tensor, DType dtype) {
-        static const Slot none{0, 0, NONE, 0};
+        static const Slot none{0, 0, NONE};
         const Slot& slot = uint32_t(tensor.slot_) < core->slots.size() ? core->slots[tensor.slot_] : none;
-        head(Tag::local, dtype, slot.place, slot.siblings);
+        head(Tag::local, dtype, slot.place);
         return put(tensor.address_), put(slot.begin), put(slot.end), put(tensor.bytes_), *this;
     }
 
@@ -127,6 +127,7 @@ uint8_t* registers() { return core->ub + launch->ub_bytes; }
 
 void settle() {
     Uninterrupted guard;
+    for (bool sets : {true, false}) flag(sets, {PIPE_V, PIPE_S}, NONE);  // as the compiler does
     if (launch->computes || core->last_call_known) return execute_pending();
     note_guess(TILER_HERE);
     memset(registers(), 0, REGISTER_BYTES);

@@ -49,7 +49,7 @@ public:
 // Why a core gave control back. As `Status` in runtime.py.
 enum Status : int32_t { ENDED, NEEDS_VALUES, AT_BARRIER, AWAITS_SIGNAL, FAULT, UNSUPPORTED, OVER_LIMIT };
 
-// As `Tensor` in runtime.py.
+// As `SharedTensor` in runtime.py.
 struct Tensor {
     uint8_t* base;
     int64_t bytes;   // that may be touched
@@ -57,7 +57,7 @@ struct Tensor {
     int32_t raw;     // set if it had none and the kernel reached it through a pointer
 };
 
-// What Python gives and gets. As `Launch` in runtime.py.
+// What Python gives and gets. As `SharedLaunch` in runtime.py.
 struct Launch {
     void (*entry)(uint8_t**);
     uint8_t** arguments;
@@ -85,7 +85,6 @@ enum class Contents : uint8_t { nothing, known, unknown };
 struct Slot {
     int64_t begin, end;
     int32_t place;  // of its InitBuffer
-    int32_t siblings;
     enum { FREE, HELD, QUEUED } state = FREE;
     int32_t held_at = NONE;  // the place of its AllocTensor
     bool released = false;   // FreeTensor set a flag on `release`, for which nothing has waited yet

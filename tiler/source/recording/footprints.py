@@ -1,0 +1,196 @@
+"""The bytes of each tensor that the cores reach: gaps in outputs, and bytes that cores share."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import Literal, NamedTuple, TypeAlias
+
+import numpy as np
+
+from cost_models.rates import SCALAR_LINE_BYTES
+from tiler.machine.execute import POISON
+from tiler.source.recording.bounds import instruction_of
+from tiler.source.recording.log import Found, Indices, Log, found
+from tiler.source.recording.records import Record
+from tiler.source.recording.runtime import NONE
+from tiler.source.recording.steps import Touch
+from tiler.source.recording.tensors import Argument
+
+MAX_RUNS = 1 << 24
+# `tensor(i)` gives a reference, so it may be "either" a read or a write.
+Use: TypeAlias = Literal["load", "store", "atomic", "get", "set", "either"]
+WRITES: tuple[Use, ...] = ("store", "atomic", "set", "either")
+
+
+class Runs(NamedTuple):
+    """Runs of a tensor's bytes, each with the position in the log of the call that reaches it."""
+
+    starts: Indices
+    stops: Indices
+    positions: Indices
+
+    def taken(self, which: Indices) -> "Runs":
+        return Runs(self.starts[which], self.stops[which], self.positions[which])
+
+    def in_order(self) -> "Runs":
+        return self.taken(np.argsort(self.starts, kind="stable"))
+
+
+class Overlap(NamedTuple):
+    """Two calls of different cores reach `bytes` from byte `start`, with no SyncAll between."""
+
+    tensor: Argument
+    write: int  # positions in the log
+    other: int
+    start: int
+    bytes: int
+
+    def as_found(self, log: Log, level: Literal["fault", "note"], kind: str, outcome: str) -> Found:
+        place, core = log.where(self.other)
+        verb = "reads" if use_of(log.records[log.ids[self.other]]) in ("load", "get") else "writes"
+        writer = "core {1} writes at {0}".format(*log.where(self.write))
+        detail = (
+            f"it {verb} {self.bytes} B from byte {self.start} of {self.tensor.name} that {writer}"
+        )
+        return found(level, kind, f"{detail}, with no SyncAll between; {outcome}", place, core)
+
+
+def use_of(record: Record) -> Use:
+    if isinstance(record.step, Touch):
+        uses: dict[str, Use] = {"read": "get", "write": "set", "either": "either"}
+        return uses[record.step.access]
+    instruction = instruction_of(record)
+    return "load" if instruction.pipe == "mte2" else "atomic" if instruction.atomic else "store"
+
+
+class Footprint:
+    """All that the launch does with one tensor."""
+
+    def __init__(self, log: Log, tensor: Argument, groups: list[tuple[Record, Indices]]) -> None:
+        self._log, self.tensor = log, tensor
+        self._groups = [(use_of(record), record, positions) for record, positions in groups]
+        self.uses = {use for use, _, _ in self._groups}
+
+    def runs(self, *uses: Use) -> Runs:
+        """Cut to the tensor. Raises OverflowError if there are too many to hold."""
+        parts, total = [Runs(*np.zeros((3, 0), np.int64))], 0
+        for use, record, positions in self._groups:
+            if use in uses and (operand := instruction_of(record).in_global):
+                offsets = self._log.offsets[positions]
+                if operand.dense:
+                    parts.append(Runs(offsets, offsets + operand.extent, positions))
+                    continue
+                starts, stops = operand.runs()
+                if (total := total + len(starts) * len(offsets)) > MAX_RUNS:
+                    raise OverflowError
+                starts, stops = (np.add.outer(offsets, ends).ravel() for ends in (starts, stops))
+                parts.append(Runs(starts, stops, positions.repeat(len(starts) // len(offsets))))
+        starts, stops, positions = map(np.concatenate, zip(*parts, strict=True))
+        runs = Runs(np.maximum(starts, 0), np.minimum(stops, self.tensor.bytes), positions)
+        return runs.taken(np.flatnonzero(runs.starts < runs.stops))
+
+    def unwritten(self) -> Iterator[Found]:
+        log, tensor = self._log, self.tensor
+        written = self.runs(*WRITES).in_order()
+        starts = np.append(0, np.maximum.accumulate(written.stops))
+        stops = np.append(written.starts, tensor.bytes)
+        gaps = np.flatnonzero(stops > starts)
+        if not len(gaps) or self._written_by_pointer(starts[gaps], stops[gaps]):
+            return
+        # A kernel may mean to leave parts of what is already there, but not by rounding down.
+        cut_short = self._cut_short(starts[gaps])
+        if cut_short is None and (tensor.is_input or tensor.initial is not None):
+            return
+        first, missing = int(starts[gaps[0]]), int((stops - starts)[gaps].sum())
+        detail = f"{missing} of the {tensor.bytes} B of {tensor.name} are never written"
+        detail += f", from byte {first}"
+        if cut_short is not None:
+            blamed, detail = cut_short, f"{detail}; this DataCopy rounds its length down to 32 B"
+        elif len(written.positions):
+            blamed = written.positions[np.argmax(written.stops == first)]
+        else:
+            blamed = len(log.ids) - 1
+        where = log.where(blamed) if blamed >= 0 else (None, 0)
+        yield found("fault", "output_unwritten", detail, *where)
+
+    def _cut_short(self, gaps: Indices) -> int | None:
+        """The position of a DataCopy that was asked to write the first bytes of a gap."""
+        for use, record, positions in self._groups:
+            if (
+                use in WRITES
+                and record.dropped_bytes
+                and (operand := instruction_of(record).in_global)
+            ):
+                hits = np.isin(self._log.offsets[positions] + operand.extent, gaps)
+                if hits.any():
+                    return int(positions[hits.argmax()])
+        return None
+
+    def _written_by_pointer(self, starts: Indices, stops: Indices) -> bool:
+        """Such writes are not recorded. With values, a gap among them shows as a leftover."""
+        if (data := self._log.outputs.get(self.tensor)) is None:
+            return self.tensor in self._log.reached_by_pointer
+        if self.tensor.is_input or self.tensor.initial is not None:
+            return False
+        return any((data[a:b] != POISON).any() for a, b in zip(starts[:100], stops, strict=False))
+
+    def overlap(self) -> Overlap | None:
+        """Of a write with another core's read or write. Atomic writes may overlap each other."""
+        if self.uses.isdisjoint(WRITES):
+            return None
+        writes = self.runs("store", "set")
+        overlap = self._clash(writes, writes)
+        if not overlap and self.uses & {"load", "get", "atomic"}:
+            overlap = self._clash(writes, self.runs("load", "get", "atomic"))
+        if not overlap and "atomic" in self.uses:
+            overlap = self._clash(self.runs("atomic"), self.runs("load", "get"))
+        return overlap
+
+    def shared_line(self) -> Overlap | None:
+        """SetValue goes through a core's own cache, which writes whole lines back."""
+        if "set" not in self.uses:
+            return None
+        starts, _, positions = self.runs("set")
+        starts = starts // SCALAR_LINE_BYTES * SCALAR_LINE_BYTES
+        lines = Runs(starts, starts + SCALAR_LINE_BYTES, positions)
+        return self._clash(lines, lines)
+
+    def _clash(self, writes: Runs, others: Runs) -> Overlap | None:
+        if not len(writes.starts) or not len(others.starts):
+            return None
+        span = self.tensor.bytes + SCALAR_LINE_BYTES
+        same = others is writes
+        writes = self._apart_by_phase(writes, span).in_order()
+        others = writes if same else self._apart_by_phase(others, span)
+        writers = self._log.cores_at(writes.positions)
+        cores = writers if same else self._log.cores_at(others.positions)
+        # The writes that may reach each of the others, and whether any is of another core.
+        low = np.searchsorted(np.maximum.accumulate(writes.stops), others.starts, "right")
+        high = np.searchsorted(writes.starts, others.stops) - 1
+        changes = np.append(0, np.cumsum(writers[1:] != writers[:-1]))
+        some = np.flatnonzero(low <= high)
+        foreign = (writers[low[some]] != cores[some]) | (changes[low[some]] != changes[high[some]])
+        for other in some[foreign][:100]:
+            near = np.arange(low[other], high[other] + 1)
+            near = near[
+                (writers[near] != cores[other]) & (writes.stops[near] > others.starts[other])
+            ]
+            if len(near):
+                start = int(max(writes.starts[near[0]], others.starts[other]))
+                stop = int(min(writes.stops[near[0]], others.stops[other]))
+                positions = int(writes.positions[near[0]]), int(others.positions[other])
+                return Overlap(self.tensor, *positions, start % span, stop - start)
+        return None
+
+    def _apart_by_phase(self, runs: Runs, span: int) -> Runs:
+        if not self._log.turns[-1, 2]:
+            return runs
+        shift = self._log.phases_at(runs.positions) * span
+        return Runs(runs.starts + shift, runs.stops + shift, runs.positions)
+
+
+def footprints(log: Log) -> list[Footprint]:
+    groups = defaultdict(list)
+    for number, positions in log.addressed:
+        if (record := log.records[number]).tensor not in (None, NONE):
+            groups[record.tensor].append((record, positions))
+    return [Footprint(log, tensor, groups[index]) for index, tensor in enumerate(log.tensors)]

@@ -1,0 +1,119 @@
+"""A launch's programs, and their pricing for the simulator."""
+
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+from typing import NamedTuple
+
+from cost_models import rates, trace
+from cost_models.simulator import simulate
+from cost_models.socs import Soc
+from tiler.machine import price
+from tiler.machine.call import Local
+from tiler.source.recording.races import event_name
+from tiler.source.recording.steps import (
+    Drain,
+    Flag,
+    Issued,
+    Loop,
+    Program,
+    ScalarRun,
+    Step,
+    SyncAll,
+)
+
+_ISSUED: tuple[trace.Pipe, ...] = ("mte2", "vector", "mte3")
+_SCALAR_HOLDS_ALL = [trace.Wait(pipe, "scalar") for pipe in _ISSUED]
+
+
+class Stream(NamedTuple):
+    """What a launch did, unpriced. Change its steps and ask for the time again to try a cure."""
+
+    block_dim: int
+    footprint_bytes: int
+    programs: Sequence[Program]
+
+    def time_us(self, soc: Soc) -> float:
+        return simulate(self.trace(soc), soc).time_us
+
+    def trace(self, soc: Soc) -> trace.Trace:
+        pricer = _Pricer(soc)
+        priced = [pricer.steps(program.steps) for program in self.programs]
+        of_block = {core: n for n, program in enumerate(self.programs) for core in program.cores}
+        cores, traces = min(self.block_dim, soc.vector_cores), []
+        # Blocks beyond the chip's cores run on them in turn.
+        turns = [[of_block[b] for b in range(core, self.block_dim, cores)] for core in range(cores)]
+        for numbers, alike in groupby(range(cores), turns.__getitem__):
+            first, *others = alike
+            steps = priced[numbers[0]]
+            if len(numbers) > 1:
+                runs = groupby(numbers)
+                steps = [trace.Loop(len(list(run)), priced[number]) for number, run in runs]
+            buffers = [
+                trace.Allocation(at.name, at.begin, at.end - at.begin, slots)
+                for at, slots, _ in self.programs[numbers[0]].buffers
+            ]
+            traces.append(trace.CoreTrace(first, 1 + len(others), buffers, steps))
+        return trace.Trace(cores, self.footprint_bytes, traces)
+
+
+class _Pricer:
+    def __init__(self, soc: Soc) -> None:
+        self._soc = soc
+        self._priced: dict[int, list[trace.Step]] = {}
+
+    def steps(self, steps: Sequence[Step]) -> list[trace.Step]:
+        priced = []
+        for step in steps:
+            if id(step) not in self._priced:
+                self._priced[id(step)] = list(self._step(step))
+            priced += self._priced[id(step)]
+        return priced
+
+    def _step(self, step: Step) -> Iterator[trace.Step]:
+        match step:
+            case Issued():
+                yield self._instruction(step)
+                for pipe, after in step.instruction.syncs:
+                    for waiting in (pipe, *_ISSUED) if pipe == "scalar" else (pipe,):
+                        yield trace.Wait(waiting, after)
+            case Loop(times, body):
+                yield trace.Loop(times, self.steps(body))
+            # A queue's flags are left out: the simulator orders the uses of a buffer by itself.
+            case Flag(sets, source, target, int(number)):
+                event = f"{event_name(source, target)} {number}"
+                if sets:
+                    yield trace.SetFlag(source, event)
+                else:
+                    waiting_pipes = (target, *_ISSUED) if target == "scalar" else (target,)
+                    yield from (trace.WaitFlag(pipe, event) for pipe in waiting_pipes)
+            case Drain(None):
+                yield from (trace.Wait("scalar", pipe) for pipe in _ISSUED)
+                yield trace.SetFlag("scalar", "drained")
+                yield from (trace.WaitFlag(pipe, "drained") for pipe in _ISSUED)
+            case Drain(pipe) if pipe:
+                yield trace.Wait(pipe, pipe)
+            case SyncAll():
+                yield trace.Barrier(rates.barrier(self._soc))
+            case ScalarRun():
+                yield self._scalar(step)
+                yield from _SCALAR_HOLDS_ALL
+
+    def _instruction(self, step: Issued) -> trace.Instruction:
+        priced = price.price(step.instruction, self._soc, aligned=step.aligned_share > 0)
+        if 0 < step.aligned_share < 1:
+            extra = price.price(step.instruction, self._soc, aligned=False).cycles - priced.cycles
+            priced = priced._replace(cycles=priced.cycles + round(extra * (1 - step.aligned_share)))
+        if cached := round(priced.read_bytes * step.repeated_share):
+            priced = priced._replace(read_bytes=priced.read_bytes - cached, cached_bytes=cached)
+        return priced
+
+    def _scalar(self, run: ScalarRun) -> trace.Instruction:
+        local = [
+            (trace.Span("UB", at.begin, at.end), how)
+            for at, _, how, _ in run.touches
+            if isinstance(at, Local)
+        ]
+        reads = tuple([span for span, how in local if how != "write"])
+        writes = tuple([span for span, how in local if how != "read"])
+        priced = price.scalar(self._soc, run.accesses, reads, writes)
+        return priced._replace(cycles=priced.cycles + run.misses * rates.scalar_miss(self._soc))
