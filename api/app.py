@@ -72,6 +72,8 @@ def _open_sources(settings: Settings) -> None:
         if settings.token is None:  # else the studies open the store, and make a missing one
             with database(settings.store).transaction():
                 pass
+            if settings.label is not None:
+                database(settings.store).require_label(settings.label)
 
 
 def _add_studies(app: FastAPI, settings: Settings) -> None:

@@ -39,6 +39,7 @@ class ExplanationRequest(BaseModel):
     attrs: dict[str, Any] | None = None
     max_cores: int | str | None = None
     max_ub_bytes: int | str | None = None
+    warm: bool | float | str | None = None
     pin: dict[str, int | list[int] | str] | None = None
     against: str | None = Field(None, description="The choice of `by_choice`; by default the tile.")
 
