@@ -8,7 +8,8 @@ enum Plant : int64_t {
     starts_too_early, absent_input, workspace_too_small, pointer_runs_off,
     scratch_too_small, scratch_never_made, scratch_past_ub, misaligned_call, scalar_past_buffer,
     too_many_rows, scratch_not_cleared, sum_not_cleared, slot_leaked, dequeue_twice, enqueue_twice,
-    store_from_input_queue, load_not_awaited, buffer_reused_too_soon, flag_never_set, flag_left_set,
+    store_from_input_queue, load_not_awaited, buffer_reused_too_soon, reload_too_soon,
+    flag_never_set, flag_left_set,
     shares_overlap, no_sync_all, scalars_share_a_line, core_skips_sync_all, signal_never_sent,
     divides_by_zero, null_pointer, index_past_array, spins, counts_down_for_ever, asserts, uses_cube,
 };
@@ -31,6 +32,7 @@ public:
         pipe.InitBuffer(yQueue, 2, t.tile * 4);
         pipe.InitBuffer(zQueue, 2, t.tile * 4);
         if (is(scratch_past_ub)) pipe.InitBuffer(filler, GetUBSizeInBytes() - 6 * t.tile * 4 - 64);
+        if (is(reload_too_soon)) pipe.InitBuffer(filler, 32);
         if (!is(scratch_never_made)) pipe.InitBuffer(scratch, t.tile * (is(scratch_too_small) ? 2 : 4));
     }
 
@@ -92,6 +94,7 @@ private:
             DataCopyPad(zGm[at], z, Bytes(count));  // at tail_rounded_up, tail_rounded_to_512, last_core_takes_full_share, shares_overlap, scratch_not_cleared, sum_not_cleared
         }
         SetAtomicNone();
+        if (is(reload_too_soon)) DataCopyPad(filler.Get<float>(), zGm[at], Bytes(8), {});  // at reload_too_soon
         zQueue.FreeTensor(z);
     }
 

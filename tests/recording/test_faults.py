@@ -29,6 +29,7 @@ FAULTS = {
     "store_from_input_queue": ("missing_sync", 0, "2048 B of xQueue"),
     "load_not_awaited": ("missing_sync", 0, "MTE2_V"),
     "buffer_reused_too_soon": ("missing_sync", 0, "1024 B of scratch"),
+    "reload_too_soon": ("missing_sync", 0, "loads 32 B of z"),
     "flag_never_set": ("deadlock", 0, "V_MTE2 3"),
     "flag_left_set": ("flag_unbalanced", 0, "V_MTE2 3"),
     "scalars_share_a_line": ("cache_line_race", 0, "64 B from byte 10176 of z"),

@@ -13,6 +13,7 @@ from tiler.source.recording.launching import Conditions, Job, TooLong, record
 from tiler.source.recording.log import Found, Log, found
 from tiler.source.recording.programs import programs_of
 from tiler.source.recording.races import pipe_races, unpaired_flags
+from tiler.source.recording.reloads import early_reloads
 from tiler.source.recording.run import Run
 from tiler.source.recording.steps import Touch
 from tiler.source.recording.stream import Stream
@@ -108,8 +109,9 @@ def _check(job: Job, log: Log, too_long: TooLong | None = None) -> _Checked:
         findings += [*pipe_races(program), *unpaired_flags(program)]
     for footprint in tensors:
         try:
-            if footprint.tensor.output and complete:
+            if footprint.tensor.is_output and complete:
                 findings += footprint.unwritten()
+            findings += early_reloads(log, footprint)
             if job.block_dim > 1 and not log.signals:
                 overlaps += filter(None, [footprint.overlap()])
                 if line := footprint.shared_line():

@@ -282,6 +282,6 @@ class _Launch:
             {
                 tensor: data[: tensor.bytes].copy()
                 for tensor, _, data in memories
-                if tensor.output and data is not None and shared.computes
+                if tensor.is_output and data is not None and shared.computes
             },
         )

@@ -46,6 +46,10 @@ class Argument:
         return prod(self.shape) * self.dtype.itemsize
 
     @property
+    def is_output(self) -> bool:
+        return self.output or self.inplace
+
+    @property
     def is_input(self) -> bool:
         return not self.output or self.inplace or self.values is not None
 
