@@ -1,0 +1,122 @@
+"""Writes the C++ that the toolkit's build would put round a kernel, for one dtype and key."""
+
+import re
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from tiler.errors import InvalidRequest
+from tiler.source.definition import Definition
+from tiler.source.folder import Folder, Unit, same_name, snake_case
+from tiler.source.toolkit import FORMAT_NUMBERS, INCLUDE, KERNEL_TYPES, TYPE_NUMBERS, include_line
+
+_ENTRY = re.compile(
+    r"(?:template\s*<(?P<template>[^;{}#]*)>\s*)?(?:extern\s*\"C\"\s*)?(?:__aicore__\s+)?"
+    r"(?:__schedmode__\(\d\)\s*)?__global__\s[^;{}]*?\bvoid\s+(?P<name>\w+)\s*\((?P<parameters>[^;{}]*)\)"
+)
+_KEYED_STRUCT = re.compile(r'REGISTER_TILING_FOR_TILINGKEY\s*\(\s*"([^"]*)"\s*,\s*([^;]*)\)\s*;')
+
+
+class Entry(NamedTuple):
+    """A kernel's `__global__` function. `takes_types` has one entry a template parameter."""
+
+    file: Path
+    unit: Unit
+    name: str
+    takes_types: tuple[bool, ...]
+    parameters: int
+
+
+def find_entry(folder: Folder, definition: Definition, architecture: int) -> Entry:
+    name = definition.kernel_function or snake_case(definition.op_type)
+    expected = len(definition.ports) + 2
+    for file in folder.kernel_files(architecture, definition.kernel_file or name):
+        unit = folder.unit(file, "op_kernel")
+        found = [m for code in unit.code.values() if "__global__" in code for m in _ENTRY.finditer(code)]
+        entries = [
+            Entry(
+                file,
+                unit,
+                match["name"],
+                tuple(bool(re.match(r"\s*(typename|class)\b", p)) for p in template.split(",") if p),
+                match["parameters"].count(",") + 1,
+            )
+            for match in found
+            if same_name(match["name"], name)
+            for template in [match["template"] or ""]
+        ]
+        if entries:
+            return min(entries, key=lambda entry: abs(entry.parameters - expected))
+    raise InvalidRequest(
+        "folder", f"no file in {folder.path / 'op_kernel'} defines the __global__ function {name}"
+    )
+
+
+def macro_struct_of(notes: Mapping[str, Any], op_type: str, key: int) -> str | None:
+    """The BEGIN_TILING_DATA_DEF struct that the host registers for `key`."""
+    registered: Mapping[str, str] = notes.get("struct_of", {})
+    return registered.get(f"{op_type}_{key}") or registered.get(op_type)
+
+
+def unit_text(
+    entry: Entry, definition: Definition, notes: Mapping[str, Any], combination: int, key: int
+) -> str:
+    """`notes` are the host's, which describe its macro structs."""
+    numbers = {**TYPE_NUMBERS, **{f"FORMAT_{name}": n for name, n in FORMAT_NUMBERS.items()}}
+    macros = {**numbers, "TILING_KEY_VAR": f"{key}UL"}
+    for port in reversed(definition.ports):
+        dtype, name = port.dtypes[combination], port.name.upper()
+        macros[f"DTYPE_{name}"] = KERNEL_TYPES.get(dtype, "uint8_t")
+        macros[f"ORIG_DTYPE_{name}"] = dtype
+        macros[f"FORMAT_{name}"] = f"FORMAT_{port.formats[combination]}"
+    macros["TILER_TILING"] = _tiling_type(entry, macro_struct_of(notes, definition.op_type, key))
+    arguments = [
+        f"TypeFromId<{value}>::type" if is_type else value
+        for index, is_type in enumerate(entry.takes_types)
+        for value in [f"tiler_key::decode(tiler_key_parameters, TILING_KEY_VAR, {index})"]
+    ]
+    function = f"::{entry.name}<{', '.join(arguments)}>" if arguments else f"::{entry.name}"
+    tensors = ", ".join(f"args[{index}]" for index in range(entry.parameters))
+    return "".join(
+        [
+            include_line(INCLUDE / "kernel_entry.h"),
+            *(f"#define {name} {value}\n" for name, value in macros.items() if name.isidentifier()),
+            *(
+                f"template <> struct TypeFromId<{name}> {{ using type = {c_type}; }};\n"
+                for name, c_type in KERNEL_TYPES.items()
+            ),
+            *_macro_structs(notes, definition.op_type),
+            include_line(entry.file),
+            f'extern "C" void tiler_entry(uint8_t** args) {{ {function}({tensors}); }}\n',
+        ]
+    )
+
+
+def _tiling_type(entry: Entry, macro_struct: str | None) -> str:
+    """What GET_TILING_DATA declares."""
+    code = "".join(entry.unit.code.values())
+    chosen = macro_struct or "tiler_default_tiling"
+    for condition, struct in reversed(_KEYED_STRUCT.findall(code)):
+        chosen = f"std::conditional_t<({condition}), {' '.join(struct.split())}, {chosen}>"
+    return chosen
+
+
+def _macro_structs(notes: Mapping[str, Any], op_type: str) -> Iterator[str]:
+    """The kernel's side of the operator's macro structs, each after those that it holds."""
+    structs = notes.get("structs", {})
+    written = {"SoftMaxTiling"}
+
+    def declared(name: str) -> Iterator[str]:
+        if name in written:
+            return
+        written.add(name)
+        members = ""
+        for member, (c_type, count) in structs.get(name, {}).items():
+            if c_type in structs:
+                yield from declared(c_type)
+            members += f" {c_type} {member}{f'[{count}]' if count else ''} = {{}};"
+        yield f"struct alignas(8) {name} {{{members} }};\n"
+
+    for registered, name in notes.get("struct_of", {}).items():
+        if re.fullmatch(rf"{op_type}(_\d+)?", registered):
+            yield from declared(name)
