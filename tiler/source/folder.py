@@ -9,7 +9,7 @@ from os import PathLike
 from pathlib import Path
 from typing import NamedTuple
 
-from tiler.errors import InvalidRequest
+from tiler.errors import InvalidRequest, unknown
 from tiler.source.toolkit import header_flags, include_line, stand_in
 
 _COMMENT_OR_STRING = re.compile(r'//[^\n]*|/\*.*?\*/|("(?:[^"\\\n]|\\.)*")', re.S)
@@ -78,6 +78,18 @@ class Folder:
         """The operators that it adds. A project made by msopgen may hold several."""
         code = "".join(map(code_of, self.host_files(architecture)))
         return list(dict.fromkeys(re.findall(r"^\s*OP_ADD\s*\(\s*(\w+)", code, re.M)))
+
+    def op_type(self, architecture: int, name: str | None) -> str:
+        """The operator called `name`, or else the folder's own."""
+        if not (op_types := self.op_types(architecture)):
+            raise InvalidRequest("folder", f"no file in {self.path / 'op_host'} has an OP_ADD")
+        named = [op_type for op_type in op_types if same_name(op_type, name or self.path.name)]
+        if name is not None and not named:
+            raise unknown("name", name, map(snake_case, op_types))
+        if not named and len(op_types) > 1:
+            names = ", ".join(map(snake_case, op_types))
+            raise InvalidRequest("name", f"{self.path} holds several operators; name one of {names}")
+        return (named or op_types)[0]
 
     def kernel_files(self, architecture: int, stem: str) -> list[Path]:
         """The files that may hold a kernel's entry, the likeliest first."""

@@ -90,7 +90,7 @@ class Guesser:
         self._infers = host.notes["functions"][definition.op_type]["infer_shape"]
         self._read_by_host = {port.name for port in definition.inputs if port.host_reads}
 
-    def cases(self, given: Given, combination: int) -> Iterator[Case]:
+    def cases(self, given: Given, combination: int, tries: int) -> Iterator[Case]:
         """The cases that agree with `given` and that the host takes, the likeliest first.
 
         A host checks one thing after another. So a change that takes it further, or to another
@@ -101,7 +101,7 @@ class Guesser:
         waiting, tried, met = [(0, 0, start)], set(), set()
         first: Refused | None = None
         doubtful, found, hangs = [], False, 0
-        while waiting and len(tried) < MAX_TRIES and hangs < 2:
+        while waiting and len(tried) < tries and hangs < 2:
             if (picks := heapq.heappop(waiting)[2]) in tried:
                 continue
             tried.add(picks)
@@ -110,7 +110,7 @@ class Guesser:
                 case, usage = self._attempt(given, combination, chosen)
             except Refused as refusal:
                 if self._learned_from(refusal.usage):
-                    yield from self.cases(given, combination)
+                    yield from self.cases(given, combination, tries)
                     return
                 is_plain = first is None and not (found or refusal.usage.past_rank)
                 if isinstance(refusal, HostFailed) and refusal.case and is_plain:

@@ -19,8 +19,8 @@ from tiler.modelling.dtypes import DType
 from tiler.modelling.structs import Struct
 from tiler.source.case import Case, Tensor
 from tiler.source.definition import Port, read_definition
-from tiler.source.folder import Folder, code_of, same_name, snake_case
-from tiler.source.guessing import Guesser
+from tiler.source.folder import Folder, code_of, snake_case
+from tiler.source.guessing import MAX_TRIES, Guesser
 from tiler.source.host import Host, Refused, Tiled
 from tiler.source.host_build import build_host
 from tiler.source.kernel_unit import Entry, find_entry, macro_struct_of, unit_text
@@ -56,7 +56,7 @@ class Operator:
         self.soc = soc if isinstance(soc, Soc) else find_soc(soc)
         self.sources = Folder.at(folder, root)
         self.folder = self.sources.path
-        self.op_type = _pick(self.sources, self.sources.op_types(self.soc.architecture), name)
+        self.op_type = self.sources.op_type(self.soc.architecture, name)
         self.name = snake_case(self.op_type)
         self._build = build_host(self.sources, self.op_type, self.soc.architecture)
         self._host = Host(self._build.library, self.soc)
@@ -99,16 +99,22 @@ class Operator:
 
     def parse(self, request: Mapping[str, Any]) -> Case:
         refusals = []
-        for combination in parse_given(self.definition, request).combinations:
+        for combination in self.combinations(request):
             try:
                 return next(self.guesses(request, combination))
             except Refused as refusal:
                 refusals.append(refusal)
         raise refusals[0]
 
-    def guesses(self, request: Mapping[str, Any], combination: int) -> Iterator[Case]:
+    def combinations(self, request: Mapping[str, Any]) -> list[int]:
+        """The indices of the OpDef's combinations of dtypes that agree with `request`."""
+        return parse_given(self.definition, request).combinations
+
+    def guesses(
+        self, request: Mapping[str, Any], combination: int, tries: int = MAX_TRIES
+    ) -> Iterator[Case]:
         """The cases that complete `request` and that the host takes. Raises Refused if none do."""
-        return self._guesser.cases(parse_given(self.definition, request), combination)
+        return self._guesser.cases(parse_given(self.definition, request), combination, tries)
 
     def resized(self, case: Case, size: int, axis: int = 0) -> Case:
         """`case` with another `size` on an `axis` of its first input. Other tensors follow."""
@@ -176,6 +182,7 @@ class Operator:
                     tensor.shape,
                     tensor.dtype,
                     _values(port, tensor, arrays[index] if arrays else None, values is not False),
+                    output=port.name in in_place,
                     inplace=port.name in in_place,
                 )
                 for index, tensor in enumerate(tensors)
@@ -212,18 +219,6 @@ class Operator:
 def open_operator(folder: str, soc: str, name: str | None = None, root: str | None = None) -> Operator:
     """An `Operator` that is built once in a `Worker`, however many calls use it."""
     return Operator(folder, soc, name, root)
-
-
-def _pick(folder: Folder, op_types: list[str], name: str | None) -> str:
-    if not op_types:
-        raise InvalidRequest("folder", f"no file in {folder.path / 'op_host'} has an OP_ADD")
-    named = [op_type for op_type in op_types if same_name(op_type, name or folder.path.name)]
-    if name is not None and not named:
-        raise unknown("name", name, map(snake_case, op_types))
-    if not named and len(op_types) > 1:
-        names = ", ".join(map(snake_case, op_types))
-        raise InvalidRequest("name", f"{folder.path} holds several operators; name one of {names}")
-    return (named or op_types)[0]
 
 
 def _name(port: Port, index: int) -> str:

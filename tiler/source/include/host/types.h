@@ -1,6 +1,8 @@
 // Statuses, element types and formats, and the checked C functions of securec.h.
 #pragma once
 
+using std::map, std::string, std::vector;  // as the toolkit's headers do, which hosts rely on
+
 using errno_t = int;
 using UINT32 = uint32_t;
 #define EOK 0
@@ -69,6 +71,22 @@ private:
     std::vector<int64_t> dims_;
 };
 
-class Operator;
+inline const char* GetFormatName(Format) { return "format"; }
+
+// What an OpDef's check of support is given. Tiler never calls one, so these have no bodies.
+struct TensorDesc {
+    Shape GetShape() const;
+    Shape GetOriginShape() const;
+    DataType GetDataType() const;
+    Format GetFormat() const;
+    Format GetOriginFormat() const;
+};
+struct Operator {
+    TensorDesc GetInputDesc(uint32_t index) const;
+    TensorDesc GetOutputDesc(uint32_t index) const;
+    TensorDesc GetInputDescByName(const char* name) const;
+    TensorDesc GetOutputDescByName(const char* name) const;
+    template <class T> graphStatus GetAttr(const char* name, T& value) const;
+};
 
 }  // namespace ge

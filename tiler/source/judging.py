@@ -1,0 +1,77 @@
+"""Runs one case of an operator, with values if that is quick enough."""
+
+import time
+from typing import Any
+
+from tiler.machine.faults import Finding, Verdict
+from tiler.source.case import Case
+from tiler.source.host import HostFailed
+from tiler.source.operator import Operator
+from tiler.source.recording import Run, TooLong
+from tiler.source.reference import Reference
+from tiler.source.report import Answer
+
+# A case of up to this many elements is computed. A reference, or a kernel whose calls depend on
+# its values, has it computed up to the larger size.
+QUICK_ELEMENTS = 1_100_000
+MAX_COMPUTED_BYTES = 1 << 30
+
+
+class Judge:
+    """`strict` makes warnings faults. `reference` is the formula that outputs must match."""
+
+    def __init__(self, operator: Operator, strict: bool, reference: Reference | None) -> None:
+        self.operator, self.strict, self.reference = operator, strict, reference
+        self.last_seconds = 0.0  # of processor time in the last run, without its build
+
+    def request(self, case: Case) -> dict[str, Any]:
+        head = {"kernel": self.operator.name, "operator": str(self.operator.folder)}
+        return {**head, "soc": self.operator.soc.name, **case.to_dict()}
+
+    def thoroughly(self, case: Case, seconds: float) -> Answer:
+        """As fully as is possible in `seconds` a run. Raises TooLong if nothing is."""
+        fits = case.bytes <= MAX_COMPUTED_BYTES
+        if self.reference is not None and not fits:
+            raise TooLong(f"a reference needs tensors of at most {MAX_COMPUTED_BYTES >> 30} GiB in all")
+        if self.reference is None and case.elements > QUICK_ELEMENTS:
+            answer = self.answer(case, values=False, seconds=seconds)
+            if not lacks_values(answer):
+                return answer
+            if not fits:
+                raise TooLong("the kernel's calls depend on its values, which are too many to compute")
+        try:
+            return self.answer(case, values=True, seconds=seconds)
+        except TooLong:
+            answer = self.answer(case, values=False, seconds=seconds)
+            if self.reference is not None or lacks_values(answer):
+                raise
+            return answer
+
+    def answer(self, case: Case, *, values: bool, seconds: float) -> Answer:
+        request = self.request(case)
+        try:
+            tiled = self.operator.tile(case)
+        except HostFailed as failure:
+            file, line = failure.place() or (None, None)
+            fault = Finding("host_hang" if failure.hung else "host_crash", str(failure), None, None, file, line)
+            return Answer(request, None, 0, None, Verdict("none", (fault,)), guessed=case.guessed)
+        self.operator.kernel(case.combination, tiled.launch.tiling_key)
+        start = time.process_time()
+        try:
+            run = self.operator.run(case, tiled, values, seconds=seconds)
+            verdict, warnings = self._verdict(case, run), () if self.strict else run.warnings
+            return Answer(request, *tiled[:2], run.time_us, verdict, warnings, case.guessed, trace=run.trace)
+        finally:
+            self.last_seconds = time.process_time() - start
+
+    def _verdict(self, case: Case, run: Run) -> Verdict:
+        verdict = run.verdict
+        if self.reference is not None and verdict.ok and verdict.level == "full":
+            verdict = verdict._replace(faults=tuple(self.reference.faults(case, run)))
+        return verdict._replace(faults=verdict.faults + (run.warnings if self.strict else ()))
+
+
+def lacks_values(answer: Answer) -> bool:
+    """Whether it passed only up to where the kernel first acted on a value."""
+    level, faults, notes = answer.check
+    return level == "bounds" and not faults and any(note.kind == "needs_values" for note in notes)
