@@ -12,6 +12,7 @@ from tiler.solver import solve, solve_many
 from tiler.solver.scoring import estimate
 
 if TYPE_CHECKING:
+    from tiler.source.auditing import audit
     from tiler.tuning import tune
 
 __all__ = [
@@ -23,6 +24,7 @@ __all__ = [
     "TilerError",
     "Tiling",
     "Verdict",
+    "audit",
     "check",
     "estimate",
     "execute",
@@ -37,6 +39,8 @@ def __getattr__(name: str) -> Any:
     """Optuna and ONNX are slow to import, so what needs them loads on first use."""
     if name == "tune":
         return import_module("tiler.tuning").tune
+    if name == "audit":
+        return import_module("tiler.source.auditing").audit
     if name == "graph":
         return import_module("tiler.graph")
     raise AttributeError(f"module 'tiler' has no attribute {name!r}")

@@ -80,7 +80,9 @@ def audit(
     flags = ["--soc", chip.name, *["--strict"] * strict]
     for flag, path in (("--reference", reference), ("--root", root)):
         flags += [] if path is None else [flag, os.fspath(path)]
-    template = Job(Path(), "", _absolute(root), chip.name, wanted, strict, _absolute(reference), trace, flags)
+    template = Job(
+        Path(), "", _absolute(root), chip.name, wanted, strict, _absolute(reference), trace, flags
+    )
     work = [item for path in paths for item in _jobs(path, name, template, chip)]
     workers = [Worker(seconds, memory_bytes) for _ in work]
     reports = []
@@ -107,7 +109,9 @@ def _merged(given: dict[str, Any], request: object, chip: Soc) -> dict[str, Any]
     for key in keys.keys() - {*KEYS, *_NAMING_KEYS}:
         raise unknown("request", key, [*KEYS, *_NAMING_KEYS])
     if keys.get("soc") is not None and find_soc(keys["soc"]) is not chip:
-        raise InvalidRequest("soc", f"a request is for {keys['soc']}, and the audit for {chip.name}")
+        raise InvalidRequest(
+            "soc", f"a request is for {keys['soc']}, and the audit for {chip.name}"
+        )
     if not isinstance(keys.get("kernel") or "", str):
         raise InvalidRequest("kernel", f"must be an operator's name, not {shown(keys['kernel'])}")
     merged = {key: v for key, v in (*given.items(), *keys.items()) if v is not None}
@@ -122,7 +126,9 @@ def _jobs(path: AnyPath, name: str | None, template: Job, chip: Soc) -> Iterator
     try:
         folder = Folder.at(path, template.root)
         op_types = folder.op_types(chip.architecture)
-        chosen = op_types if name is None and op_types else [folder.op_type(chip.architecture, name)]
+        chosen = (
+            op_types if name is None and op_types else [folder.op_type(chip.architecture, name)]
+        )
     except (TilerError, OSError) as error:
         yield Report(Path(path).absolute(), Path(path).name, failures=[Failure(str(error))])
         return
@@ -139,7 +145,9 @@ def _jobs(path: AnyPath, name: str | None, template: Job, chip: Soc) -> Iterator
             yield Report(folder.path, snake_case(op_type), failures=[Failure(problem)])
             continue
         shown = [os.fspath(path), *naming, *template.shown]
-        yield template._replace(folder=folder.path, name=op_type, requests=list(requests), shown=shown)
+        yield template._replace(
+            folder=folder.path, name=op_type, requests=list(requests), shown=shown
+        )
 
 
 def _report(job: Job | Report, worker: Worker) -> Report:

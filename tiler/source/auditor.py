@@ -101,12 +101,22 @@ class _Auditor:
 
     def _advice(self, request: Mapping[str, Any]) -> str:
         definition = self.operator.definition
-        inputs = [port.name for port in definition.inputs if port.name not in (request.get("inputs") or ())]
-        attrs = [attr.name for attr in definition.attrs if attr.name not in (request.get("attrs") or ())]
+        inputs = [
+            port.name
+            for port in definition.inputs
+            if port.name not in (request.get("inputs") or ())
+        ]
+        attrs = [
+            attr.name for attr in definition.attrs if attr.name not in (request.get("attrs") or ())
+        ]
         if request.get("shape") is not None:
             inputs = [name for name in inputs if name != definition.leading.name]
-        missing = [f"{what} {', '.join(names)}" for what, names in (("inputs", inputs), ("attrs", attrs)) if names]
-        return f". It was given guesses for the {' and the '.join(missing)}; set them with {_WHAT_TO_GIVE}" if missing else ""
+        missing = [
+            f"{what} {', '.join(names)}"
+            for what, names in (("inputs", inputs), ("attrs", attrs))
+            if names
+        ]
+        return f". Give the {' and the '.join(missing)}, with {_WHAT_TO_GIVE}" if missing else ""
 
     def _fitted(self, request: Mapping[str, Any], combination: int) -> tuple[Case, Answer]:
         """The first guess that the kernel, too, bears out. A wrong guess is never a fault."""
@@ -133,7 +143,9 @@ class _Auditor:
         for size in (49_152, 2048) if len(case.shape) == 1 else (384, 64):
             with suppress(Refused, TooLong):
                 other = self.operator.resized(case, size, axis)
-                if other.elements <= QUICK_ELEMENTS and _is_sound(self.judge.thoroughly(other, CHOSEN_SECONDS)):
+                if other.elements <= QUICK_ELEMENTS and _is_sound(
+                    self.judge.thoroughly(other, CHOSEN_SECONDS)
+                ):
                     return True
         return False
 
@@ -141,7 +153,9 @@ class _Auditor:
         bases = [case, *self._with_rows(request, case)]
         for base in bases:
             for axis in free_axes(base):
-                yield from self._sweep(base, axis, sizes_along(self.operator, base, axis, changes=changes))
+                yield from self._sweep(
+                    base, axis, sizes_along(self.operator, base, axis, changes=changes)
+                )
         # Counts overflow at the same sizes in every dtype, and these runs are the slowest.
         if not self.ran_huge and (axes := free_axes(case)):
             self.ran_huge = True
@@ -154,7 +168,10 @@ class _Auditor:
         with suppress(Refused, Unfitting):
             request = {**request, "shape": (96, 256)}
             rows = next(self.operator.guesses(request, case.combination, tries=200))
-            if self.operator.tile(rows).launch != self.operator.tile(self.operator.resized(case, 96 * 256)).launch:
+            if (
+                self.operator.tile(rows).launch
+                != self.operator.tile(self.operator.resized(case, 96 * 256)).launch
+            ):
                 return [self._fitted(request, case.combination)[0]]
         return []
 
@@ -166,17 +183,25 @@ class _Auditor:
                 case = self._resized(base, size, axis)
                 if case in self.answers:
                     continue
-                computed = seconds_an_element[True] * case.elements < COMPUTED_SECONDS * (1 + 9 * bool(self.job.reference))
+                computed = seconds_an_element[True] * case.elements < COMPUTED_SECONDS * (
+                    1 + 9 * bool(self.job.reference)
+                )
                 values = computed and case.elements <= QUICK_ELEMENTS
                 if not values and seconds_an_element[False] * case.elements > 2 * CHOSEN_SECONDS:
                     raise TooLong
                 answer = self.judge.answer(case, values=values, seconds=CHOSEN_SECONDS)
                 # The start of a launch costs the same at any size, so it is left out.
                 seconds_an_element[values] = max(0, self.judge.last_seconds - 0.03) / case.elements
-                yield LeftOut("too large to compute, for a kernel that depends on its values") if lacks_values(answer) else self._kept(case, answer)
+                yield (
+                    LeftOut("too large to compute, for a kernel that depends on its values")
+                    if lacks_values(answer)
+                    else self._kept(case, answer)
+                )
             except (Refused, TooLong) as error:
                 if isinstance(error, TooLong):
-                    seconds_an_element = dict.fromkeys(seconds_an_element, CHOSEN_SECONDS / case.elements) | ({False: seconds_an_element[False]} if values else {})
+                    seconds_an_element = dict.fromkeys(
+                        seconds_an_element, CHOSEN_SECONDS / case.elements
+                    ) | ({False: seconds_an_element[False]} if values else {})
                 yield LeftOut(_reason(error))
             except TilerError as error:
                 yield Failure(str(error), self.judge.request(base.with_size(axis, size)))
@@ -227,8 +252,12 @@ class _Auditor:
             with suppress(TilerError):
                 if time.process_time() < deadline:
                     smaller = self._resized(start, size, axis)
-                    values = answer.check.level == "full" and (needs_values or smaller.elements < 1 << 14)
-                    found = self.answers.get(smaller) or self.judge.answer(smaller, values=values, seconds=SHRINKING_SECONDS)
+                    values = answer.check.level == "full" and (
+                        needs_values or smaller.elements < 1 << 14
+                    )
+                    found = self.answers.get(smaller) or self.judge.answer(
+                        smaller, values=values, seconds=SHRINKING_SECONDS
+                    )
                     if site in map(site_of, found.check.faults):
                         case, answer = smaller, found
                         return True
@@ -252,9 +281,12 @@ def _is_sound(answer: Answer) -> bool:
 
 
 def _is_elementwise(case: Case) -> bool:
-    """Whether its tensors have one shape, and no attr or value was made up, so that little is guessed."""
+    """Whether its tensors have one shape and no attr or value was made up, so little is guessed."""
     return (
-        all(tensor.shape == case.shape and tensor.value is tensor.below is None for tensor in case.tensors())
+        all(
+            tensor.shape == case.shape and tensor.value is tensor.below is None
+            for tensor in case.tensors()
+        )
         and not any(key.startswith("attrs.") for key in case.guessed)
         and (case.inferred or len(case.definition.attrs) == 0)
     )
@@ -263,4 +295,6 @@ def _is_elementwise(case: Case) -> bool:
 def _reason(error: TilerError) -> str:
     if isinstance(error, TooLong):
         return "too slow to run"
-    return "that no guess fits" if isinstance(error, Unfitting | HostFailed) else "refused by the host"
+    return (
+        "that no guess fits" if isinstance(error, Unfitting | HostFailed) else "refused by the host"
+    )

@@ -101,7 +101,9 @@ class Case:
                 at = shape.index(old)
             if at >= 0:
                 shape[at] = size
-            return tensor._replace(shape=tuple(shape), below=tensor.below and min(tensor.below, size))
+            return tensor._replace(
+                shape=tuple(shape), below=tensor.below and min(tensor.below, size)
+            )
 
         inputs, outputs = (
             tuple(tuple(map(resized, tensors)) for tensors in side)

@@ -123,7 +123,9 @@ def _ports(op_type: str, noted: list[tuple[str, Notes]]) -> tuple[Port, ...]:
 
     def column(index: int, what: str) -> tuple[str, ...]:
         name, port = noted[index]
-        followed = [i for i, (other, _) in enumerate(noted[:index]) if other == port.get("dtype_of")]
+        followed = [
+            i for i, (other, _) in enumerate(noted[:index]) if other == port.get("dtype_of")
+        ]
         if followed and what == "dtype":
             return column(followed[0], what)
         values = port.get(what + "s") or (["ND"] if what == "format" else [])

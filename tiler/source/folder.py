@@ -88,7 +88,9 @@ class Folder:
             raise unknown("name", name, map(snake_case, op_types))
         if not named and len(op_types) > 1:
             names = ", ".join(map(snake_case, op_types))
-            raise InvalidRequest("name", f"{self.path} holds several operators; name one of {names}")
+            raise InvalidRequest(
+                "name", f"{self.path} holds several operators; name one of {names}"
+            )
         return (named or op_types)[0]
 
     def kernel_files(self, architecture: int, stem: str) -> list[Path]:

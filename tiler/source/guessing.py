@@ -143,12 +143,18 @@ class Guesser:
             if (rule := rules.get(key)) in _VALUES:
                 return tensor._replace(value=rule(sized.shape))
             # Tensors that are the leading one's shape have followed it, in a list each by itself.
-            return tensor if rule in (None, _RELATED["same"]) else tensor._replace(shape=rule(sized.shape))
+            return (
+                tensor
+                if rule in (None, _RELATED["same"])
+                else tensor._replace(shape=rule(sized.shape))
+            )
 
         inputs, outputs = (
             tuple(
                 tuple(follow(f"{side}.{port.name}", tensor) for tensor in tensors)
-                for port, tensors in zip(getattr(definition, side), getattr(sized, side), strict=True)
+                for port, tensors in zip(
+                    getattr(definition, side), getattr(sized, side), strict=True
+                )
             )
             for side in ("inputs", "outputs")
         )
@@ -179,7 +185,9 @@ class Guesser:
         changes = {"outputs": tuple(outputs), "guessed": tuple(guessed), "inferred": not unset}
         return replace(case, **changes), usage  # type: ignore[arg-type]
 
-    def _attempt(self, given: Given, combination: int, chosen: dict[str, Any]) -> tuple[Case, Usage]:
+    def _attempt(
+        self, given: Given, combination: int, chosen: dict[str, Any]
+    ) -> tuple[Case, Usage]:
         shape = chosen.get("shape", given.shape)
         inputs = self._side("inputs", given, combination, chosen, shape, ())
         outputs = self._side("outputs", given, combination, chosen, shape, inputs)
@@ -187,7 +195,11 @@ class Guesser:
             _applied(chosen.get(f"attrs.{attr.name}", given.attrs.get(attr.name)), shape)
             for attr in self.definition.attrs
         )
-        defaults = {f"attrs.{a.name}" for a, v in zip(self.definition.attrs, attrs, strict=True) if v == a.default}
+        defaults = {
+            f"attrs.{a.name}"
+            for a, v in zip(self.definition.attrs, attrs, strict=True)
+            if v == a.default
+        }
         guessed = tuple(key for key in chosen if key != "shape" and key not in defaults)
         rules = tuple((key, _RULES.index(rule)) for key, rule in chosen.items() if callable(rule))
         case = Case(self.definition, combination, inputs, outputs, attrs, guessed, False, rules)
@@ -224,7 +236,9 @@ class Guesser:
                 specs = specs or tuple(Spec(tensor.shape) for tensor in followed)
             if specs is None and port.kind == "dynamic":  # lists are as long as the first
                 first = given.inputs.get(self.definition.leading.name) or (Spec(),)
-                specs = tuple(Spec(spec.shape if rule is _RELATED["same"] else None) for spec in first)
+                specs = tuple(
+                    Spec(spec.shape if rule is _RELATED["same"] else None) for spec in first
+                )
             tensors = []
             for spec in (Spec(),) if specs is None else specs:
                 shape, value, below = spec.shape, spec.value, spec.below
@@ -247,7 +261,9 @@ class Guesser:
         choices = [] if given.shape is not None else [_Choice("shape", _SHAPES)]
         for port in definition.inputs:
             specs = given.inputs.get(port.name)
-            if port.name in self._read_by_host and (specs is None or any(s.value is None for s in specs)):
+            if port.name in self._read_by_host and (
+                specs is None or any(s.value is None for s in specs)
+            ):
                 absent = [_RELATED["absent"]] * (port.kind == "optional" and specs is None)
                 choices.append(_Choice(f"inputs.{port.name}", absent + _VALUES))
             elif port is not definition.leading and (specs is None or not _has_shapes(specs)):
@@ -303,12 +319,19 @@ def _reshaped(case: Case, shape: Dims) -> Case:
 
 
 def _neighbours(choices: list[_Choice], picks: tuple[int, ...]) -> Iterator[tuple[int, ...]]:
-    """One change each. Then one rule for an input and all that follow it, as they are often alike."""
+    """One change each. Then one rule for neighbouring inputs, which are often alike."""
     for pick in range(max((len(choice.options) for choice in choices), default=0)):
         for index, choice in enumerate(choices):
             if pick < len(choice.options):
                 yield (*picks[:index], pick, *picks[index + 1 :])
     for rule in _RELATED.values():
-        takers = [i for i, c in enumerate(choices) if c.key.startswith("inputs.") and rule in c.options]
-        for group in [takers[i:] for i in range(len(takers))] + [takers[i : i + 2] for i in range(len(takers))]:
-            yield tuple(choices[i].options.index(rule) if i in group else pick for i, pick in enumerate(picks))
+        takers = [
+            i for i, c in enumerate(choices) if c.key.startswith("inputs.") and rule in c.options
+        ]
+        for group in [takers[i:] for i in range(len(takers))] + [
+            takers[i : i + 2] for i in range(len(takers))
+        ]:
+            yield tuple(
+                choices[i].options.index(rule) if i in group else pick
+                for i, pick in enumerate(picks)
+            )

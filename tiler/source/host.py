@@ -192,7 +192,11 @@ def _tensor_words(tensor: Tensor) -> Iterator[int]:
 
 
 def _packed(code: str | None, values: Any) -> bytes:
-    return array("f", values).tobytes() if code == "f" else struct.pack(f"{len(values)}{code}", *values)
+    return (
+        array("f", values).tobytes()
+        if code == "f"
+        else struct.pack(f"{len(values)}{code}", *values)
+    )
 
 
 def _padded(data: bytes) -> list[int]:

@@ -72,7 +72,9 @@ def _included_sources(folder: Folder, source: Path) -> list[Path]:
     return [Path(os.path.normpath(source.parent / name)) for name in names]
 
 
-def _shared_sources(folder: Folder, units: dict[Path, Unit], architecture: int) -> dict[Path, Folder]:
+def _shared_sources(
+    folder: Folder, units: dict[Path, Unit], architecture: int
+) -> dict[Path, Folder]:
     """The host files, not yet built, of each folder that is depended on or included from."""
     read = {file for unit in units.values() for file in unit.code}
     owners = {owner for file in read if (owner := folder.owner_of(file))}
@@ -90,7 +92,9 @@ def _missing_symbols(library: Path) -> dict[str, str]:
 
     def listed(*flags: str) -> list[str]:
         command = ["nm", "--undefined-only", "--no-sort", *flags, str(library)]
-        return subprocess.run(command, capture_output=True, text=True, check=True).stdout.split("\n")
+        return subprocess.run(command, capture_output=True, text=True, check=True).stdout.split(
+            "\n"
+        )
 
     symbols = [re.fullmatch(r"\s*U ([^@]+)", line) for line in listed()]
     names = listed("--demangle") if any(symbols) else []

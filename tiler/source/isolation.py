@@ -27,7 +27,7 @@ T = TypeVar("T")
 SECONDS = 300.0
 MEMORY_BYTES = 8 << 30
 _MAX_FILE_BYTES = 1 << 30
-# A child that sleeps uses no processor time, so the clock is watched too, with room for a busy machine.
+# A child that sleeps uses no processor time, so the clock is watched too, more loosely.
 _CLOCK_FACTOR = 10
 
 

@@ -32,13 +32,17 @@ class Judge:
         """As fully as is possible in `seconds` a run. Raises TooLong if nothing is."""
         fits = case.bytes <= MAX_COMPUTED_BYTES
         if self.reference is not None and not fits:
-            raise TooLong(f"a reference needs tensors of at most {MAX_COMPUTED_BYTES >> 30} GiB in all")
+            raise TooLong(
+                f"a reference needs tensors of at most {MAX_COMPUTED_BYTES >> 30} GiB in all"
+            )
         if self.reference is None and case.elements > QUICK_ELEMENTS:
             answer = self.answer(case, values=False, seconds=seconds)
             if not lacks_values(answer):
                 return answer
             if not fits:
-                raise TooLong("the kernel's calls depend on its values, which are too many to compute")
+                raise TooLong(
+                    "the kernel's calls depend on its values, which are too many to compute"
+                )
         try:
             return self.answer(case, values=True, seconds=seconds)
         except TooLong:
@@ -53,14 +57,18 @@ class Judge:
             tiled = self.operator.tile(case)
         except HostFailed as failure:
             file, line = failure.place() or (None, None)
-            fault = Finding("host_hang" if failure.hung else "host_crash", str(failure), None, None, file, line)
+            fault = Finding(
+                "host_hang" if failure.hung else "host_crash", str(failure), None, None, file, line
+            )
             return Answer(request, None, 0, None, Verdict("none", (fault,)), guessed=case.guessed)
         self.operator.kernel(case.combination, tiled.launch.tiling_key)
         start = time.process_time()
         try:
             run = self.operator.run(case, tiled, values, seconds=seconds)
             verdict, warnings = self._verdict(case, run), () if self.strict else run.warnings
-            return Answer(request, *tiled[:2], run.time_us, verdict, warnings, case.guessed, trace=run.trace)
+            return Answer(
+                request, *tiled[:2], run.time_us, verdict, warnings, case.guessed, trace=run.trace
+            )
         finally:
             self.last_seconds = time.process_time() - start
 

@@ -32,13 +32,17 @@ def find_entry(folder: Folder, definition: Definition, architecture: int) -> Ent
     expected = len(definition.ports) + 2
     for file in folder.kernel_files(architecture, definition.kernel_file or name):
         unit = folder.unit(file, "op_kernel")
-        found = [m for code in unit.code.values() if "__global__" in code for m in _ENTRY.finditer(code)]
+        found = [
+            m for code in unit.code.values() if "__global__" in code for m in _ENTRY.finditer(code)
+        ]
         entries = [
             Entry(
                 file,
                 unit,
                 match["name"],
-                tuple(bool(re.match(r"\s*(typename|class)\b", p)) for p in template.split(",") if p),
+                tuple(
+                    bool(re.match(r"\s*(typename|class)\b", p)) for p in template.split(",") if p
+                ),
                 match["parameters"].count(",") + 1,
             )
             for match in found

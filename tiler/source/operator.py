@@ -91,7 +91,9 @@ class Operator:
     def source_digest(self) -> str:
         """A hash of the code of its host and kernel."""
         units = [*self._build.units.values(), self.entry.unit]
-        return sha256("\0".join(c for unit in units for c in unit.code.values()).encode()).hexdigest()
+        return sha256(
+            "\0".join(c for unit in units for c in unit.code.values()).encode()
+        ).hexdigest()
 
     def case(self, **request: Any) -> Case:
         """The likeliest case with the given `shape`, `dtype`, `attrs`, `inputs` and `outputs`."""
@@ -137,7 +139,9 @@ class Operator:
                 if macro
                 else structs.plain_struct(name, units)
             )
-            self._structs[name, size] = found if found and found.size == size else structs.words(size)
+            self._structs[name, size] = (
+                found if found and found.size == size else structs.words(size)
+            )
         return self._structs[name, size]
 
     def kernel(self, combination: int, key: int) -> Kernel:
@@ -188,7 +192,9 @@ class Operator:
                 for index, tensor in enumerate(tensors)
             ]
         for port, tensors in zip(outputs, case.outputs, strict=True):
-            initial = 0 if port.initial is None and (cleared or port.computed_shape) else port.initial
+            initial = (
+                0 if port.initial is None and (cleared or port.computed_shape) else port.initial
+            )
             fresh = [
                 Argument(_name(port, index), t.shape, t.dtype, output=True, initial=initial)
                 for index, t in enumerate(tensors)
@@ -199,7 +205,9 @@ class Operator:
             for port in self.definition.ports
         ]
         # An operator that decides its outputs' shapes writes them to a tensor of their own.
-        shapes = Argument("shapes", (9 * len(outputs),), RUNNABLE["DT_UINT64"], output=True, initial=0)
+        shapes = Argument(
+            "shapes", (9 * len(outputs),), RUNNABLE["DT_UINT64"], output=True, initial=0
+        )
         spare = self.entry.parameters - 2 - len(arguments)
         if spare not in (0, 1):
             raise InvalidRequest(
@@ -216,7 +224,9 @@ class Operator:
 
 
 @lru_cache(maxsize=64)
-def open_operator(folder: str, soc: str, name: str | None = None, root: str | None = None) -> Operator:
+def open_operator(
+    folder: str, soc: str, name: str | None = None, root: str | None = None
+) -> Operator:
     """An `Operator` that is built once in a `Worker`, however many calls use it."""
     return Operator(folder, soc, name, root)
 
@@ -225,10 +235,14 @@ def _name(port: Port, index: int) -> str:
     return f"{port.name}[{index}]" if port.kind == "dynamic" else port.name
 
 
-def _values(port: Port, tensor: Tensor, given: ArrayLike | None, computes: bool) -> NDArray[Any] | None:
+def _values(
+    port: Port, tensor: Tensor, given: ArrayLike | None, computes: bool
+) -> NDArray[Any] | None:
     if given is None:
         return tensor.array() if computes or tensor.elements <= MAX_VALUES else None
     array = np.asarray(given).astype(tensor.dtype.numpy).ravel()
     if array.size != tensor.elements:
-        raise InvalidRequest("inputs", f"{port.name} has {array.size} elements, not {tensor.elements}")
+        raise InvalidRequest(
+            "inputs", f"{port.name} has {array.size} elements, not {tensor.elements}"
+        )
     return array

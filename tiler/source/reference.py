@@ -17,7 +17,13 @@ from tiler.source.definition import Port
 from tiler.source.recording import Run
 
 # Of an element's own size plus the output's typical size. Each is a few roundings of its type.
-TOLERANCES = {"float16": 4e-3, "bfloat16": 3e-2, "float32": 1e-4, "float64": 1e-4, "complex64": 1e-4}
+TOLERANCES = {
+    "float16": 4e-3,
+    "bfloat16": 3e-2,
+    "float32": 1e-4,
+    "float64": 1e-4,
+    "complex64": 1e-4,
+}
 
 
 class Reference:
@@ -46,8 +52,15 @@ class Reference:
         with np.errstate(all="ignore"):
             expected = self._guarded(lambda: self._function(**given))
         for name, wanted in self._by_name(definition.outputs, expected):
-            if (got := run.outputs.get(name)) is not None and (detail := self._difference(name, got, wanted)):
-                yield Finding("wrong_output", detail, file=str(self.path), line=self._function.__code__.co_firstlineno)
+            if (got := run.outputs.get(name)) is not None and (
+                detail := self._difference(name, got, wanted)
+            ):
+                yield Finding(
+                    "wrong_output",
+                    detail,
+                    file=str(self.path),
+                    line=self._function.__code__.co_firstlineno,
+                )
 
     def _by_name(self, ports: tuple[Port, ...], result: Any) -> Iterator[tuple[str, Any]]:
         """A result is one output, a tuple of the first few, or a dict of any."""
@@ -58,7 +71,9 @@ class Reference:
         wanted = {name: value for name, value in result.items() if value is not None}
         if not wanted or wanted.keys() - kinds.keys():
             problem = f"returns {', '.join(map(str, wanted)) or 'nothing'}"
-            raise InvalidRequest("reference", f"{self.path} {problem}; the outputs are {', '.join(kinds)}")
+            raise InvalidRequest(
+                "reference", f"{self.path} {problem}; the outputs are {', '.join(kinds)}"
+            )
         for name, value in wanted.items():
             if kinds[name] == "dynamic":
                 yield from ((f"{name}[{index}]", item) for index, item in enumerate(value))
@@ -77,7 +92,10 @@ class Reference:
             if tolerance := TOLERANCES.get(got.dtype.name):
                 finite = np.abs(rounded[np.isfinite(rounded)])
                 # The inputs are near 1, so a lone small result may be what is left of larger terms.
-                typical = max(float(np.median(finite)) if finite.size else 0, 1 / finite.size if finite.size else 0)
+                typical = max(
+                    float(np.median(finite)) if finite.size else 0,
+                    1 / finite.size if finite.size else 0,
+                )
                 wrong = ~np.isclose(actual, rounded, tolerance, tolerance * typical, equal_nan=True)
         if not wrong.any():
             return None

@@ -16,13 +16,17 @@ def case_flags(operator: Operator, case: Case) -> list[str]:
         "shape": ",".join(map(str, case.shape)) or "[]",
         "dtype": case.dtype.name,
         "attrs": {
-            attr.name: value if isinstance(value, str) else json.dumps(plain(value), separators=(",", ":"))
+            attr.name: value
+            if isinstance(value, str)
+            else json.dumps(plain(value), separators=(",", ":"))
             for attr, value in zip(definition.attrs, case.attrs, strict=True)
         },
     }
     for side in ("inputs", "outputs"):
         ports = zip(getattr(definition, side), getattr(case, side), strict=True)
-        request[side] = {port.name: ";".join(map(_text, tensors)) or "none" for port, tensors in ports}
+        request[side] = {
+            port.name: ";".join(map(_text, tensors)) or "none" for port, tensors in ports
+        }
     for group in ("outputs", "inputs", "attrs"):
         for name in reversed(list(request[group])):
             shorter = {**request, group: {k: v for k, v in request[group].items() if k != name}}
@@ -33,7 +37,9 @@ def case_flags(operator: Operator, case: Case) -> list[str]:
 
 def _gives(operator: Operator, request: dict[str, Any], case: Case) -> bool:
     try:
-        return next(operator.guesses(request, case.combination, tries=1)) == case and operator.combinations(request) == [case.combination]
+        return next(
+            operator.guesses(request, case.combination, tries=1)
+        ) == case and operator.combinations(request) == [case.combination]
     except (TilerError, StopIteration):
         return False
 

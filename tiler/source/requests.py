@@ -72,7 +72,7 @@ def _agreeing(definition: Definition, inputs: Specs, outputs: Specs) -> list[int
     if not rows:
         raise InvalidRequest("dtype", f"tiler runs none of the dtypes of {definition.op_type}")
     for ports, given in ((definition.inputs, inputs), (definition.outputs, outputs)):
-        for port, spec in [(port, spec) for port in ports for spec in given.get(port.name, ())]:
+        for port, spec in [(p, spec) for p in ports for spec in given.get(p.name, ())]:
             for key, listed in (
                 ("dtype", [RUNNABLE.get(name) for name in port.dtypes]),
                 ("format", list(port.formats)),

@@ -28,7 +28,9 @@ def free_axes(case: Case) -> list[int]:
     """The first and the last, unless the operator seems to tie one down, as in a square."""
     shape = case.shape
     ends = dict.fromkeys((0, len(shape) - 1) if shape else ())
-    return [axis for axis in ends if shape[axis] > 3 - 2 * (axis == 0) and shape.count(shape[axis]) == 1]
+    return [
+        axis for axis in ends if shape[axis] > 3 - 2 * (axis == 0) and shape.count(shape[axis]) == 1
+    ]
 
 
 def sizes_along(operator: Operator, case: Case, axis: int, *, changes: bool) -> list[int]:
@@ -82,14 +84,22 @@ def _changes(operator: Operator, case: Case, axis: int, most: int) -> list[int]:
             return None
         cores = 0 if launch.block_dim == all_cores else min(launch.block_dim, 2)
         words = _words(launch)
-        return (launch.tiling_key, cores, *(min(words[i], _MANY_TILES) for i in counters if i < len(words)))
+        return (
+            launch.tiling_key,
+            cores,
+            *(min(words[i], _MANY_TILES) for i in counters if i < len(words)),
+        )
 
     def changes() -> Iterator[tuple[bool, int]]:
         seen = set()
-        for (low, before), (high, after) in pairwise(zip(ladder, map(regime, launches), strict=True)):
+        for (low, before), (high, after) in pairwise(
+            zip(ladder, map(regime, launches), strict=True)
+        ):
             if after is not None and after != before and after not in seen:
                 seen.add(after)
-                size = first_where(lambda size, old=before: regime(launch_at(size)) != old, low, high)  # type: ignore[misc]
+                size = first_where(
+                    lambda size, old=before: regime(launch_at(size)) != old, low, high
+                )  # type: ignore[misc]
                 yield before is not None and before[0] == after[0], size
 
     # New keys first, since each is other code. Then the largest, where the tiles change.
@@ -109,5 +119,7 @@ def _counters(launches: list[Launch]) -> list[int]:
         index
         for index, column in columns
         for later in [column[len(column) // 3 :]]
-        if later[0] < _MANY_TILES and later[-1] > later[0] and list(later[-6:]) == sorted(later[-6:])
+        if later[0] < _MANY_TILES
+        and later[-1] > later[0]
+        and list(later[-6:]) == sorted(later[-6:])
     ]

@@ -49,7 +49,9 @@ def stand_in(name: str) -> str | None:
     """The text for the header `name`, if the toolkit or an operator library would supply it."""
     if _TOOLKIT_HEADER.fullmatch(name):
         return ""  # all that it declares is already included
-    return include_line(INCLUDE / "host/operator_library.h") if _LIBRARY_HEADER.match(name) else None
+    return (
+        include_line(INCLUDE / "host/operator_library.h") if _LIBRARY_HEADER.match(name) else None
+    )
 
 
 def include_line(path: Path) -> str:

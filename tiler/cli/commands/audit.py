@@ -43,10 +43,14 @@ def command(
     trace: Annotated[Path | None, Option(help="Writes a simulated timeline for Perfetto.")] = None,
     list_format: ListFormat = "table",
     name: Annotated[str | None, Option(help="One of a project's several operators.")] = None,
-    root: Annotated[Path | None, Option(help="The repository of a folder that is copied out.")] = None,
+    root: Annotated[
+        Path | None, Option(help="The repository of a folder that is copied out.")
+    ] = None,
     jobs: Annotated[int | None, Option(min=1, help="Operators at once; else one a core.")] = None,
     seconds: Annotated[float, Option(min=1, max=1e5, help="The limit for one answer.")] = SECONDS,
-    memory_gib: Annotated[int, Option(min=1, max=4096, help="The limit for one operator.")] = MEMORY_BYTES >> 30,
+    memory_gib: Annotated[
+        int, Option(min=1, max=4096, help="The limit for one operator.")
+    ] = MEMORY_BYTES >> 30,
 ) -> None:
     """Run operators from their C++ source, and find their faults."""
     if timeline := Output.of("trace", trace, TIMELINE):
@@ -65,7 +69,11 @@ def command(
                 print(f"error: {failure.message}", file=sys.stderr)
         else:
             print(*_lines(report, detailed=total == 1), sep="", end="", flush=True)
-        print(count + _summary(report), file=sys.stderr if list_format == "json" else sys.stdout, flush=True)
+        print(
+            count + _summary(report),
+            file=sys.stderr if list_format == "json" else sys.stdout,
+            flush=True,
+        )
 
     try:
         result = audit(
@@ -118,12 +126,16 @@ def _lines(report: Report, *, detailed: bool) -> Iterator[str]:
     for problem in sorted(report.problems, key=lambda problem: problem.level):
         yield _diagnostic(problem.level, problem.finding)
         also = [dtype for dtype in problem.dtypes if dtype != problem.smallest["dtype"]]
-        yield f"    smallest: {_tensor(problem.smallest)}{'; also ' * bool(also)}{', '.join(also)}\n"
+        others = f"; also in {', '.join(also)}" if also else ""
+        yield f"    smallest: {_tensor(problem.smallest)}{others}\n"
         yield f"    {problem.command}\n"
     shown = {site_of(problem.finding) for problem in report.problems}
     for answer in report.answers:
         # A fault has no problem if the operator's process ended before it was summed up.
-        for level, findings in (("fault", answer.check.faults), ("note", answer.check.notes * detailed)):
+        for level, findings in (
+            ("fault", answer.check.faults),
+            ("note", answer.check.notes * detailed),
+        ):
             for finding in findings:
                 if site_of(finding) not in shown:
                     shown.add(site_of(finding))
@@ -155,7 +167,9 @@ def _short(value: object) -> str:
 def _tensor(tensor: Any) -> str:
     if not isinstance(tensor, dict):
         return "none" if tensor is None else ", ".join(map(_tensor, tensor))
-    return f"{tensor['dtype']}{tensor['shape']}" + (f" = {tensor['value']}" if "value" in tensor else "")
+    return f"{tensor['dtype']}{tensor['shape']}" + (
+        f" = {tensor['value']}" if "value" in tensor else ""
+    )
 
 
 def _diagnostic(level: str, finding: Finding) -> str:
@@ -163,7 +177,8 @@ def _diagnostic(level: str, finding: Finding) -> str:
     file = finding.file and min(finding.file, os.path.relpath(finding.file), key=len)
     place = f"{file}:{finding.line}: " if file else ""
     core = "" if finding.core is None else f"core {finding.core}: "
-    return f"{place}{'error' if level == 'fault' else level}: {core}{finding.detail} [{finding.kind}]\n"
+    word = "error" if level == "fault" else level
+    return f"{place}{word}: {core}{finding.detail} [{finding.kind}]\n"
 
 
 def _counted(count: int, noun: str) -> str:
@@ -177,7 +192,9 @@ def _summary(report: Report) -> str:
     parts = [_counted(len(faults), "fault") if faults else "no fault"]
     parts += [_counted(len(report.warnings), "warning")] * bool(report.warnings)
     left_out = ", ".join(f"{count} {reason}" for reason, count in report.left_out.items())
-    more = f"; left out: {left_out}" * bool(left_out) + "; some could not be run" * bool(report.failures)
+    more = f"; left out: {left_out}" * bool(left_out) + "; some could not be run" * bool(
+        report.failures
+    )
     return f"{report.name}: {' and '.join(parts)} in {_counted(len(report.answers), 'case')}{more}"
 
 
@@ -189,4 +206,6 @@ def _total(result: Audit) -> str:
         else "clean"
         for report in result.reports
     )  # fmt: skip
-    return f"{len(result.reports)} operators: " + ", ".join(f"{n} {kind}" for kind, n in counts.most_common())
+    return f"{len(result.reports)} operators: " + ", ".join(
+        f"{n} {kind}" for kind, n in counts.most_common()
+    )
