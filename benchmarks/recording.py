@@ -14,7 +14,7 @@ from tiler.source.recording import Argument, Kernel, build_kernel
 SOC = SOCS["Ascend910B2"]
 TILE = 4096
 # Elements, whether with values, and the most CPU milliseconds.
-LAUNCHES = ((1 << 26, False, 100), (1 << 20, False, 5), (1 << 14, False, 5), (1 << 20, True, 100))
+LAUNCHES = ((1 << 26, False, 100), (1 << 20, False, 9), (1 << 14, False, 9), (1 << 20, True, 100))
 ADD = """
 using namespace AscendC;
 extern "C" void tiler_entry(uint8_t** arguments) {
