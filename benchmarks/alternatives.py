@@ -19,7 +19,7 @@ from benchmarks.report import figure, print_table
 from benchmarks.tuning_baselines import tpe_search
 from benchmarks.workloads import KERNELS, random_requests
 from tiler.search.cpsat import minimise
-from tiler.search.symbolic import formulate
+from tiler.search.formulation import formulate
 from tiler.solver.building import task_of
 
 SECONDS = 5.0

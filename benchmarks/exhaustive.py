@@ -5,15 +5,13 @@ from typing import Any
 
 from cost_models.ops import Int
 from tiler.request import Request
-from tiler.search.grid import Grid
-from tiler.search.task import DeadEnd, Route
+from tiler.search.grid import search_branches
+from tiler.search.tracing import Tracer
 from tiler.solver.building import task_of
 
-_NO_BOUND = (1 << 63) - 1
 
-
-class _Everything(Grid):
-    """Takes the choices in `ranges` over all of their range, and the rest as the grid does."""
+class _Everything(Tracer):
+    """Tries the choices in `ranges` over all of their range, and the rest as the model does."""
 
     ranges: Mapping[str, range]
 
@@ -26,12 +24,7 @@ class _Everything(Grid):
 
 def least_cycles(request: Request, ranges: Mapping[str, range]) -> int | None:
     """The cost of the best legal tiling of a one-stage model, if there is any."""
-    task, costs = task_of(request), []
-    for route in Route(task.pins):
-        grid = _Everything(task, route, 0, {}, _NO_BOUND)
-        grid.ranges = ranges
-        try:
-            costs += [cost for cost, _ in grid.ranked(task.run(grid).cost.cycles, 1)]
-        except DeadEnd:
-            continue
-    return min(costs, default=None)
+    task, tracer = task_of(request), _Everything()
+    tracer.ranges = ranges
+    found = search_branches(tracer.trace(lambda: task).branches, {}, task.pins, 1)
+    return found[0].cycles if found else None

@@ -5,66 +5,41 @@ values that the model lists as worth trying, and pay nothing for an illegal or a
 """
 
 import random
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import Any
 
-import numpy as np
 import optuna
 
-from cost_models.ops import Bool, Int
 from tiler import Tiling
 from tiler.errors import TilerError
-from tiler.modelling import Space
+from tiler.ir.exact import value_at
+from tiler.ir.expr import inputs_of
 from tiler.request import Request
-from tiler.search.task import DeadEnd
+from tiler.search.graphs import graph_of
+from tiler.search.stages import may_take
 from tiler.solver.building import task_of, tiling_at
 
 Pick = Callable[[str, int], int]  # a choice's name and its number of values -> one's place
 _PATIENCE = 300  # useless draws in a row, after which a search has run out
 
 
-class _Drawn(Space):
-    def __init__(self, pick: Pick) -> None:
-        self._pick = pick
-        self.choices: dict[str, int] = {}
-
-    def choose(
-        self,
-        name: str,
-        lo: Int,
-        hi: Int,
-        *,
-        tries: Callable[[Int], Int] | None = None,
-        count: Int = 1,
-        keep: Callable[[Int], Bool] | None = None,
-        **_: Any,
-    ) -> int:
-        if tries is not None and keep is None:
-            step = self._pick(name, count) if count > 1 else 0
-            self.choices[name] = min(max(int(tries(step)), lo), hi)
-            return self.choices[name]
-        listed = np.arange(lo, hi + 1) if tries is None else tries(np.arange(count))
-        values = np.unique(np.clip(listed, lo, hi))
-        return self.branch(name, (values if keep is None else values[keep(values)]).tolist())
-
-    def branch(self, name: str, options: Sequence[int], tries: Sequence[int] | None = None) -> int:
-        values = options if tries is None else tries
-        if not values:
-            raise DeadEnd
-        self.choices[name] = values[self._pick(name, len(values)) if values[1:] else 0]
-        return self.choices[name]
-
-    def require(self, rule: str, holds: Bool, advice: str = "") -> None:
-        if not holds:
-            raise DeadEnd
-
-
 def _draw(request: Request, pick: Pick) -> Tiling | None:
-    space = _Drawn(pick)
-    with suppress(DeadEnd, TilerError):
-        task_of(request).run(space)
-        return tiling_at(request, space.choices)
+    task = task_of(request)
+    branches, values = graph_of(task)
+    branches = [branch for branch in branches if may_take(branch, task.pins)]
+    branch = branches[pick("branch", len(branches))] if branches[1:] else branches[0]
+    steps = list(branch.steps)
+    for choice in branch.choices:
+        while steps and inputs_of(choice.tried) & sum(step.variable.inputs for step in steps):
+            name, variable, count, _ = steps.pop(0)
+            count = value_at(count, values)
+            values[variable.label] = pick(name, count) if count > 1 else 0
+        values[choice.name] = value_at(choice.tried, values)
+        if not value_at(choice.keep, values):
+            return None
+    with suppress(TilerError):
+        return tiling_at(request, branch.taken | {c.name: values[c.name] for c in branch.choices})
     return None
 
 

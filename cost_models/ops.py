@@ -13,7 +13,7 @@ import numpy as np
 Int: TypeAlias = Any
 Bool: TypeAlias = Any
 
-_POWERS_OF_TWO = 1 << np.arange(63, dtype=np.int64)
+POWERS_OF_TWO = 1 << np.arange(63, dtype=np.int64)
 
 
 def ceil_div(a: Int, b: Int) -> Int:
@@ -31,28 +31,21 @@ def round_down(a: Int, multiple: Int) -> Int:
 
 
 def maximum(a: Int, b: Int) -> Int:
-    if type(a) is int and type(b) is int:
+    if isinstance(a, int) and isinstance(b, int):
         return a if a > b else b
     return np.maximum(a, b)
 
 
 def minimum(a: Int, b: Int) -> Int:
-    if type(a) is int and type(b) is int:
+    if isinstance(a, int) and isinstance(b, int):
         return a if a < b else b
     return np.minimum(a, b)
 
 
 def where(condition: Bool, if_true: Int, if_false: Int) -> Int:
-    if type(condition) is bool:
+    if isinstance(condition, int):
         return if_true if condition else if_false
     return np.where(condition, if_true, if_false)
-
-
-def settled(condition: Bool) -> Bool:
-    """Plain True for an array that is true throughout, which spares the work that depends on it."""
-    if type(condition) is np.ndarray and np.count_nonzero(condition) == condition.size:
-        return True
-    return condition
 
 
 def negate(condition: Bool) -> Bool:
@@ -66,7 +59,7 @@ def implies(premise: Bool, conclusion: Bool) -> Bool:
 
 def lookup(index: Int, table: Sequence[Int]) -> Int:
     """`table[index]`; a table that holds arrays has at most 64 entries."""
-    if type(index) is int:
+    if isinstance(index, int):
         return table[index]
     if type(index) is np.ndarray and set(map(type, table)) == {int}:
         return np.array(table)[index]
@@ -77,7 +70,7 @@ def ceil_log2(a: Int) -> Int:
     """The least `n` with `2**n >= a`."""
     if type(a) is int:
         return (a - 1).bit_length() if a > 1 else 0
-    return np.searchsorted(_POWERS_OF_TWO, a)
+    return np.searchsorted(POWERS_OF_TWO, a)
 
 
 def gcd(a: Int, constant: int) -> Int:

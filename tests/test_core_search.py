@@ -11,7 +11,7 @@ from benchmarks.exhaustive import least_cycles
 from benchmarks.workloads import KERNELS, VECTOR_KERNELS, random_requests
 from cost_models import ops
 from tests.helpers import ADD, DEQUANTIZE, EXPAND, OLD_ADD, tilings
-from tiler.ir.expr import Expr
+from tiler.ir.expr import Scope
 from tiler.request import parse_request
 from tiler.search import grid
 from tiler.search.cpsat import minimise
@@ -148,7 +148,8 @@ FORMULAS = [
 def test_an_operation_means_the_same_in_every_space(formula, a, b):
     wanted = formula(a, b)
     assert formula(np.array([a]), np.array([b])).tolist() == [wanted]
-    variables = {"a": Expr("var", ("a",), 0, 12), "b": Expr("var", ("b",), 1, 5)}
+    scope = Scope()
+    variables = {"a": scope.variable("a", 0, 12), "b": scope.variable("b", 1, 5)}
     expr = formula(*variables.values())
     assert all(expr.lo <= formula(*p) <= expr.hi for p in product(range(13), range(1, 6)))
     fixed = [variables["a"] == a, variables["b"] == b]

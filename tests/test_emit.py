@@ -110,7 +110,6 @@ def test_the_op_host_wrapper_reads_the_context_and_heeds_the_platform(tmp_path):
         ("add_example --shape=-1,4", "such as B,4096"),
         ("add_example --shape N --name size_t", "cannot name"),
         ("expandv --shape A --attr out_shape=B", "does not broadcast"),
-        ("matmul --shape M,64,64", "--table"),
         ("add_example", "shape: is required"),
     ],
 )

@@ -112,7 +112,7 @@ def test_a_plan_that_cannot_launch_gives_no_answer(cli, edited, command, launch,
 
 def test_generated_code_never_quietly_takes_a_branch_on_a_size(cli, edited):
     file, line = edited(
-        "    row_bytes = ", "    rows = 1 if columns in {64} else rows\n    row_bytes = "
+        "    row_bytes = ", "    rows = 0 + rows if columns in {64} else rows\n    row_bytes = "
     )
     result = cli("emit", "softmax", *OPTIONS, "--shape", "R,C", "--kernel-file", file)
     assert result.code == 2

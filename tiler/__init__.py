@@ -12,6 +12,7 @@ from tiler.solver import solve, solve_many
 from tiler.solver.scoring import estimate
 
 if TYPE_CHECKING:
+    from tiler.emit.compiled import compile_kernel as compile
     from tiler.source.auditing import audit
     from tiler.tuning import tune
 
@@ -26,6 +27,7 @@ __all__ = [
     "Verdict",
     "audit",
     "check",
+    "compile",
     "estimate",
     "execute",
     "load_kernel_file",
@@ -41,6 +43,8 @@ def __getattr__(name: str) -> Any:
         return import_module("tiler.tuning").tune
     if name == "audit":
         return import_module("tiler.source.auditing").audit
+    if name == "compile":
+        return import_module("tiler.emit.compiled").compile_kernel
     if name == "graph":
         return import_module("tiler.graph")
     raise AttributeError(f"module 'tiler' has no attribute {name!r}")

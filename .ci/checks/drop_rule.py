@@ -4,11 +4,8 @@ import os
 import sys
 from pathlib import Path
 
-from tiler.emit.loops import Loops
-from tiler.search.evolution import Generation
-from tiler.search.grid import Grid
 from tiler.search.point import Point
-from tiler.search.symbolic import Formulation
+from tiler.search.tracing import Tracer
 
 ROOT = Path(__file__).resolve().parents[2]
 _PLUMBING = ("modelling/space.py", "modelling/derived.py", "search/point.py", "drop_rule.py")
@@ -32,6 +29,6 @@ def _without(method, dropped):
 
 
 def pytest_configure():
-    for space in (Grid, Generation, Point, Formulation, Loops):
+    for space in (Tracer, Point):
         for name in ("require", "fits"):
             setattr(space, name, _without(getattr(space, name), os.environ["DROP_RULE"]))

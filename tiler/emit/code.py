@@ -1,102 +1,135 @@
-"""Writes expressions as C++ statements, each once, in the scope where it is first needed."""
+"""The C++ back end: writes each node as one statement, in the block where it is first needed."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from typing import Any
 
 from cost_models.ops import Int
-from tiler.ir.expr import Expr, bounds
+from tiler.ir.expr import INT64_MAX, Expr, bounds
+from tiler.ir.real import Real
+from tiler.ir.walk import nodes_of
 
-_INFIX = {"add": "+", "sub": "-", "mul": "*", "div": "/", "mod": "%", "le": "<=", "eq": "=="}
-_INT64 = 1 << 63
+_INFIX = {
+    "add": "+",
+    "sub": "-",
+    "mul": "*",
+    "div": "/",
+    "mod": "%",
+    "le": "<=",
+    "lt": "<",
+    "eq": "==",
+}
+# In support.h.
+_FUNCTIONS = {
+    "exp2": "power_of_two",
+    "log2": "ceil_log2",
+    "gcd": "common_divisor",
+    "capped": "capped_product",
+    "mix": "mixed",
+}
 
 
 class Code:
-    def __init__(self) -> None:
+    """The body of one function. `variables` gives the C++ for each label that it never defines."""
+
+    def __init__(self, variables: Mapping[str, str]) -> None:
         self.lines: list[str] = []
-        self._scopes: list[dict[object, str]] = [{}]
-        self._seen: list[Expr] = []  # kept alive, since the tables go by id
-        self._inputs: dict[int, frozenset[str]] = {}
-        self._wraps: dict[int, bool] = {}
-        self._count = 0
+        self._variables = variables
+        self._defined: set[str] = set()
+        self._depth = 1
+        self._wraps: set[str] = set()  # nodes that may leave 64 bits, so their bounds say nothing
 
     def add(self, line: str) -> None:
-        self.lines.append("    " * len(self._scopes) + line)
+        self.lines.append("    " * self._depth + line)
 
     @contextmanager
-    def block(self, head: str, tail: str = "}") -> Iterator[None]:
-        self.add(f"{head} {{")
-        self._scopes.append(dict(self._scopes[-1]))
+    def block(self, head: str) -> Iterator[None]:
+        self.add(f"{head} {{".lstrip())
+        outside, self._depth = set(self._defined), self._depth + 1
         yield
-        self._scopes.pop()
-        self.add(tail)
+        self._defined, self._depth = outside, self._depth - 1
+        self.add("}")
 
-    def inputs(self, value: Int) -> frozenset[str]:
-        """The variables that `value` depends on."""
-        if not isinstance(value, Expr):
-            return frozenset()
-        if id(value) not in self._inputs:
-            own = frozenset(value.args if value.op == "var" else ())
-            self._inputs[id(value)] = own.union(*map(self.inputs, value.args))
-        return self._inputs[id(value)]
+    def declare(self, variable: Expr) -> str:
+        """The name under which the caller defines `variable`, as a loop does its counter."""
+        self._defined.add(variable.name)
+        return variable.name
 
-    def hoist(self, values: list[Int], unknown: set[str]) -> None:
-        """Writes the parts of `values` that need none of the `unknown` variables."""
-        pending, seen = list(values), set()
-        while pending:
-            value = pending.pop()
-            if isinstance(value, Expr) and id(value) not in seen:
-                seen.add(id(value))
-                if self.inputs(value).isdisjoint(unknown):
-                    self.name(value)
-                else:
-                    pending += value.args
+    def hoist(self, values: Iterable[Int], unknown: int) -> None:
+        """Writes the parts of `values` that need none of the variables in the bits of `unknown`."""
+        for node in nodes_of(values, self._defined):
+            if not node.inputs & unknown:
+                self._define(node)
 
     def name(self, value: Int) -> str:
         """The C++ name or literal of `value`, which is defined first if need be."""
-        if not isinstance(value, Expr):
-            return f"{int(value)}" + ("LL" if abs(value) >= 1 << 31 else "")
-        if value.op == "var":
-            return str(value.args[0])
-        known = self._scopes[-1]
-        if id(value) not in known:
-            self._seen.append(value)
-            text = self._text(value, [self.name(arg) for arg in value.args])
-            if text not in known:
-                self._count += 1
-                known[text] = f"v{self._count}"
-                self.add(f"const int64_t {known[text]} = {text};")
-                if value.op == "product":
-                    self.add(f"if ({known[text]} < 0) return false;")
-            known[id(value)] = known[text]
-        return known[id(value)]
+        if type(value) is Expr:
+            self.hoist([value], 0)
+        return _operand(value)
+
+    def real(self, value: Any) -> str:
+        """`value` as a double."""
+        if isinstance(value, Real):
+            a, b = self.real(value.a), self.real(value.b)
+            return f"std::pow({a}, {b})" if value.op == "**" else f"({a} {value.op} {b})"
+        return double(value) if isinstance(value, float) else f"double({self.name(value)})"
+
+    def _define(self, node: Expr) -> None:
+        if node.op == "table":
+            entries = ", ".join(map(_operand, node.args[1]))
+            self.add(f"static constexpr int64_t table_{node.name}[] = {{{entries}}};")
+        too_wide = node.lo < -INT64_MAX or node.hi > INT64_MAX
+        if too_wide or (node.op not in _IMMUNE and any(map(self._may_wrap, node.args))):
+            self._wraps.add(node.name)
+        self.add(f"const int64_t {self.declare(node)} = {self._text(node)};")
 
     def _may_wrap(self, value: Int) -> bool:
-        """Whether it, or anything in it, could leave 64 bits, so that its bounds say nothing."""
-        if not isinstance(value, Expr) or value.op in ("var", "product"):
-            return False
-        if id(value) not in self._wraps:
-            outside = value.lo < -_INT64 or value.hi >= _INT64
-            self._wraps[id(value)] = outside or any(map(self._may_wrap, value.args))
-        return self._wraps[id(value)]
+        return type(value) is Expr and value.name in self._wraps
 
-    def _text(self, value: Expr, args: list[str]) -> str:
-        op, (a, b) = value.op, args[:2]
-        if op == "product":
-            return f"limited_product({a}, {{{', '.join(args[1:])}}})"
+    def _text(self, node: Expr) -> str:
+        op = node.op
+        if op == "var":
+            return self._variables[node.label]
+        if op == "table":
+            return f"entry({_operand(node.args[0])}, table_{node.name})"
+        args = [_operand(arg) for arg in node.args]
+        if op in _FUNCTIONS:
+            return f"{_FUNCTIONS[op]}({', '.join(args)})"
+        a, b, *rest = args
         if op == "lookup":
             return f"pick({a}, {{{', '.join(args[1:])}}})"
-        if a == b and op in ("max", "min", "le", "eq"):  # compilers warn of such comparisons
-            return a if op in ("max", "min") else "1"
         if op == "where":
-            return f"{a} != 0 ? {b} : {args[2]}"
+            return f"{a} != 0 ? {b} : {rest[0]}"
         if op in ("max", "min"):
+            if all(bounds(arg) == (0, 1) for arg in node.args):
+                return f"{a} {'|' if op == 'max' else '&'} {b}"
             return f"{a} {'>' if op == 'max' else '<'} {b} ? {a} : {b}"
         if op in ("div", "mod"):
-            if bounds(value.args[1])[0] < 1 or self._may_wrap(value.args[1]):
+            dividend, divisor = node.args
+            if type(divisor) is int and divisor & (divisor - 1) == 0:
+                return f"{a} >> {divisor.bit_length() - 1}" if op == "div" else f"{a} & ({b} - 1)"
+            if bounds(divisor)[0] < 1 or self._may_wrap(divisor):
                 b = f"({b} > 1 ? {b} : 1)"
-            if bounds(value.args[0])[0] < 0:
+            if bounds(dividend)[0] < 0:
                 return f"floor_{op}({a}, {b})"
-        elif op in ("le", "eq") or not self._may_wrap(value):
+        elif op in ("le", "lt", "eq") or not self._may_wrap(node):
             return f"{a} {_INFIX[op]} {b}"
         # Unsigned arithmetic wraps as NumPy's does, and divides faster.
         return f"int64_t(uint64_t({a}) {_INFIX[op]} uint64_t({b}))"
+
+
+_IMMUNE = ("le", "lt", "eq", "table", "gcd")  # within their bounds, whatever their operands are
+
+
+def _operand(value: Int) -> str:
+    if type(value) is Expr:
+        return value.name
+    value = min(max(int(value), -INT64_MAX), INT64_MAX)
+    return f"{value}LL" if abs(value) >= 1 << 31 else str(value)
+
+
+def double(value: float) -> str:
+    if math.isfinite(value):
+        return repr(float(value))
+    return "NAN" if math.isnan(value) else "INFINITY" if value > 0 else "-INFINITY"

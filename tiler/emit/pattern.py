@@ -14,6 +14,7 @@ Shapes: TypeAlias = dict[str, tuple[int | str, ...]]  # under "shape", or an att
 
 # One that ends as `batchx4096` does is more likely two dimensions.
 _NAME = re.compile(r"(?!.+x[0-9]{2,}$)[A-Za-z_][A-Za-z0-9_]{0,63}")
+_LIMITS = ("max_cores", "max_ub_bytes")
 
 
 def shapes_of(request: Request) -> Shapes:
@@ -22,18 +23,26 @@ def shapes_of(request: Request) -> Shapes:
 
 
 class Pattern(NamedTuple):
-    request: Request  # with 1 for each named dimension
+    """An integer attr, `max_cores` or `max_ub_bytes` may be a name too: those are in `numbers`."""
+
+    request: Request  # with 1 for each name
     shapes: Shapes
+    numbers: tuple[tuple[str, str], ...] = ()  # the key, or "attrs." and an attr; and the name
 
     @classmethod
     def parse(cls, keys: Mapping[str, Any]) -> "Pattern":
-        known = find_kernel(keys.get("kernel")).attrs
-        attrs = as_mapping(keys.get("attrs") or {}, "attrs")
-        given = {"shape": keys.get("shape")} | {
-            name: value
-            for name, value in attrs.items()
-            if name in known and known[name].kind == "shape"
-        }
+        if keys.get("kernel") is None:
+            raise InvalidRequest("kernel", "is required")
+        known = find_kernel(keys["kernel"]).attrs
+        attrs = dict(as_mapping(keys.get("attrs") or {}, "attrs"))
+        kinds = {name: known[name].kind for name in attrs if name in known}
+        numbers = [(key, keys[key]) for key in _LIMITS if _is_name(keys.get(key))]
+        keys = {**keys, **{key: 1 for key, _ in numbers}}
+        for name in (name for name in known if kinds.get(name) == "integer"):
+            if _is_name(attrs[name]):
+                numbers.append((f"attrs.{name}", attrs[name]))
+                attrs[name] = 1
+        given = {"shape": keys.get("shape")} | {n: attrs[n] for n in kinds if kinds[n] == "shape"}
         ones = {key: _with_ones(key, shape) for key, shape in given.items()}
         request = parse_request({**keys, "shape": ones.pop("shape"), "attrs": {**attrs, **ones}})
         parsed = shapes_of(request)
@@ -45,19 +54,32 @@ class Pattern(NamedTuple):
             for key, shape in given.items()
             if shape is not None
         }
-        return cls(request, shapes | {key: parsed[key] for key in parsed if key not in shapes})
+        shapes |= {key: parsed[key] for key in parsed if key not in shapes}
+        return cls(request, shapes, tuple(numbers))
 
     @property
     def names(self) -> list[str]:
-        """In order of first appearance."""
-        sizes = (size for shape in self.shapes.values() for size in shape)
-        return list(dict.fromkeys(size for size in sizes if isinstance(size, str)))
+        """In order of first appearance: in shapes, in limits, and then in other attrs."""
+        sizes = [size for shape in self.shapes.values() for size in shape if isinstance(size, str)]
+        return list(dict.fromkeys([*sizes, *(name for _, name in self.numbers)]))
 
     def bound(self, sizes: Sequence[Int]) -> Request:
         values: dict[int | str, Int] = dict(zip(self.names, sizes, strict=True))
         shapes = {key: tuple(values.get(s, s) for s in shape) for key, shape in self.shapes.items()}
-        attrs = tuple((name, shapes.get(name, value)) for name, value in self.request.attrs)
-        return self.request._replace(shape=shapes["shape"], attrs=attrs)
+        numbers = {key: values[name] for key, name in self.numbers}
+        attrs = tuple(
+            (name, shapes.get(name, numbers.get(f"attrs.{name}", value)))
+            for name, value in self.request.attrs
+        )
+        limits = {key: numbers[key] for key in _LIMITS if key in numbers}
+        return self.request._replace(shape=shapes["shape"], attrs=attrs, **limits)
+
+    def at(self, sizes: Sequence[Any]) -> Request:
+        """The request for a caller's sizes, which it validates."""
+        if len(sizes) != len(names := self.names):
+            wanted = f"{len(names)} sizes ({', '.join(names)})"
+            raise InvalidRequest("shape", f"the function takes {wanted}, not {len(sizes)}")
+        return parse_request(self.bound(sizes).to_dict())._replace(soc=self.request.soc)
 
     def match(self, request: Request) -> tuple[int, ...] | None:
         """The named dimensions, if `request` is this pattern but for pins and limits."""
@@ -73,6 +95,10 @@ class Pattern(NamedTuple):
 
     def to_dict(self) -> dict[str, Any]:
         return self.bound(self.names).to_dict()
+
+
+def _is_name(value: object) -> bool:
+    return isinstance(value, str) and bool(_NAME.fullmatch(value))
 
 
 def _with_ones(key: str, shape: object) -> object:

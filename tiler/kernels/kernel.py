@@ -13,6 +13,7 @@ from tiler.modelling import Plan, Space
 from tiler.modelling.dtypes import DTYPES
 from tiler.modelling.structs import Fields, Struct
 from tiler.modelling.values import Attr
+from tiler.search.stages import BEAM
 
 P = TypeVar("P")
 
@@ -24,6 +25,20 @@ class OptIn(NamedTuple):
     usual: tuple[int, ...]
     if_pinned: tuple[int, ...]
     drawback: str
+
+
+class Shortcuts(NamedTuple):
+    """How generated code may cut the quick search short. By default it gives the same answers.
+
+    `beams` are the numbers of candidates that go on from each stage, the last for all later ones.
+    With `slack`, it skips what the model's `at_least` shows cannot win by more than that share.
+    """
+
+    beams: tuple[int, ...] = (BEAM,)
+    slack: float = 0
+
+    def beam_after(self, stage: int) -> int:
+        return self.beams[min(stage, len(self.beams) - 1)]
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -46,6 +61,7 @@ class Kernel(Generic[P]):
     read: Callable[[P, Launch, Fields], tuple[P, dict[str, int]]] | None = None
     replay: Callable[[Machine, P, Fields], None] | None = None
     opt_in: Callable[[P], OptIn | None] | None = None
+    shortcuts: Shortcuts = Shortcuts()  # noqa: RUF009
     # Whether block_dim counts cube cores rather than vector cores.
     on_cube_cores: bool = False
     # Whether `shape` is the first input's, so that a generated host function can read it there.

@@ -40,6 +40,10 @@ def _load_installed(name: str) -> Kernel[Any]:
     return kernel
 
 
+def is_built_in(kernel: Kernel[Any]) -> bool:
+    return kernel.name in _built_in()
+
+
 def kernel_names() -> list[str]:
     return sorted({*_built_in(), *_installed(), *_KERNELS})
 

@@ -13,7 +13,6 @@ from cost_models.ops import (
     negate,
     round_down,
     round_up,
-    settled,
     where,
 )
 from tiler.modelling.lookups import lookup_row
@@ -23,6 +22,7 @@ from tiler.modelling.splits import (
     MAX_TILE,
     EvenSplit,
     Split,
+    even_piece,
     split_cores,
     split_evenly,
     split_tiles,
@@ -38,6 +38,7 @@ __all__ = [
     "Split",
     "ceil_div",
     "ceil_log2",
+    "even_piece",
     "gcd",
     "implies",
     "lookup",
@@ -47,7 +48,6 @@ __all__ = [
     "negate",
     "round_down",
     "round_up",
-    "settled",
     "split_cores",
     "split_evenly",
     "split_tiles",

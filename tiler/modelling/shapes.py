@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from cost_models.ops import Int
 from tiler.errors import InvalidRequest
+from tiler.ir.expr import Expr
 from tiler.modelling.values import Shape
 
 
@@ -22,17 +23,14 @@ class View(NamedTuple):
 
 
 def merged_view(output: Shape, inputs: Sequence[Shape]) -> View:
-    """Drops dimensions of 1 and merges neighbours that every input treats alike.
-
-    A dynamic dimension is taken not to be 1.
-    """
+    """Drops dimensions of 1 and merges neighbours that every input treats alike."""
     padded = [(1,) * (len(output) - len(shape)) + shape for shape in inputs]
     parts: list[list[Int]] = []
     patterns: list[list[bool]] = []
     for size, *of_inputs in zip(output, *padded, strict=True):
-        if (size == 1) is True:
+        if _is_one(size):
             continue
-        pattern = [(of_input == 1) is not True for of_input in of_inputs]
+        pattern = [not _is_one(of_input) for of_input in of_inputs]
         if patterns and patterns[-1] == pattern:
             parts[-1].append(size)
         else:
@@ -41,6 +39,12 @@ def merged_view(output: Shape, inputs: Sequence[Shape]) -> View:
     if not parts:
         return View((1,), ((False,),) * len(inputs))
     return View(tuple(map(prod, parts)), tuple(zip(*patterns, strict=True)), parts)
+
+
+def _is_one(size: Int) -> bool:
+    """A view that keeps a 1 is still right, so a trace need not follow every dynamic size there."""
+    one = size == 1
+    return one.scope.decide(one, optional=True) if isinstance(one, Expr) else bool(one)
 
 
 def row_major(shape: Sequence[Int]) -> list[Int]:

@@ -2,10 +2,14 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from typing import TypeAlias
 
 from cost_models.ops import Bool, Int, minimum
 from cost_models.socs import BLOCK_BYTES, REGISTER_BYTES, Soc
 from tiler.modelling.structs import Scalar
+
+Advice: TypeAlias = str | Callable[[], str]  # a function, if its words depend on sizes
+Tries: TypeAlias = Callable[[Int], Int] | Sequence[Int]
 
 
 class Space(ABC):
@@ -16,7 +20,7 @@ class Space(ABC):
         lo: Int,
         hi: Int,
         *,
-        tries: Callable[[Int], Int] | None = None,
+        tries: Tries | None = None,
         count: Int = 1,
         keep: Callable[[Int], Bool] | None = None,
         stage: int = 0,
@@ -24,11 +28,18 @@ class Space(ABC):
     ) -> Int:
         """A free integer from `lo` to `hi`, bounds that may depend on the problem only.
 
-        The quick search looks at `tries(k)` for `k` below `count`, moved into the domain, or at
-        the whole domain if there is no `tries`. `tries` may use earlier choices. `keep` thins
-        those values, and may use the problem only. A choice of a later `stage` stays at its
+        The quick search looks at the values in the list `tries`, or at `tries(k)` for `k` below
+        `count`, each moved into the domain; with no `tries`, at the whole domain. `keep(value)`
+        thins them. All three may use earlier choices. A choice of a later `stage` stays at its
         first value until the stages before it are settled. `rule` names what the bounds stand for.
         """
+
+    def step(self, name: str, count: Int, stage: int = 0) -> Int:
+        """A `k` below `count`, for the tries of several choices whose values come in sets.
+
+        It is no choice, so only tries may use it.
+        """
+        return 0
 
     @abstractmethod
     def branch(self, name: str, options: Sequence[int], tries: Sequence[int] | None = None) -> int:
@@ -38,10 +49,10 @@ class Space(ABC):
         """
 
     @abstractmethod
-    def require(self, rule: str, holds: Bool, advice: str = "") -> None:
+    def require(self, rule: str, holds: Bool, advice: Advice = "") -> None:
         """A named rule. `advice` tells a caller whom it stops what would work."""
 
-    def fits(self, rule: str, need: Int, have: Int, unit: str = "B", advice: str = "") -> None:
+    def fits(self, rule: str, need: Int, have: Int, unit: str = "B", advice: Advice = "") -> None:
         """A capacity, so that a refusal can say how much is needed and how much there is."""
         self.require(rule, need <= have, advice)
 
@@ -49,12 +60,15 @@ class Space(ABC):
         """Promises that the cost is no lower, so that a search may skip the rest of the model."""
 
     def cores(
-        self, most: int, useful: Int = None, keep: Callable[[Int], Bool] | None = None
+        self, most: Int, useful: Int = None, keep: Callable[[Int], Bool] | None = None
     ) -> Int:
-        """The choice `cores`. The quick search goes no higher than `useful`."""
+        """The choice `cores`. The quick search counts down from `useful`, if that is lower.
+
+        More cores usually win, and a good candidate found early lets `at_least` skip the rest.
+        """
         count = most if useful is None else minimum(most, useful)
         return self.choose(
-            "cores", 1, most, tries=_from_one, count=count, keep=keep, rule="core_count"
+            "cores", 1, most, tries=lambda k: count - k, count=count, keep=keep, rule="core_count"
         )
 
     def fits_ub(self, need: Int, soc: Soc) -> None:
@@ -72,11 +86,7 @@ class Space(ABC):
         advice = f"a vector repeat is 256 B, so take a multiple of {per_register} elements"
         self.require("align_256", elements % per_register == 0, advice)
 
-    def fits_width(self, name: str, value: Int, ctype: Scalar, advice: str = "") -> None:
+    def fits_width(self, name: str, value: Int, ctype: Scalar, advice: Advice = "") -> None:
         """`value` must fit an integer type, as a field or as a variable of the kernel."""
-        bits = min(8 * ctype.size - ctype.code.islower(), 62)
-        self.fits(f"width_of_{name}", value, (1 << bits) - 1, f"in {ctype.c_name}", advice)
-
-
-def _from_one(k: Int) -> Int:
-    return k + 1
+        most = min(ctype.most, (1 << 62) - 1)
+        self.fits(f"width_of_{name}", value, most, f"in {ctype.c_name}", advice)

@@ -59,15 +59,13 @@ def split_cores(s: Space, total: Int, max_cores: Int, grain: int = 1) -> Split:
 
 
 def split_evenly(s: Space, total: Int, max_cores: int) -> EvenSplit:
-    """Deals out `total` tiles, with the choice `cores`: the fewest that need no extra round."""
-    cores = s.choose(
-        "cores",
-        1,
-        max_cores,
-        tries=lambda _: ceil_div(total, ceil_div(total, max_cores)),
-        rule="core_count",
-    )
-    return EvenSplit(total, cores)
+    """Deals out `total` tiles, with the choice `cores`: any count that leaves none idle."""
+    return EvenSplit(total, s.cores(max_cores, useful=total))
+
+
+def even_piece(total: Int, most: Int) -> Int:
+    """The shortest piece that cuts `total` into as few pieces as one of `most` does."""
+    return ceil_div(total, ceil_div(total, most))
 
 
 class Tail(NamedTuple):

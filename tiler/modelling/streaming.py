@@ -6,7 +6,7 @@ from functools import cached_property, lru_cache
 
 from cost_models import rates
 from cost_models.launch import Cost, launch_cost, memory
-from cost_models.ops import Bool, Int, ceil_div, minimum, round_down, settled
+from cost_models.ops import Bool, Int, ceil_div, minimum, round_down
 from cost_models.pipeline import Stages, queued
 from cost_models.rates import Rate
 from cost_models.socs import BLOCK_BYTES, LINE_BYTES, Soc
@@ -52,7 +52,7 @@ class Stream:
     def _ub_per_element(self) -> int:
         return self.depth * sum(self.inputs + self.outputs) + sum(self.temporaries)
 
-    def largest_tile(self, soc: Soc) -> int:
+    def largest_tile(self, soc: Soc) -> Int:
         return soc.ub_bytes // (self._ub_per_element * self.block) * self.block
 
     def fits_ub(self, s: Space, tile: Int, soc: Soc) -> None:
@@ -63,7 +63,7 @@ class Stream:
         self, soc: Soc, elements: Int, cores: Int, tiles: Split, tail: Int, aligned: Bool
     ) -> Cost:
         """`tiles` are those of the busiest core; `aligned` says that all copies start on lines."""
-        stages = Stages.either(settled(aligned), *_stages(self, soc))
+        stages = Stages.either(aligned, *_stages(self, soc))
         return launch_cost(
             soc,
             cores=cores,
@@ -75,7 +75,7 @@ class Stream:
         )
 
     def tiled(
-        self, s: Space, soc: Soc, cores: Split, largest: int, off_line: Int
+        self, s: Space, soc: Soc, cores: Split, largest: Int, off_line: Int
     ) -> tuple[Int, Cost]:
         """Chooses the tile for the busiest of `cores`; returns it and the launch's cost.
 
@@ -148,10 +148,10 @@ def tail_core_plan(s: Space, soc: Soc, stream: Stream, elements: Int, key: int =
     cores = split_cores(s, elements, soc.vector_cores, grain=stream.line)
     longest_copy = _MAX_16_BIT_LENGTH // stream.widest
     largest = stream.largest_tile(soc)
-    tried = min(largest, round_down(longest_copy, stream.block))
+    tried = minimum(largest, round_down(longest_copy, stream.block))
     tile, cost = stream.tiled(s, soc, cores, tried, cores.misalignment(stream.line))
-    if largest > longest_copy:
-        s.fits("copy_length", tile * stream.widest, _MAX_16_BIT_LENGTH)
+    # Where UB is the tighter limit, a refusal should name that one.
+    s.fits("copy_length", tile * stream.widest * (largest > longest_copy), _MAX_16_BIT_LENGTH)
     return Plan(
         cores.pieces,
         cost,

@@ -12,6 +12,10 @@ from tiler.errors import ModelError, shown
 Fields: TypeAlias = dict[str, Any]
 
 
+class FieldOverflow(ModelError):
+    """A value that its field's type cannot hold."""
+
+
 @dataclass(frozen=True)
 class Scalar:
     c_name: str
@@ -21,6 +25,15 @@ class Scalar:
     @property
     def alignment(self) -> int:
         return self.size
+
+    @property
+    def least(self) -> int:
+        """Of an integer type, as is `most`."""
+        return -self.most - 1 if self.code.islower() else 0
+
+    @property
+    def most(self) -> int:
+        return (1 << 8 * self.size - self.code.islower()) - 1
 
     def __getitem__(self, length: int) -> "Array":
         return Array(self, length)
@@ -90,7 +103,7 @@ class Struct:
             return struct.pack(self._format, *values)
         except (struct.error, OverflowError):
             leaf, value = next(p for p in zip(self.leaves, values, strict=True) if not _fits(*p))
-            raise ModelError(
+            raise FieldOverflow(
                 f"{self.name}.{leaf.path} is {shown(value)}, which {leaf.type.c_name} cannot hold"
             ) from None
 

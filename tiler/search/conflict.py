@@ -3,9 +3,11 @@
 from collections.abc import Collection
 
 from cost_models.ops import Int, maximum
-from tiler.search.cpsat import Outcome, minimise, value_at
-from tiler.search.symbolic import Formulation, describe
+from tiler.ir.exact import value_at
+from tiler.search.cpsat import Outcome, minimise
+from tiler.search.formulation import Formulation
 from tiler.search.task import DeadEnd
+from tiler.search.tracing import describe
 
 _WORK = 0.1  # for each of the small solves below
 

@@ -1,13 +1,17 @@
-"""Solves a formulation with OR-Tools' CP-SAT."""
+"""The CP-SAT back end: minimises an expression under rules, with OR-Tools."""
 
-from collections.abc import Iterable, Mapping
+import math
+import operator
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple
 
 from ortools.sat.python import cp_model
 
-from cost_models.ops import Bool, Int
+from cost_models.ops import Bool, Int, lookup
 from tiler.errors import ModelError
-from tiler.ir.expr import MEANING, Expr, bounds
+from tiler.ir.exact import MEANING
+from tiler.ir.expr import Expr, bounds
+from tiler.ir.walk import nodes_of
 
 # CP-SAT wants all domains together to fit 64 bits. Interval bounds overshoot by far, so they are
 # cut here, above any amount that a legal tiling within the size limit leads to.
@@ -20,6 +24,15 @@ _PARAMETERS: Mapping[str, object] = {
     "linearization_level": 0,
     "cp_model_probing_level": 0,
     "new_linear_propagation": False,
+}
+
+
+_OPPOSITES = {"le": operator.gt, "lt": operator.ge, "eq": operator.ne}
+# The operations that CP-SAT lacks, in terms of those that it has.
+_SPELT_OUT: dict[str, Callable[..., Int]] = {
+    "exp2": lambda node, a: lookup(a, [1 << n for n in range(node.hi.bit_length())]),
+    "log2": lambda node, a: sum(a > 1 << n for n in range(node.hi)),
+    "gcd": lambda _, a, b: lookup(a % b, [math.gcd(rest, b) for rest in range(b)]),
 }
 
 
@@ -41,15 +54,15 @@ class _Lowering:
         self.near_cap = False  # then the cap may well cut off tilings, and nothing is proved
         self._hint = hint
         self._cap = cap
-        self._done: dict[Any, tuple[Any, int]] = {}
+        self._done: dict[str, tuple[Any, int]] = {}
 
     def lower(self, value: Int) -> tuple[Any, int]:
         """The CP-SAT variable or constant for `value`, and what it is under the hint."""
         if not isinstance(value, Expr):
             return int(value), int(value)
-        if id(value) not in self._done:
-            self._done[id(value)] = self._define(value)
-        return self._done[id(value)]
+        for node in nodes_of([value], self._done):
+            self._done[node.name] = self._define(node)
+        return self._done[value.name]
 
     def _variable(self, lo: int, hi: int, hinted: int) -> Any:
         self.capped += hi > self._cap or lo < -self._cap
@@ -61,19 +74,21 @@ class _Lowering:
 
     def _define(self, expr: Expr) -> tuple[Any, int]:
         if expr.op == "var":
-            hinted = self._hint[expr.args[0]] if self._hint else expr.lo
+            hinted = self._hint[expr.label] if self._hint else expr.lo
             return self._variable(expr.lo, expr.hi, hinted), hinted
-        args, at_hint = zip(*map(self.lower, expr.args), strict=True)
-        same = (expr.op, *(arg if isinstance(arg, int) else (arg.index,) for arg in args))
-        if same not in self._done:
-            hinted = MEANING[expr.op](*at_hint)
-            result = self._variable(expr.lo, expr.hi, hinted)
-            if expr.op in ("div", "mod"):
-                self._divide(expr, result, args, at_hint)
-            else:
-                self._constrain(expr.op, result, *args)
-            self._done[same] = result, hinted
-        return self._done[same]
+        if expr.op in _SPELT_OUT:
+            return self.lower(_SPELT_OUT[expr.op](expr, *expr.args))
+        op, operands = expr.op, expr.args
+        if op == "table":
+            op, operands = "lookup", (operands[0], *operands[1])
+        args, at_hint = zip(*map(self.lower, operands), strict=True)
+        hinted = int(MEANING[op](*at_hint))
+        result = self._variable(expr.lo, expr.hi, hinted)
+        if op in ("div", "mod"):
+            self._divide(expr, result, args, at_hint)
+        else:
+            self._constrain(op, result, *args)
+        return result, hinted
 
     def _constrain(self, op: str, result: Any, a: Any, b: Any, *rest: Any) -> None:
         model = self.model
@@ -91,8 +106,8 @@ class _Lowering:
             model.add(result == b).only_enforce_if(a)
             model.add(result == rest[0]).only_enforce_if(~a)
         else:
-            model.add(a <= b if op == "le" else a == b).only_enforce_if(result)
-            model.add(a > b if op == "le" else a != b).only_enforce_if(~result)
+            model.add(MEANING[op](a, b)).only_enforce_if(result)
+            model.add(_OPPOSITES[op](a, b)).only_enforce_if(~result)
 
     def _divide(self, expr: Expr, result: Any, args: Any, at_hint: Any) -> None:
         (a, b), (a_lo, a_hi), (b_lo, b_hi) = args, *map(bounds, expr.args)
@@ -156,15 +171,3 @@ def minimise(
         return Outcome(None, 0, proved, solver.deterministic_time)
     values = {name: solver.value(variable) for name, variable in lowered.items()}
     return Outcome(values, solver.value(goal), proved, solver.deterministic_time)
-
-
-def value_at(expr: Int, values: dict[str, int], known: dict[int, int] | None = None) -> int:
-    """What `expr` is with these choices."""
-    if not isinstance(expr, Expr):
-        return int(expr)
-    known = {} if known is None else known
-    if expr.op == "var":
-        return values[expr.args[0]]
-    if id(expr) not in known:
-        known[id(expr)] = MEANING[expr.op](*(value_at(arg, values, known) for arg in expr.args))
-    return known[id(expr)]

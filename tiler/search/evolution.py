@@ -1,121 +1,162 @@
-"""Mends a staged search under pins, which can make the tries of other choices poor or illegal.
+"""A short, seeded evolutionary search, for pins that make the tries of other choices poor.
 
-A candidate gives each choice one of its tries or a value of its own. A generation changes a few
-choices of the best so far; those left at a try follow along, since tries use earlier choices.
+In a candidate, each choice either follows its tries or has a value of its own. A child changes a
+few choices of a parent. Those that follow their tries adapt, since tries read earlier choices.
 """
 
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
+from functools import reduce
+from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from cost_models.ops import Bool, Int
-from tiler.modelling import Space
-from tiler.search.task import Candidate, DeadEnd, Route, Task
+from cost_models.ops import Int
+from tiler.ir.arrays import Block, Column, Program
+from tiler.ir.expr import Scope, add, equal, inputs_of
+from tiler.ir.graph import Branch
+from tiler.ir.walk import Copier
+from tiler.search.task import Candidate
 
-SIZE = 768
-PARENTS = 24
-MAX_GENERATIONS = 24
-PATIENCE = 3  # generations in a row that may gain under `_GAIN`
-_GAIN = 0.002
-_CHANGED = 0.1  # the share of a child's choices that get a value of their own, or another try
-_FACTORS = (0, 0.2, 0.4, 0.8, 1), (0, 0.5, 0.9, 1.1, 3)  # quantiles of a new value over the old
-_AT_TRY = np.iinfo(np.int64).min
-
-Genes = Mapping[str, NDArray[np.int64]]
+_GAIN = 0.002  # the least that counts as progress
+_CHANGED = 0.1  # the share of the children in which one choice, or one step, is changed
+# Quantiles of the factor by which a value is changed: up to 3, but mostly near 1.
+_FACTORS = (0, 0.2, 0.4, 0.8, 1), (0, 0.5, 0.9, 1.1, 3)
+_FOLLOWS = np.iinfo(np.int64).min  # in place of a value of its own
 
 
-class Generation(Space):
-    """Each choice is an array with a value for each child. The first children are the parents."""
+class Effort(NamedTuple):
+    """It stops after `patience` generations in a row without progress."""
 
-    def __init__(
-        self, task: Task, route: Route, random: "np.random.RandomState", steps: Genes, own: Genes
-    ) -> None:
-        self._pins = task.pins
-        self._route = route
-        self._random = random
-        self._inherited = steps, own
-        self._parents = len(next(iter(steps.values()), [0]))
-        self._parent = np.arange(SIZE) % self._parents
-        self.steps: dict[str, NDArray[np.int64]] = {}
-        self.own: dict[str, NDArray[np.int64]] = {}
-        self.values: dict[str, NDArray[np.int64]] = {}
-        self.broken = np.zeros(SIZE)  # 0 for a legal child
-
-    def choose(
-        self,
-        name: str,
-        lo: Int,
-        hi: Int,
-        *,
-        tries: Callable[[Int], Int] | None = None,
-        count: int = 1,
-        **_: Any,
-    ) -> Int:
-        step, own = (
-            genes[name][self._parent] if name in genes else np.full(SIZE, start)
-            for genes, start in zip(self._inherited, (0, _AT_TRY), strict=True)
-        )
-        if name in self._pins:
-            listed = np.array([pin for pin in self._pins[name] if lo <= pin <= hi], np.int64)
-            tries, count = listed.take, len(listed)
-        elif tries is None:
-            tries, count = (lambda k: lo + k), hi - lo + 1
-        retried, moved = self._random.randint(self._parents, SIZE, (2, int(SIZE * _CHANGED)))
-        step[retried], own[retried] = self._random.randint(count, size=len(retried)), _AT_TRY
-        value = np.where(own == _AT_TRY, np.minimum(np.maximum(tries(step), lo), hi), own)
-        if name not in self._pins:
-            own[moved] = value[moved] = self._near(value[moved]).clip(lo, hi)
-        self.steps[name], self.own[name], self.values[name] = step, own, value
-        return value
-
-    def _near(self, value: NDArray[np.int64]) -> NDArray[np.int64]:
-        """Up to three times `value` but mostly close, and rounded to some power of two."""
-        draw, roundness = self._random.random_sample((2, len(value)))
-        wanted = np.maximum(value, 1) * np.interp(draw, *_FACTORS)
-        unit = 1 << (np.frexp(wanted + 1)[1] * np.sqrt(roundness)).astype(np.int64)
-        rounded: NDArray[np.int64] = np.rint(wanted / unit).astype(np.int64) * unit
-        return rounded
-
-    def branch(self, name: str, options: Sequence[int], tries: Sequence[int] | None = None) -> int:
-        value = self._route.take(name, options, tries)
-        self.values[name] = np.full(SIZE, value)
-        return value
-
-    def require(self, rule: str, holds: Bool, advice: str = "") -> None:
-        if holds is False:
-            raise DeadEnd
-        if holds is not True:
-            self.broken += ~holds
-
-    def fits(self, rule: str, need: Int, have: Int, unit: str = "B", advice: str = "") -> None:
-        # Under 1 and ever less as it nears, so that shrinking step by step is a way downhill.
-        self.broken += np.maximum(need - have, 0) / np.maximum(need, 1)
+    children: int = 768
+    parents: int = 24
+    generations: int = 24
+    patience: int = 3
 
 
-def evolve(task: Task, route: Route, steps: Genes) -> list[Candidate]:
-    """Legal candidates, cheapest first. `steps` are the tries that the first parents take."""
+class _Genes(NamedTuple):
+    """A column for each step, by its label, and for each choice's own values, by its name."""
+
+    steps: dict[str, Column]
+    own: dict[str, Column]
+
+    def at(self, places: Any) -> "_Genes":
+        return _Genes(*({name: column[places] for name, column in part.items()} for part in self))
+
+
+def evolve(
+    branch: Branch,
+    sizes: Mapping[str, int],
+    pins: Mapping[str, Sequence[int]],
+    steps: Mapping[str, Column],
+    effort: Effort = Effort(),  # noqa: B008
+) -> list[Candidate]:
+    """Legal candidates, cheapest first. `steps` are those of the first parents, by label."""
     random = np.random.RandomState(0)  # unlike a Generator, the same in every NumPy
-    own: Genes = {}
+    parents, count = _Genes(dict(steps), {}), len(next(iter(steps.values()), [0]))
     record, waited = (np.inf, np.inf), 0
-    for _ in range(MAX_GENERATIONS):
-        children = Generation(task, route, random, steps, own)
-        with np.errstate(all="ignore"):  # an illegal child may divide by zero
-            cycles = np.broadcast_to(task.run(children).cost.cycles, SIZE)
-        broken = children.broken + (cycles <= 0)
+    for _ in range(effort.generations):
+        genes = parents.at(np.arange(effort.children) % count)
+        scored = _Generation(genes, count, effort.children, random).score(branch, sizes, pins)
+        if scored is None:
+            return []
+        values, cycles, broken = scored
         order = np.lexsort((cycles, broken))
         # Children that cost the same are nearly always alike, and would crowd out the rest.
-        best = order[np.diff(cycles[order], prepend=-1) != 0][:PARENTS]
-        steps = {name: genes[best] for name, genes in children.steps.items()}
-        own = {name: genes[best] for name, genes in children.own.items()}
+        best = order[np.diff(cycles[order], prepend=-1) != 0][: effort.parents]
+        parents, count = genes.at(best), len(best)
         waited += 1
         if (broken[best[0]], cycles[best[0]] * (1 + _GAIN)) < record:
             record, waited = (broken[best[0]], cycles[best[0]]), 0
-        if waited >= PATIENCE and not record[0]:
+        if waited >= effort.patience and not record[0]:
             break
     return [
-        Candidate(cycles.item(i), {name: each.item(i) for name, each in children.values.items()})
+        Candidate(
+            cycles.item(i),
+            {n: values[n].item(i) if n in values else branch.taken[n] for n in branch.order},
+        )
         for i in best
         if not broken[i]
     ]
+
+
+class _Generation(NamedTuple):
+    """`size` copies of the parents' genes. The first `unchanged` stay as they are."""
+
+    genes: _Genes
+    unchanged: int
+    size: int
+    random: "np.random.RandomState"
+
+    def score(
+        self, branch: Branch, sizes: Mapping[str, int], pins: Mapping[str, Sequence[int]]
+    ) -> tuple[dict[str, Column], Column, Any] | None:
+        """Changes the genes. It returns the choices, the cycles, and how illegal each child is."""
+        program, new_steps = branch.cached("evolution", lambda: _program(branch))
+        run, values = program.start(sizes), {}
+        if not run.next()[0]:
+            return None
+        previous: list[Column] = []
+        for choice, labels in zip(branch.choices, new_steps, strict=True):
+            own = self.genes.own.setdefault(choice.name, np.full(self.size, _FOLLOWS))
+            own[retried := self._some()] = _FOLLOWS
+            for label in labels:
+                previous = [self._step(label, run.next(*previous)[0], retried)]
+            lo, hi, tried = run.next(*previous)
+            if choice.name in pins:
+                listed = np.array([pin for pin in pins[choice.name] if lo <= pin <= hi], np.int64)
+                if not len(listed):
+                    return None
+                step = self._step(f"pin of {choice.name}", len(listed), retried)
+                value = listed.take(step, mode="clip")
+            else:
+                value, moved = np.where(own == _FOLLOWS, tried, own), self._some()
+                own[moved] = value[moved] = self._near(value[moved]).clip(lo, hi)
+            values[choice.name], previous = value, [value]
+        cycles, failed, *amounts = run.next(*previous)
+        cycles = np.broadcast_to(cycles, self.size)
+        broken = failed + (cycles <= 0) * 1.0
+        # A capacity counts by the share that is missing, so that shrinking a tile is progress.
+        for need, have in zip(amounts[::2], amounts[1::2], strict=True):
+            broken += np.maximum(need - have, 0) / np.maximum(need, 1)
+        return values, cycles, broken
+
+    def _some(self) -> Column:
+        return self.random.randint(self.unchanged, self.size, int(self.size * _CHANGED))
+
+    def _step(self, label: str, count: Any, retried: Column) -> Column:
+        step = self.genes.steps.setdefault(label, np.zeros(self.size, np.int64))
+        count = np.maximum(count[retried] if np.ndim(count) else count, 1)
+        step[retried] = self.random.randint(1 << 30, size=len(retried)) % count
+        return step
+
+    def _near(self, value: Column) -> Column:
+        """Other values, mostly close, each rounded to a multiple of some power of two."""
+        draw, roundness = self.random.random_sample((2, len(value)))
+        wanted = np.maximum(value, 1) * np.interp(draw, *_FACTORS)
+        unit = 1 << (np.frexp(wanted + 1)[1] * np.sqrt(roundness)).astype(np.int64)
+        rounded: Column = np.rint(wanted / unit).astype(np.int64) * unit
+        return rounded
+
+
+def _program(branch: Branch) -> tuple[Program, list[list[str]]]:
+    """Makes one choice after the other. With it come the steps that each is the first to read."""
+    copy = Copier(Scope())
+    rules = [(rule, copy(rule.holds)) for rule in branch.rules]
+    on_sizes = [holds for _, holds in rules if type(holds) is int or holds.is_of_sizes]
+    blocks = [Block([], [equal(reduce(add, on_sizes, 0), len(on_sizes))])]
+    previous: list[Int] = []
+    left, new_steps = list(branch.steps), []
+    for choice in branch.choices:
+        labels = []
+        while any(step.variable.inputs & inputs_of(choice.tried) for step in left):
+            step = left.pop(0)
+            blocks.append(Block(previous, [copy(step.count)]))
+            previous = [copy(step.variable)]
+            labels.append(step.variable.label)
+        blocks.append(Block(previous, [copy(choice.lo), copy(choice.hi), copy(choice.tried)]))
+        previous = [copy(choice.variable)]
+        new_steps.append(labels)
+    failed = reduce(add, (equal(holds, 0) for rule, holds in rules if not rule.amounts), 0)
+    amounts = [copy(amount) for rule, _ in rules if rule.amounts for amount in rule.amounts[:2]]
+    blocks.append(Block(previous, [copy(branch.cycles), failed, *amounts]))
+    return Program(blocks), new_steps

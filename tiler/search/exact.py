@@ -3,7 +3,8 @@
 from typing import NamedTuple
 
 from tiler.errors import Infeasible
-from tiler.search.symbolic import formulate
+from tiler.ir.exact import value_at
+from tiler.search.formulation import formulate
 from tiler.search.task import Candidate, DeadEnd, Task
 
 _BRANCHES_EXPLAINED = 3
@@ -22,7 +23,7 @@ def search_exactly(task: Task, start: Candidate | None = None, work: float = WOR
         raise _infeasible([({}, dead)])
     # OR-Tools takes long to import, and a request that breaks a plain rule never gets here.
     from tiler.search.conflict import find_conflict
-    from tiler.search.cpsat import minimise, value_at
+    from tiler.search.cpsat import minimise
 
     best, proved = start, True
     for done, branch in enumerate(alive):

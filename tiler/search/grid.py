@@ -1,219 +1,264 @@
-"""The quick search: each choice is a NumPy array of the values worth trying, on its own axis.
+"""The quick search in NumPy: each stage of each branch, with an array element for each candidate.
 
-Of equally cheap candidates the first wins: the earliest branch, then the earliest value of the
-first choice, and so on. A model with stages is searched one at a time, and under pins
-`evolution.py` then goes on from the best.
+Under pins, `evolution.py` goes on from the best candidates of a search in several stages.
 """
 
-from collections.abc import Callable, Mapping, Sequence
-from functools import lru_cache
-from typing import Any
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from functools import lru_cache, reduce
+from operator import attrgetter
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from cost_models.ops import Bool, Int, maximum, minimum
-from tiler.errors import InvalidRequest, ModelError
-from tiler.modelling import Space
+from cost_models.ops import Int
+from tiler.errors import InvalidRequest
+from tiler.ir.arrays import Block, Column, Program, Run
+from tiler.ir.expr import INT64_MAX, Expr, Scope, below, larger, smaller
+from tiler.ir.graph import Branch
+from tiler.ir.walk import Copier, nodes_of
 from tiler.search.evolution import evolve
-from tiler.search.task import Candidate, DeadEnd, Route, Task
+from tiler.search.graphs import graph_of
+from tiler.search.stages import BEAM, Stage, may_take, stages_of
+from tiler.search.task import Candidate, Task
 
-MAX_UNGUIDED = 4096  # values of a choice that has no `tries`
 MAX_CANDIDATES = 1 << 20
-BEAM = 8  # candidates that go on from one stage to the next
-_ALIKE = 16  # the most candidates of one cost that the beam allows for
-_ILLEGAL = np.iinfo(np.int64).max
+_BEAM_UNDER_PINS = 24
+_COSTLY = 200  # nodes in a cost, from which it pays to drop repeated candidates first
+_REPEATS = 16  # the most tries that are taken to give one tiling
+_RECORD = "cycles to beat"
 
 
-@lru_cache(maxsize=1024)
-def _steps(count: int, axis: int) -> NDArray[np.int64]:
-    steps = np.arange(count, dtype=np.int64).reshape((count,) + (1,) * axis)
-    steps.flags.writeable = False
-    return steps
+class _Search(NamedTuple):
+    """One stage as a program. `loops` says of each level whether it counts."""
+
+    program: Program
+    loops: list[bool]
+    steps: list[str]
+    choices: list[str]
 
 
-class Grid(Space):
-    """One stage of one branch. Axes count from the right; `settled` steps share the first."""
+class _Scored(NamedTuple):
+    """The legal candidates of a stage."""
 
-    def __init__(
-        self, task: Task, route: Route, stage: int, settled: Mapping[str, Int], bound: int
-    ) -> None:
-        self._pins = task.pins
-        self._route = route
-        self._stage = stage
-        self._settled = settled
-        self._bound = bound
-        self._axes = 1 if settled else 0
-        self._size = BEAM if settled else 1
-        self._legal: Bool = True
-        self.values: dict[str, Int] = {}
-        self.steps: dict[str, Int] = dict(settled)
-        self.next_stage: int | None = None
-
-    def choose(
-        self,
-        name: str,
-        lo: Int,
-        hi: Int,
-        *,
-        tries: Callable[[Int], Int] | None = None,
-        count: int = 1,
-        keep: Callable[[Int], Bool] | None = None,
-        stage: int = 0,
-        rule: str = "",
-    ) -> Int:
-        if type(lo) is not int or type(hi) is not int:
-            raise ModelError(f"the bounds of {name} must be ints that depend on no other choice")
-        listed = None
-        if name in self._pins:
-            listed = np.array([pin for pin in self._pins[name] if lo <= pin <= hi], np.int64)
-            stage = 0  # a pin has no good default to wait at
-        elif tries is None:
-            if hi - lo >= MAX_UNGUIDED:
-                raise ModelError(f"{name} has {hi - lo + 1} values; say which are worth `tries`")
-            listed = np.arange(lo, hi + 1)
-        elif keep is not None:
-            listed = np.minimum(np.maximum(tries(_steps(count, 0)), lo), hi)
-        if listed is not None:
-            if keep is not None and name not in self._pins:
-                listed = listed[keep(listed)]
-            count = len(listed)
-        if count < 1 or lo > hi:
-            raise DeadEnd
-        step = self._step(name, count, stage) if count > 1 else 0
-        if listed is not None:
-            value = listed.item(step) if type(step) is int else listed[step]
-        elif tries is not None:
-            value = minimum(maximum(tries(step), lo), hi)
-        self.values[name] = value
-        return value
-
-    def _step(self, name: str, count: int, stage: int) -> Int:
-        if stage < self._stage:
-            return self._settled[name]
-        if stage > self._stage:
-            self.next_stage = min(stage, self.next_stage or stage)
-            return 0
-        self._size *= count
-        if self._size > MAX_CANDIDATES:
-            raise InvalidRequest(
-                "pin", f"makes over {MAX_CANDIDATES} candidates; list fewer values"
-            )
-        step = self.steps[name] = _steps(count, self._axes)
-        self._axes += 1
-        return step
-
-    def branch(self, name: str, options: Sequence[int], tries: Sequence[int] | None = None) -> int:
-        value = self.values[name] = self._route.take(name, options, tries)
-        return value
-
-    def require(self, rule: str, holds: Bool, advice: str = "") -> None:
-        if holds is False:
-            raise DeadEnd
-        if holds is not True:
-            self._legal = holds if self._legal is True else self._legal & holds
-
-    def at_least(self, cycles: Callable[[], Int]) -> None:
-        if self._bound != _ILLEGAL and not np.count_nonzero(self._legal & (cycles() < self._bound)):
-            raise DeadEnd
-
-    def _costs(self, cycles: Int) -> NDArray[np.int64]:
-        if self._legal is not True:
-            cycles = np.where(self._legal, cycles, _ILLEGAL)
-        # Transposed, the first choice is the most significant, which is the rule for ties.
-        return np.asarray(cycles).T
-
-    def ranked(self, cycles: Int, limit: int) -> list[tuple[int, tuple[int, ...]]]:
-        """The cost and index of the cheapest legal candidates, best first."""
-        costs = self._costs(cycles)
-        order = [int(costs.argmin())] if limit == 1 else _lowest(costs.ravel(), limit).tolist()
-        found = []
-        for flat in order:
-            cost, index = costs.item(flat), []
-            for length in costs.shape[::-1]:
-                flat, position = divmod(flat, length)
-                index.append(position)
-            if cost != _ILLEGAL:
-                found.append((cost, (0,) * (self._axes - len(index)) + tuple(index)))
-        return found
-
-    def beam(self, cycles: Int) -> dict[str, Int] | None:
-        """The steps of the candidates that go on, or None if all are illegal."""
-        costs = self._costs(cycles)
-        flat = costs.ravel()
-        places = _lowest(flat, _ALIKE * BEAM)
-        if not len(places):
-            return None
-        if self._stage:  # tries that use earlier choices often coincide, and would fill the beam
-            places = places[np.unique(flat[places], return_index=True)[1]]
-        shape = costs.shape + (1,) * (self._axes + 1 - costs.ndim)
-        index = np.unravel_index(places[:BEAM], shape)
-        return {name: steps.ravel()[index[steps.ndim - 1]] for name, steps in self.steps.items()}
-
-
-def _lowest(costs: NDArray[np.int64], limit: int) -> NDArray[np.intp]:
-    """The places of the lowest `limit` legal costs, in a stable order, without sorting the rest."""
-    last = min(limit, len(costs)) - 1
-    places = np.flatnonzero(costs <= min(np.partition(costs, last)[last], _ILLEGAL - 1))
-    return places[costs[places].argsort(kind="stable")[:limit]]
-
-
-def _pick(arrays: Mapping[str, Any], index: tuple[int, ...]) -> dict[str, int]:
-    picked = {}
-    for name, array in arrays.items():
-        if type(array) is int:
-            picked[name] = array
-        else:
-            flat = 0
-            for length, position in zip(array.shape, index[len(index) - array.ndim :], strict=True):
-                if length > 1:
-                    flat = flat * length + position
-            picked[name] = int(array.item(flat))
-    return picked
-
-
-def _search_route(task: Task, route: Route, limit: int, bound: int) -> list[Candidate]:
-    found: list[Candidate] = []
-    settled: dict[str, Int] = {}
-    grid, staged = Grid(task, route, 0, settled, bound), False
-    while True:
-        cycles = task.run(grid).cost.cycles
-        if not task.pins.keys() <= grid.values.keys():
-            raise DeadEnd
-        last = grid.next_stage is None
-        if last or limit > 1:
-            ranked = grid.ranked(cycles, limit)
-            found += [Candidate(cost, _pick(grid.values, index)) for cost, index in ranked]
-        if last and not (staged and task.pins):
-            return found
-        beam = grid.beam(cycles)
-        if grid.next_stage is None or beam is None:
-            # Earlier stages ran under first tries that know nothing of the pins.
-            found += evolve(task, route, beam or settled)
-            return sorted(found, key=lambda candidate: candidate.cycles)
-        settled, staged = beam, True
-        grid = Grid(task, route, grid.next_stage, settled, _ILLEGAL)
+    cycles: Column
+    identity: Any
+    steps: list[Column]
+    choices: list[Any]
 
 
 def best_of_grid(task: Task) -> Candidate | None:
-    best = None
-    for route in Route(task.pins):
-        try:
-            found = _search_route(task, route, 1, best.cycles if best else _ILLEGAL)
-        except DeadEnd:
-            continue
-        if found and (best is None or found[0].cycles < best.cycles):
-            best = found[0]
-    return best
+    return next(iter(grid_candidates(task, 1)), None)
 
 
 def grid_candidates(task: Task, limit: int) -> list[Candidate]:
     """Up to `limit` distinct legal candidates, cheapest first."""
+    return search_branches(*graph_of(task), task.pins, limit)
+
+
+def search_branches(
+    branches: Sequence[Branch], sizes: dict[str, int], pins: Mapping[str, Sequence[int]], limit: int
+) -> list[Candidate]:
+    # Pinned values are parameters too, so that other values need no new program.
+    labels = {name: [f"pin.{name}[{i}]" for i in range(len(pins[name]))] for name in pins}
+    for name in pins:
+        sizes = sizes | dict(zip(labels[name], pins[name], strict=True))
     found: list[Candidate] = []
-    for route in Route(task.pins):
-        try:
-            found += _search_route(task, route, limit, _ILLEGAL)
-        except DeadEnd:
-            continue
+    with np.errstate(all="ignore"):  # an illegal candidate may overflow
+        for branch in branches:
+            if may_take(branch, pins):
+                sizes[_RECORD] = found[-1].cycles if len(found) == limit else INT64_MAX
+                if len(branches) == 1 or _may_win(branch, sizes):
+                    found += _search(branch, sizes, pins, labels, limit)
+                    found = _cheapest(found, limit)
+    return found
+
+
+def _cheapest(found: list[Candidate], limit: int) -> list[Candidate]:
+    if len(found) < 2:
+        return found
     distinct = {tuple(candidate.choices.items()): candidate for candidate in found}
-    return sorted(distinct.values(), key=lambda candidate: candidate.cycles)[:limit]
+    return sorted(distinct.values(), key=attrgetter("cycles"))[:limit]
+
+
+def _may_win(branch: Branch, sizes: Mapping[str, int]) -> bool:
+    """By the rules and bounds on sizes alone, which spares most branches their search."""
+    run = branch.cached("gate", lambda: _gate(branch)).start(sizes)
+    return bool(run.next()[0] and run.next()[0] < sizes[_RECORD])
+
+
+def _gate(branch: Branch) -> Program:
+    copy = Copier(Scope())
+
+    def on_sizes(values: Sequence[Int]) -> Iterator[Int]:
+        return (copy(value) for value in values if type(value) is not Expr or value.is_of_sizes)
+
+    legal = reduce(smaller, on_sizes([rule.holds for rule in branch.rules]), 1)
+    least = reduce(larger, on_sizes(branch.lower_bounds), 0)
+    return Program([Block([], [legal]), Block([], [least])])
+
+
+def _search(
+    branch: Branch,
+    sizes: Mapping[str, int],
+    pins: Mapping[str, Sequence[int]],
+    labels: Mapping[str, Sequence[str]],
+    limit: int,
+) -> list[Candidate]:
+    searches = _searches_of(branch, labels, bounded=sizes[_RECORD] < INT64_MAX)
+    if len(searches) == 1:
+        scored = _run(searches[0], sizes, [])
+        return _candidates(branch, searches[0], scored, limit) if scored else []
+    # A stage runs under the first tries of later choices, and those know nothing of pins.
+    pinned = bool(pins.keys() - branch.taken.keys())
+    width = _BEAM_UNDER_PINS if pinned else BEAM
+    found, kept = _through_stages(branch, searches, sizes, width, limit)
+    if pinned and not kept:
+        searches = _searches_of(branch, labels, merged=True)
+        with suppress(InvalidRequest):  # too many candidates
+            found, kept = _through_stages(branch, searches, sizes, width, limit)
+    if pinned or not found:
+        found += evolve(branch, sizes, pins, kept)
+    return found
+
+
+def _through_stages(
+    branch: Branch, searches: list[_Search], sizes: Mapping[str, int], width: int, limit: int
+) -> tuple[list[Candidate], dict[str, Column]]:
+    """The best candidates, and the steps of those that the last stage with any has kept."""
+    found: list[Candidate] = []
+    kept: dict[str, Column] = {}
+    for search in searches:
+        if (scored := _run(search, sizes, list(kept.values()))) is None:
+            break
+        if search is searches[-1] or limit > 1:
+            found += _candidates(branch, search, scored, limit)
+        places = _best_places(scored, width, distinct=True)
+        kept = {name: steps[places] for name, steps in zip(search.steps, scored.steps, strict=True)}
+    return found, kept
+
+
+def _candidates(branch: Branch, search: _Search, scored: _Scored, limit: int) -> list[Candidate]:
+    found = []
+    for place in _best_places(scored, limit * _REPEATS if limit > 1 else 1):
+        choices = dict.fromkeys(branch.order, 0) | branch.taken
+        for name, value in zip(search.choices, scored.choices, strict=True):
+            choices[name] = int(value.item(place) if type(value) is np.ndarray else value)
+        found.append(Candidate(scored.cycles.item(place), choices))
+    return found
+
+
+def _best_places(scored: _Scored, limit: int, *, distinct: bool = False) -> list[int]:
+    if limit == 1:
+        return [int(scored.cycles.argmin())]
+    order = scored.cycles.argsort(kind="stable")
+    if not distinct:
+        return order[:limit].tolist()  # type: ignore[no-any-return]
+    places: dict[tuple[int, int], int] = {}
+    for place in order:
+        identity = scored.identity.item(place) if np.ndim(scored.identity) else 0
+        places.setdefault((scored.cycles.item(place), identity), place)
+        if len(places) == limit:
+            break
+    return list(places.values())
+
+
+def _searches_of(
+    branch: Branch,
+    labels: Mapping[str, Sequence[str]],
+    *,
+    bounded: bool = False,
+    merged: bool = False,
+) -> list[_Search]:
+    def make() -> list[_Search]:
+        stages = stages_of(branch, labels, merged=merged)
+        staged = merged or len(stages) > 1
+        return [_compile(stage, bounded=bounded and not staged, staged=staged) for stage in stages]
+
+    pins = [tuple(each) for name, each in labels.items() if name not in branch.taken]
+    return branch.cached((bounded, merged, *pins), make)
+
+
+def _compile(stage: Stage, *, bounded: bool, staged: bool) -> _Search:
+    blocks, costly = [], len(nodes_of([stage.cycles])) > _COSTLY
+    for level in stage.levels:
+        tests = [*level.filters, *(holds for _, holds in level.rules)]
+        for least in level.lower_bounds:
+            if bounded and type(least) is Expr:
+                tests.append(below(least, least.scope.parameter(_RECORD, 0, INT64_MAX)))
+        if level.count is not None:
+            blocks.append(Block([], [level.count]))
+        fingerprint = level.fingerprint if costly and level.fingerprint is not None else 0
+        blocks.append(Block(level.steps, [reduce(smaller, tests, 1), fingerprint]))
+    steps, identity = (stage.steps, stage.identity) if staged else ([], 0)
+    blocks.append(Block([], [stage.cycles, identity, *steps, *stage.choices.values()]))
+    loops = [level.count is not None for level in stage.levels]
+    return _Search(Program(blocks), loops, [step.label for step in steps], list(stage.choices))
+
+
+def _run(search: _Search, sizes: Mapping[str, int], kept: list[Column]) -> _Scored | None:
+    run, size = search.program.start(sizes), 1
+    for depth, loops in enumerate(search.loops):
+        steps = []
+        if loops:
+            steps = [_count(run, size)]
+        elif depth:
+            steps = kept
+        size = len(steps[0]) if steps else size
+        if not size:
+            return None
+        goes_on, fingerprints = run.next(*steps)
+        if type(fingerprints) is np.ndarray:
+            goes_on = np.logical_and(goes_on, _first_of_each(fingerprints))
+        if type(goes_on) is np.ndarray and goes_on.ndim:
+            if len(places := goes_on.nonzero()[0]) < size:
+                run.select(places)
+            size = len(places)
+        elif not goes_on:
+            size = 0
+        if not size:
+            return None
+    cycles, identity, *values = run.next()
+    if np.ndim(cycles) == 0:
+        cycles = np.full(size, cycles)
+    return _Scored(cycles, identity, values[: len(search.steps)], values[len(search.steps) :])
+
+
+def _count(run: Run, size: int) -> Column:
+    """Repeats each candidate once for each pass of the next loop, and returns those passes."""
+    (count,) = run.next()
+    if type(count) is np.ndarray:
+        count = np.maximum(count, 0)
+        ends = count.cumsum()
+        _require_few(ends[-1])
+        places = np.arange(size).repeat(count)
+        steps = np.arange(len(places)) - (ends - count)[places]
+    else:
+        _require_few(size * count)
+        places, steps = (_small_table if size * count < 4096 else _table)(size, max(count, 0))
+    run.select(places)
+    return steps
+
+
+def _require_few(candidates: int) -> None:
+    if candidates > MAX_CANDIDATES:
+        raise InvalidRequest("pin", f"makes over {MAX_CANDIDATES} candidates; list fewer values")
+
+
+def _table(rows: int, columns: int) -> tuple[Column, Column]:
+    """The row and the column of each cell."""
+    return np.divmod(np.arange(rows * columns), max(columns, 1))
+
+
+_small_table = lru_cache(maxsize=256)(_table)
+
+
+def _first_of_each(fingerprints: Column) -> NDArray[np.bool_]:
+    """False for most repeats, found with a hash table since a sort would take too long."""
+    bits = len(fingerprints).bit_length() + 2
+    cells, places = (fingerprints >> (64 - bits)), np.arange(len(fingerprints))
+    table = np.empty(1 << bits, np.intp)
+    table[cells[::-1]] = places[::-1]
+    first = table[cells]
+    return (first >= places) | (fingerprints[first] != fingerprints)  # type: ignore[no-any-return]

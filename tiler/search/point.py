@@ -6,6 +6,7 @@ from typing import Any
 from cost_models.ops import Bool, Int
 from tiler.errors import Infeasible
 from tiler.modelling import Space
+from tiler.modelling.space import Advice
 from tiler.search.task import DeadEnd
 
 
@@ -35,8 +36,9 @@ class Point(Space):
         value = self.used[name] = self._choices[name]
         return value
 
-    def require(self, rule: str, holds: Bool, advice: str = "") -> None:
+    def require(self, rule: str, holds: Bool, advice: Advice = "") -> None:
         if not holds:
             if self._strict:
-                raise Infeasible(f"{self.used} breaks {rule}. {advice}".strip(), (rule,))
+                words = advice() if callable(advice) else advice
+                raise Infeasible(f"{self.used} breaks {rule}. {words}".strip(), (rule,))
             self.broken.append(rule)

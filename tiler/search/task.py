@@ -1,6 +1,6 @@
-"""A model bound to one problem, and the walk through its branches."""
+"""A model bound to one problem."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from cost_models.launch import Cost
@@ -10,11 +10,24 @@ from tiler.modelling import Plan, Space
 from tiler.modelling.mistakes import mistake
 
 
+class Origin(NamedTuple):
+    """The call that made a problem, `make(shape, dtype, **dict(attrs))`."""
+
+    make: Callable[..., Any]
+    shape: tuple[Any, ...]
+    dtype: Any
+    attrs: tuple[tuple[str, Any], ...]
+
+
 class Task(NamedTuple):
+    """With an `origin`, the model's graph is shared with tasks that differ only in their sizes."""
+
     model: Callable[[Space, Any, Soc], Plan]
     problem: Any
     soc: Soc
     pins: Mapping[str, Sequence[int]]
+    origin: Origin | None = None
+    whole_chip: Soc | None = None  # if `soc` is that chip, held to fewer cores or less UB
 
     def run(self, space: Space) -> Plan:
         try:
@@ -34,35 +47,9 @@ class Candidate(NamedTuple):
 
 
 class DeadEnd(Exception):
-    """Ends a run of the model that can give nothing."""
+    """Ends a run of the model that can give no tiling, since `rule` fails for `reason`."""
 
     def __init__(self, rule: str = "", reason: str = "") -> None:
         super().__init__(rule, reason)
         self.rule = rule
         self.reason = reason
-
-
-class Route:
-    """Which option each `branch` call takes. Iterating visits every route, depth first."""
-
-    def __init__(self, pins: Mapping[str, Sequence[int]]) -> None:
-        self._pins = pins
-        self._left: dict[str, list[int]] = {}  # the current option is first
-
-    def take(self, name: str, options: Sequence[int], tries: Sequence[int] | None = None) -> int:
-        if name not in self._left:
-            if name in self._pins:
-                tries = [option for option in options if option in self._pins[name]]
-            left = list(options if tries is None else tries)
-            if not left:
-                raise DeadEnd(f"pin.{name}", f"{name} can only be {', '.join(map(str, options))}")
-            self._left[name] = left
-        return self._left[name][0]
-
-    def __iter__(self) -> Iterator["Route"]:
-        yield self
-        while self._left:
-            name, left = self._left.popitem()
-            if len(left) > 1:
-                self._left[name] = left[1:]
-                yield self

@@ -13,6 +13,7 @@ from tiler.io.profile import with_profile
 from tiler.request import KEYS, Request, parse_request
 from tiler.search.exact import search_exactly
 from tiler.search.grid import best_of_grid, grid_candidates
+from tiler.search.task import Task
 from tiler.solver.building import build, task_of
 from tiler.solver.dropped_pins import dropped_pins
 from tiler.solver.opt_in import refusal_with_offer, with_offer
@@ -153,6 +154,15 @@ def forget_answers() -> None:
 def grid_tiling(request: Request) -> Tiling | None:
     """The grid's answer, unchecked, if it has one."""
     task = task_of(request)
+    try:
+        return _grid_tiling(request, task)
+    except (Infeasible, ModelError):
+        # The winner is built by running the model on plain ints, which shows up a model that acts
+        # otherwise on symbols, say through `isinstance`. A real mistake is raised again.
+        return _grid_tiling(request, task._replace(origin=None))
+
+
+def _grid_tiling(request: Request, task: Task) -> Tiling | None:
     best = best_of_grid(task)
     return best and with_offer(build(request, task, best.choices, _BY_GRID, best.cycles))
 

@@ -2,13 +2,14 @@
 
 from collections.abc import Mapping
 
+from cost_models.socs import host_view
 from tiler.answer import Estimate, Search, Tiling
 from tiler.errors import Infeasible, InvalidRequest, ModelError
 from tiler.modelling import Plan
 from tiler.modelling.mistakes import mistake
 from tiler.request import Request
 from tiler.search.point import Point
-from tiler.search.task import DeadEnd, Task
+from tiler.search.task import DeadEnd, Origin, Task
 
 
 def build(
@@ -74,7 +75,9 @@ def task_of(request: Request) -> Task:
     problem, pins = request.problem(), dict(request.pin)
     if request.kernel.opt_in and (opt_in := request.kernel.opt_in(problem)):
         pins.setdefault(opt_in.choice, opt_in.usual)
-    return Task(request.kernel.model, problem, request.usable_soc(), pins)
+    origin = Origin(request.kernel.problem, request.shape, request.dtype, request.attrs)
+    whole = host_view(request.soc) if request.max_cores or request.max_ub_bytes else None
+    return Task(request.kernel.model, problem, request.usable_soc(), pins, origin, whole)
 
 
 def tiling_at(request: Request, choices: Mapping[str, int]) -> Tiling:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from tiler.answer import Tiling
 from tiler.checking import Answer, parse_answer
 from tiler.request import Request
-from tiler.search.symbolic import formulate
+from tiler.search.formulation import formulate
 from tiler.solver import grid_tiling
 from tiler.solver.building import task_of
 

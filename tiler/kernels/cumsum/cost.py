@@ -16,8 +16,7 @@ from tiler.kernels.cumsum.layout import (
 )
 from tiler.kernels.cumsum.prices import STEP, Prices, fold_index, folded_tiles, prices
 from tiler.kernels.cumsum.problem import LANES, Key, Scan
-from tiler.modelling import Int, Split, ceil_div, ceil_log2, lookup, maximum, minimum, settled
-from tiler.modelling.sums import summed
+from tiler.modelling import Int, Split, ceil_div, ceil_log2, lookup, maximum, minimum, where
 
 
 class Work(NamedTuple):
@@ -35,12 +34,12 @@ def of(layout: Layout, soc: Soc) -> Cost:
     shares, tiles = layout.shares, layout.tiles
     if layout.key.two_way:  # a tail core has fewer rows, but may fold them badly
         runs = (tiles.first, tiles.last) if layout.key.splits_r else (tiles.last,)
-        scans = [_two_way(layout, price, run) for run in runs]
+        scans = [_two_way(layout, price, soc, run) for run in runs]
     else:
         scans = [_one_way(layout, price, shares.n.size)]
         # The last slice is narrower, but may be the only one whose rows are ragged.
-        if problem.ragged(problem.n) and settled(shares.n.pieces == 1) is not True:
-            scans.append(_one_way(layout, price, shares.n.tail))
+        last = _one_way(layout, price, shares.n.tail)
+        scans.append(last._replace(cycles=last.cycles * problem.ragged(problem.n)))
     cost = launch_cost(
         soc,
         cores=shares.cores,
@@ -51,7 +50,7 @@ def of(layout: Layout, soc: Soc) -> Cost:
     if layout.join is None:
         return cost
     levels = ceil_log2(shares.r.pieces)
-    joins, rows = _join(layout, layout.join, price, soc, levels)
+    joins, rows = _join(layout, layout.join, price, levels)
     shared, barriers = _join_memory(problem, soc, rows), levels * price.barrier
 
     def pipes() -> dict[str, Int]:
@@ -78,9 +77,8 @@ def _join_memory(problem: Scan, soc: Soc, rows: Int) -> Int:
     """Phase 2 reads and writes so many rows of each `m` again, in L2 if the tensors fit there."""
     size = rows * (problem.m * problem.n * problem.dtype.itemsize)
     footprint = problem.footprint_bytes
-    if problem.stays_in_l2(soc):
-        return memory(soc, read=0, cached=size, written=size, footprint=footprint)
-    return memory(soc, read=size, written=size, footprint=footprint)
+    cached = size * problem.stays_in_l2(soc)
+    return memory(soc, read=size - cached, cached=cached, written=size, footprint=footprint)
 
 
 def _tree(rows: Int) -> tuple[Int, Int]:
@@ -130,13 +128,13 @@ def _one_way(layout: Layout, price: Prices, width: Int) -> Work:
     return Work(cast + maximum(first_load + rest, bound_by_loads), load, vector + 2 * cast, store)
 
 
-def _two_way(layout: Layout, price: Prices, run: Run) -> Work:
+def _two_way(layout: Layout, price: Prices, soc: Soc, run: Run) -> Work:
     """Only the last store is waited for; all else goes in turn."""
     n, m, tiles = layout.problem.n, layout.shares.m.size, run.tiles
-    table = folded_tiles(price, n, layout.problem.widens)
+    table = folded_tiles(soc, layout.problem.dtype)
 
     def folded(fold: Fold, rows: Int) -> tuple[Int, Int]:
-        cycles = lookup(fold_index(fold.log2_pieces, fold.log2_length), table)
+        cycles = lookup(fold_index(n, fold.log2_pieces, fold.log2_length), table)
         return cycles, ceil_div(rows, fold.length)
 
     assert run.tail
@@ -154,14 +152,11 @@ def _two_way(layout: Layout, price: Prices, run: Run) -> Work:
     return Work(m * each + last_store, m * load, m * vector, m * store, m * scalar)
 
 
-def _join(
-    layout: Layout, join: Join, price: Prices, soc: Soc, levels: Int
-) -> tuple[list[Work], Int]:
+def _join(layout: Layout, join: Join, price: Prices, levels: Int) -> tuple[list[Work], Int]:
     """Phase 2 on the busiest core of each kind of N slice, and the rows that all cores add to."""
     problem, shares = layout.problem, layout.shares
-    sliced = settled(shares.n.pieces == 1) is not True
     # What a longer copy than the documented one does is unknown, so it earns nothing.
-    sizes = [minimum(rows, MAX_COPY_ROWS) for rows in (join.chunk, join.main_chunk)[: 1 + sliced]]
+    sizes = [minimum(rows, MAX_COPY_ROWS) for rows in (join.chunk, join.main_chunk)]
 
     def level_terms(index: Int) -> list[Int]:
         level = Level.of(shares, index)
@@ -169,8 +164,8 @@ def _join(
         rows = ceil_div(minimum(level.rows, all_rows), level.cores)
         return [all_rows, rows, *(ceil_div(rows, size) for size in sizes)]
 
-    most = ceil_log2(max(min(soc.vector_cores // problem.m, MAX_R_CORES), 2))
-    all_rows, rows, *counts = summed(level_terms, most, shares.r.size, shares.group, *sizes)
+    every_level = map(level_terms, range(ceil_log2(MAX_R_CORES)))
+    all_rows, rows, *counts = map(sum, zip(*every_level, strict=True))
     source = levels * (join.source_bytes // 4)
 
     def work(width: Int, chunks: Int, adds: Int) -> Work:
@@ -184,27 +179,26 @@ def _join(
 
     last = shares.n.tail
     works = [work(last, counts[0], price.gathered_add(rows * last, counts[0]))]
-    if sliced:
-        main = work(shares.n.size, counts[1], price.whole(rows * LANES, rows))
-        works.append(main._replace(cycles=main.cycles * (shares.n.pieces > 1)))
+    main = work(shares.n.size, counts[1], price.whole(rows * LANES, rows))
+    works.append(main._replace(cycles=main.cycles * (shares.n.pieces > 1)))
     return works, all_rows
 
 
 def lower_bound(problem: Scan, key: Key, soc: Soc) -> Int:
-    """What the least share that the key allows must cost, in plain ints."""
-    price, each = prices(problem, soc), max(soc.vector_cores // problem.m, 1)
+    """What the least share that the key allows must cost."""
+    price, each = prices(problem, soc), maximum(soc.vector_cores // problem.m, 1)
     m = ceil_div(problem.m, soc.vector_cores)
     rows = ceil_div(problem.r, each) if key.splits_r else problem.r
     elements = m * problem.r * problem.n // (each if key.splits_r or not key.two_way else 1)
     # Slices of whole blocks can leave the ragged bursts to one core with little else to do.
-    sliced = each > 1 and not key.two_way and problem.n > problem.block
-    moved = 1, m * rows, elements, 0 if sliced else m * rows * problem.ragged(problem.n)
+    sliced = (each > 1) & (not key.two_way) & (problem.n > problem.block)
+    moved = 1, m * rows, elements, where(sliced, 0, m * rows * problem.ragged(problem.n))
     if key.two_way:
         busiest = price.load(*moved)
     else:
-        lanes = max(elements // rows, m * problem.block)
+        lanes = maximum(elements // rows, m * problem.block)
         busiest = price.store(*moved) + (0 if problem.widens else price.load(*moved))
-        busiest += price.operations(max(lanes, LANES) * _tree(rows)[1] // LANES, 0)
+        busiest += price.operations(maximum(lanes, LANES) * _tree(rows)[1] // LANES, 0)
     waits = price.load_latency + price.store_latency
     join = (price.barrier + waits) * key.splits_r
     return start_up(soc, 1) + overlap(soc, busiest + waits, _scan_memory(problem, soc)) + join

@@ -3,7 +3,7 @@
 from typing import Any
 
 from tiler.kernels.cumsum.layout import Fold, Join, Layout, Level
-from tiler.modelling import Split, ceil_div, ceil_log2
+from tiler.modelling import Bool, Int, Split, ceil_div, ceil_log2, maximum, minimum
 from tiler.modelling.structs import Fields, Struct, i32, i64
 
 LEVELS = 6
@@ -123,12 +123,10 @@ def _named(struct: Struct, *values: Any) -> Fields:
     return dict(zip(struct.members, values, strict=True))
 
 
-def _cut(total: int, size: int) -> tuple[int, int, int]:
-    """Count, factor and tail. A single piece has factor 0 and its size in the tail."""
-    if not total:
-        return 0, 0, 0
+def _cut(total: Int, size: Int) -> tuple[Int, Int, Int]:
+    """Count, factor and tail, or zeros for nothing. A single piece has factor 0."""
     split = Split.of(total, size)
-    return split.pieces, size if split.pieces > 1 else 0, split.tail
+    return split.pieces, size * (split.pieces > 1), split.tail * (total > 0)
 
 
 def _fold(fold: Fold | None) -> Fields:
@@ -139,7 +137,7 @@ def _join_fields(layout: Layout, join: Join) -> Fields:
     shares = layout.shares
     sliced, levels = shares.n.pieces > 1, ceil_log2(shares.r.pieces)
     fields = {
-        "addFactorRepeatTimesMain": join.source_bytes // 4 // shares.n.size if sliced else 0,
+        "addFactorRepeatTimesMain": join.source_bytes // 4 // shares.n.size * sliced,
         "addFactorRepeatTimesTail": join.source_bytes // 4 // shares.n.tail,
         "coreGroupCount": layout.problem.m * shares.n.pieces,
         "coreGroupCoreNum": shares.group,
@@ -148,25 +146,23 @@ def _join_fields(layout: Layout, join: Join) -> Fields:
         "addDataBufferSize": join.data_bytes,
         "addFactorOffsetBufferSize": join.index_bytes,
     }
-    for index in range(levels):
+    for index in range(LEVELS):
         reach, groups, cores, rows, last_rows = Level.of(shares, index)
         entries = [
-            _group(group_rows, cores, chunk)
-            for chunk in (join.main_chunk * sliced, join.chunk)
+            _group(group_rows, cores, chunk, present)
+            for chunk, present in ((join.main_chunk, sliced), (join.chunk, True))
             for group_rows in (rows * (shares.r.pieces > 2 * reach), last_rows)
         ]
-        level = _named(LEVEL, groups, reach, 2 * reach, reach - 1, cores, *entries)
-        fields[f"sklanskyItersTiling{index}"] = level
+        head = [value * (index < levels) for value in (groups, reach, 2 * reach, reach - 1, cores)]
+        fields[f"sklanskyItersTiling{index}"] = _named(LEVEL, *head, *entries)
     return fields
 
 
-def _group(rows: int, cores: int, chunk: int) -> Fields:
-    """`rows` dealt out over `cores`. With no `chunk`, there is no slice of this kind."""
-    if not rows:
-        return _named(GROUP, *[0] * len(GROUP.members))
-    places = min(rows, cores)
-    most = ceil_div(rows, places)
+def _group(rows: Int, cores: Int, chunk: Int, present: Bool) -> Fields:
+    """`rows` dealt out over `cores`, and in chunks if a slice of this kind is `present`."""
+    places = minimum(rows, cores)
+    most = ceil_div(rows, maximum(places, 1))
     big = rows - (most - 1) * places
-    fewer = most - 1 if big < places else 0
-    chunks = _cut(most, chunk) + _cut(fewer, chunk) if chunk else (0,) * 6
+    fewer = (most - 1) * (big < places)
+    chunks = _cut(most * present, chunk) + _cut(fewer * present, chunk)
     return _named(GROUP, most, big, places - big, *chunks)

@@ -9,6 +9,7 @@ from tiler.modelling import Int, Split, ceil_div, ceil_log2, maximum, minimum, r
 MAX_EXTENT = (1 << 31) - 1  # of a core's share, along each axis
 MAX_R_CORES = 64  # the struct has six levels
 MAX_SIDE_BY_SIDE, MIN_SOURCE_BYTES = 8, 512  # the real kernels have not been run beyond these
+MAX_FOLDED_N = 32  # values in a row of a two-way key
 MAX_LOG2_FOLDS, MAX_LOG2_FOLD_LEN = 3, 9
 
 TWO_WAY_TABLES = {"head": 256, "gather_indices": 8192, "addends": 2048}

@@ -8,6 +8,7 @@ from tiler.kernels.cumsum import cost, tries
 from tiler.kernels.cumsum.fields import fields_of
 from tiler.kernels.cumsum.layout import (
     MAX_EXTENT,
+    MAX_FOLDED_N,
     MAX_LOG2_FOLD_LEN,
     MAX_LOG2_FOLDS,
     MAX_R_CORES,
@@ -61,7 +62,9 @@ def model(s: Space, problem: Scan, soc: Soc) -> Plan:
 def lay_out(s: Space, problem: Scan, soc: Soc) -> Layout:
     key = KEYS[s.branch("tiling_key", list(KEYS), tries.KEY_ORDER)]
     if key.two_way:
-        s.fits("narrow_rows", problem.n, 32, "values in a row", "one-way keys take more")  # T1
+        s.fits(
+            "narrow_rows", problem.n, MAX_FOLDED_N, "values in a row", "one-way keys take more"
+        )  # T1
     s.at_least(lambda: cost.lower_bound(problem, key, soc))
     shares = (_share_r if key.splits_r else _share_m_and_n)(s, problem, key, soc)
     tiles = (_two_way if key.two_way else _one_way)(s, problem, key, soc, shares)
@@ -69,21 +72,20 @@ def lay_out(s: Space, problem: Scan, soc: Soc) -> Layout:
     if key.carries:
         advice = "a debug build rejects a lone tile's 0 B of carries; take a key without them"
         s.require("api_empty_buffer", tiles.last.tiles.pieces > 1, advice)  # A2
-    s.at_least(lambda: 0)  # lets the quick search stop here if no tile is legal
     join = _join(s, problem, soc, shares) if key.splits_r else None
     return Layout(problem, key, shares, tiles, join)
 
 
-def _share(s: Space, name: str, total: int, most: int, worth_trying: tries.Tries) -> Split:
+def _share(s: Space, name: str, total: Int, most: Int, worth_trying: tries.Tries) -> Split:
     """An axis over at most `most` cores."""
-    least, largest = ceil_div(total, most), min(total, MAX_EXTENT)
+    least, largest = ceil_div(total, most), minimum(total, MAX_EXTENT)
     s.fits("extent_32_bits", least, MAX_EXTENT, "along one axis of a core", "split the tensor")
     return Split.of(total, s.choose(name, least, largest, **worth_trying))
 
 
 def _share_m_and_n(s: Space, problem: Scan, key: Key, soc: Soc) -> Shares:
     most = soc.vector_cores
-    slices = 1 if key.two_way else max(most // problem.m, 1)  # T1
+    slices = 1 if key.two_way else maximum(most // problem.m, 1)  # T1
     worth_trying = tries.cores(problem, most, slices)
     cores = s.choose("cores", 1, most, rule="core_count", **worth_trying)  # G1
     m = _share(s, "m_per_core", problem.m, most, tries.even(problem.m, cores))
@@ -106,9 +108,9 @@ def _share_r(s: Space, problem: Scan, key: Key, soc: Soc) -> Shares:
     slices = 1 if key.two_way else most // (2 * problem.m)  # T1
     n = _share(s, "n_per_core", problem.n, slices, tries.join_slices(problem, slices))
     groups = problem.m * n.pieces
-    worth_trying = tries.join_cores(problem, soc, groups)
+    worth_trying = tries.join_cores(soc, groups)
     cores = s.choose("cores", 1, most, rule="core_count", **worth_trying)  # G1
-    each, r_cores = maximum(cores // groups, 1), min(most // problem.m, MAX_R_CORES)
+    each, r_cores = maximum(cores // groups, 1), minimum(most // problem.m, MAX_R_CORES)
     r = _share(s, "r_per_core", problem.r, r_cores, tries.r_shares(problem, key, each))  # G2
     s.require("two_r_shares", r.pieces >= 2, "R must be split; take a key 10xx")  # G2
     group = s.choose("group_cores", 1, most, **tries.only(each))
@@ -121,7 +123,7 @@ def _share_r(s: Space, problem: Scan, key: Key, soc: Soc) -> Shares:
 
 
 def _tile(s: Space, name: str, share: Split, worth_trying: tries.Tries) -> Int:
-    size = s.choose(name, 1, min(share.total, MAX_TILE), **worth_trying)
+    size = s.choose(name, 1, minimum(share.total, MAX_TILE), **worth_trying)
     s.require("tile_in_share", size <= share.size, f"{name} cannot exceed the core's share")
     return size
 
@@ -211,14 +213,14 @@ def _fold(
     s: Space, problem: Scan, tile: str, rows: Int, used: Bool, folds: Sequence[tries.Tries]
 ) -> Fold:
     def require(rule: str, holds: Bool, advice: str) -> None:
-        s.require(rule, holds if used is True else implies(used, holds), advice)
+        s.require(rule, implies(used, holds), advice)
 
     fold = Fold.of(  # T2
         s.choose(f"{tile}_log2_folds", 0, MAX_LOG2_FOLDS, rule="fold_shape", **folds[0]),
         s.choose(f"{tile}_log2_fold_len", 0, MAX_LOG2_FOLD_LEN, rule="fold_shape", **folds[1]),
     )
     held, advice = fold.pieces * fold.length, "take longer folds, or a key with carries"
-    s.fits("fold_covers", rows if used is True else rows * used, held, "rows", advice)  # T2
+    s.fits("fold_covers", rows * used, held, "rows", advice)  # T2
     in_register = fold.pieces <= LANES // problem.padded(problem.n)
     require("fold_in_register", in_register, "a folded row must fit 64 lanes")  # T3
     aligned = (fold.pieces == 1) | (fold.length >= problem.aligned_rows)

@@ -1,7 +1,6 @@
 """What cumsum's instructions cost. The cost model adds these up, and the trace lists them."""
 
 from functools import lru_cache
-from math import gcd
 from typing import NamedTuple
 
 import numpy as np
@@ -9,9 +8,16 @@ import numpy as np
 from cost_models import rates
 from cost_models.rates import TICKS, Rate
 from cost_models.socs import LINE_BYTES, Soc
-from tiler.kernels.cumsum.layout import MAX_LOG2_FOLD_LEN, MAX_LOG2_FOLDS, Fold, registers
+from tiler.kernels.cumsum.layout import (
+    MAX_FOLDED_N,
+    MAX_LOG2_FOLD_LEN,
+    MAX_LOG2_FOLDS,
+    Fold,
+    registers,
+)
 from tiler.kernels.cumsum.problem import LANES, Scan
-from tiler.modelling import Int
+from tiler.modelling import Bool, Int, gcd, minimum, where
+from tiler.modelling.dtypes import DType
 
 STEP = 3  # register operations: a load, an add and a store
 
@@ -42,7 +48,7 @@ class Prices(NamedTuple):
     scalar_stores: Rate
     barrier: int
 
-    def folded_scan(self, n: int, fold: Fold) -> dict[str, Int]:
+    def folded_scan(self, n: Int, fold: Fold) -> dict[str, Int]:
         """The vector work of a two-way tile, between its widening and its carries."""
         pieces, length, gather = fold.pieces, fold.length, self.gather
         across = fold.log2_pieces * pieces // 2
@@ -59,9 +65,9 @@ class Prices(NamedTuple):
             ),
         }
 
-    def carry_indices(self, n: int) -> Int:
+    def carry_indices(self, n: Int) -> Int:
         """A two-way carry pass first rebuilds its index table."""
-        return self.scalar_stores(LANES * min(n, n // gcd(n, LANES) + 1))
+        return self.scalar_stores(LANES * minimum(n, n // gcd(n, LANES) + 1))
 
     def gathered_add(self, elements: Int, calls: Int = 1) -> Int:
         """Adds a row to dense rows: an index load, a gather and a step for each register."""
@@ -73,7 +79,25 @@ class Prices(NamedTuple):
 
 def prices(problem: Scan, soc: Soc) -> Prices:
     itemsize = problem.dtype.itemsize
-    return _prices(soc, itemsize, problem.n * itemsize % LINE_BYTES == 0, problem.stays_in_l2(soc))
+    aligned, warm = problem.n * itemsize % LINE_BYTES == 0, problem.stays_in_l2(soc)
+    on_lines, off_lines = (
+        _either(warm, _prices(soc, itemsize, a, True), _prices(soc, itemsize, a, False))
+        for a in (True, False)
+    )
+    return _either(aligned, on_lines, off_lines)
+
+
+def narrow_prices(soc: Soc, dtype: DType) -> Prices:
+    """For phase 1 of a two-way key, whose rows are shorter than a line."""
+    return _prices(soc, dtype.itemsize, False, False)
+
+
+def _either(condition: Bool, a: Prices, b: Prices) -> Prices:
+    """Of two sets of prices that differ only in their copies."""
+    load, reload, store = (
+        Copy(*[where(condition, *pair) for pair in zip(a[i], b[i], strict=True)]) for i in range(3)
+    )
+    return a._replace(load=load, reload=reload, store=store)
 
 
 @lru_cache(maxsize=256)
@@ -100,16 +124,17 @@ def _prices(soc: Soc, itemsize: int, aligned: bool, warm: bool) -> Prices:
     )
 
 
-def fold_index(log2_pieces: Int, log2_length: Int) -> Int:
-    return log2_pieces * (MAX_LOG2_FOLD_LEN + 1) + log2_length
+def fold_index(n: Int, log2_pieces: Int, log2_length: Int) -> Int:
+    folds = (minimum(n, MAX_FOLDED_N) - 1) * (MAX_LOG2_FOLDS + 1) + log2_pieces
+    return folds * (MAX_LOG2_FOLD_LEN + 1) + log2_length
 
 
-@lru_cache(maxsize=1024)
-def folded_tiles(price: Prices, n: int, widens: bool) -> list[int]:
+@lru_cache(maxsize=256)
+def folded_tiles(soc: Soc, dtype: DType) -> tuple[int, ...]:
     """Vector cycles of a two-way tile but for its carries, by `fold_index`."""
-    every = np.arange((MAX_LOG2_FOLDS + 1) * (MAX_LOG2_FOLD_LEN + 1))
-    fold = Fold.of(*np.divmod(every, MAX_LOG2_FOLD_LEN + 1))
+    n, *shape = np.indices((MAX_FOLDED_N, MAX_LOG2_FOLDS + 1, MAX_LOG2_FOLD_LEN + 1))
+    n, fold, price = n + 1, Fold.of(*shape), narrow_prices(soc, dtype)
     cycles = price.zero(LANES * fold.length) + sum(price.folded_scan(n, fold).values())
-    if widens:
+    if dtype.itemsize == 2:
         cycles += price.whole((LANES + fold.pieces * n) * fold.length, 2)
-    return list(cycles.tolist())
+    return tuple(cycles.ravel().tolist())

@@ -1,9 +1,9 @@
 """What cumsum is asked to do, and its eight tiling keys."""
 
-from math import gcd, prod
+from math import prod
 from typing import NamedTuple
 
-from cost_models.ops import Bool, Int, round_up
+from cost_models.ops import Bool, Int, gcd, round_up
 from cost_models.socs import BLOCK_BYTES, Soc
 from tiler.errors import InvalidRequest
 from tiler.modelling.dtypes import DType
@@ -15,9 +15,9 @@ LANES = 64  # float32 values in a vector register
 class Scan(NamedTuple):
     """The tensor as `[m, r, n]`, scanned along `r`. A row is the `n` values at one `(m, r)`."""
 
-    m: int
-    r: int
-    n: int
+    m: Int
+    r: Int
+    n: Int
     dtype: DType
     exclusive: bool
     reverse: bool
@@ -35,11 +35,11 @@ class Scan(NamedTuple):
         return cls(m, shape[axis], n, dtype, exclusive, reverse)
 
     @property
-    def elements(self) -> int:
+    def elements(self) -> Int:
         return self.m * self.r * self.n
 
     @property
-    def footprint_bytes(self) -> int:
+    def footprint_bytes(self) -> Int:
         return 2 * self.elements * self.dtype.itemsize
 
     @property
@@ -57,11 +57,11 @@ class Scan(NamedTuple):
         return BLOCK_BYTES // self.dtype.itemsize
 
     @property
-    def aligned_rows(self) -> int:
+    def aligned_rows(self) -> Int:
         """The fewest dense float32 rows that fill whole blocks."""
         return 8 // gcd(self.n, 8)
 
-    def stays_in_l2(self, soc: Soc) -> bool:
+    def stays_in_l2(self, soc: Soc) -> Bool:
         return self.footprint_bytes <= soc.l2_bytes
 
     def ragged(self, width: Int) -> Bool:

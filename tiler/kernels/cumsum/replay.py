@@ -15,6 +15,7 @@ from tiler.kernels.cumsum.reading import leaves_read, read
 from tiler.machine import Fault, Machine, require
 from tiler.machine.launch import Launch
 from tiler.modelling import Bool, Int, ceil_log2
+from tiler.modelling.space import Advice
 from tiler.modelling.structs import Fields
 from tiler.search.point import Point
 
@@ -29,14 +30,14 @@ class _Judge(Point):
         super().__init__(choices, strict=False)
         self._machine = machine
 
-    def require(self, rule: str, holds: Bool, advice: str = "") -> None:
+    def require(self, rule: str, holds: Bool, advice: Advice = "") -> None:
         if holds:
             return
         if rule not in _NOTES:
-            raise Fault(rule, advice)
-        self._machine.note(rule, advice)
+            raise Fault(rule, str(advice))
+        self._machine.note(rule, str(advice))
 
-    def fits(self, rule: str, need: Int, have: Int, unit: str = "B", advice: str = "") -> None:
+    def fits(self, rule: str, need: Int, have: Int, unit: str = "B", advice: Advice = "") -> None:
         detail = f"needs {need} {unit}, has {have}"
         self.require(rule, need <= have, f"{detail}; {advice}" if advice else detail)
 

@@ -9,6 +9,7 @@ from tiler.kernels.dequantize.problem import LONG_STRUCT, MODES, Dequantize
 from tiler.machine.launch import Launch
 from tiler.modelling import (
     MAX_TILE,
+    EvenSplit,
     Int,
     Plan,
     Space,
@@ -22,7 +23,6 @@ from tiler.modelling import (
     minimum,
     round_down,
     round_up,
-    split_evenly,
 )
 from tiler.modelling.shapes import View, row_major
 from tiler.modelling.structs import Fields
@@ -69,7 +69,12 @@ def model(s: Space, problem: Dequantize, soc: Soc) -> Plan:
             implies(copies > 1, per_copy * problem.dtype.itemsize % BLOCK_BYTES == 0),
             "a tile of several copies would put them at unaligned UB addresses",
         )
-    over_cores = split_evenly(s, outer * along.pieces, soc.vector_cores)
+    # The tile's tries already vary the count of tiles, so take the fewest cores that suit each.
+    total, most = outer * along.pieces, soc.vector_cores
+    cores = s.choose(
+        "cores", 1, most, tries=[ceil_div(total, ceil_div(total, most))], rule="core_count"
+    )
+    over_cores = EvenSplit(total, cores)
     tiles = Tiles(dimension, along, inner, elements, copies, over_cores)
     return Plan(
         over_cores.cores,
@@ -92,14 +97,13 @@ def _largest_tile(soc: Soc, problem: Dequantize) -> Int:
     if not _has_zero_point(problem):
         return largest
     others = soc.ub_bytes - round_up(4 * largest, REGISTER_BYTES)
-    return max(min(round_down(others // (4 * (BUFFERS - 1)), 8), largest), round_down(largest, 64))
+    ragged = minimum(round_down(others // (4 * (BUFFERS - 1)), 8), largest)
+    return maximum(ragged, round_down(largest, 64))
 
 
 def _shapes(view: View, rank: int, cuts: list[Cut], which: Int) -> list[list[Int]]:
-    if type(which) is int:
-        return cuts[which].shapes(view, rank)
-    options = [cut.shapes(view, rank) for cut in cuts]  # generated code looks each size up
-    return [list(lookup_row(which, rows)) for rows in zip(*options, strict=True)]
+    options = [cut.shapes(view, rank) for cut in cuts]
+    return [lookup_row(which, rows) for rows in zip(*options, strict=True)]
 
 
 def _fields(problem: Dequantize, shapes: list[list[Int]], tiles: Tiles, buffer: Int) -> Fields:

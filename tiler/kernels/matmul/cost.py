@@ -206,11 +206,10 @@ class _Operand(NamedTuple):
             across, along = axis.blocks, k_steps
             width = base_k if self.along_k else axis.base
         line = ROW_ALIGNMENT // itemsize
-        aligned = self.pitch % line == 0
-        if aligned:
-            aligned = within_lines(width, line) | ((along if self.along_k else across) == 1)
-            if not self.along_k:
-                aligned = aligned & ((axis.size % line == 0) | (axis.size == axis.whole))
+        aligned = within_lines(width, line) | ((along if self.along_k else across) == 1)
+        if not self.along_k:
+            aligned = aligned & ((axis.size % line == 0) | (axis.size == axis.whole))
+        aligned = aligned & (self.pitch % line == 0)
         size, copies = axis.size * (p.k * itemsize), across * along
         rows = axis.size * along if self.along_k else p.k * across
         cycles = copy_cycles(soc, size, rows, aligned, where(self.pitch > MAX_ROW, rows, copies))

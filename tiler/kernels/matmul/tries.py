@@ -1,201 +1,186 @@
-"""Declares the matmul's choices, with the values that the quick search tries. No rule is here.
+"""The matmul's choices, with the values that the quick search tries. No rule is here.
 
-A stage runs under the first try of all later ones, so that try is one that suits most shapes.
+Stage 0 settles the grid of cores, stage 1 the base block and which operand stays in L1, and
+stage 2 the L1 tiles. A stage runs under the first try of all later ones, so each table below
+starts with the row that suits most shapes.
 """
 
-from collections.abc import Callable
-from functools import lru_cache
-
-import numpy as np
-from numpy.typing import NDArray
+from typing import NamedTuple
 
 from cost_models.socs import Soc
 from tiler.kernels.matmul.cost import ROW_ALIGNMENT
 from tiler.kernels.matmul.problem import Blocking, Matmul
 from tiler.kernels.matmul.rules import RANGES, block_bytes, grains
-from tiler.modelling import Int, Space, ceil_div, gcd, maximum, minimum, round_up, where
-from tiler.modelling.together import Together, entry, even_piece
+from tiler.modelling import (
+    Int,
+    Space,
+    ceil_div,
+    even_piece,
+    gcd,
+    lookup,
+    lookup_row,
+    maximum,
+    minimum,
+    round_up,
+    where,
+)
 
-# The most rows of a base block; 0 stands for a guess from the block's width.
-_MDL_HEIGHTS = np.array([0, 128, 256, 192, 112, 64, 32])
-_NORM_HEIGHTS = np.array([0, 128, 256, 192, 96, 64, 48, 32])
-# Its columns: the buffers that L0C is to hold, and eighths of what then fits or the core has.
-_MDL_WIDTHS = np.array([(1, 8), (2, 8), (2, 7), (1, 6), (2, 5), (2, 2)]).T
-_SHORT_K_WIDTHS = _MDL_WIDTHS[:, [1, 0, 2, 3, 4, 5]]  # Fixpipe is worth hiding from the start
-_SHORT_K_BYTES = 2048
-_NORM_WIDTHS = np.array([(1, 8), (1, 11), (1, 6), (1, 3)]).T
-# Its depth, in eighths of what half of L0A and L0B then holds; and whether in whole lines.
-_MDL_DEPTHS = np.array([(8, 1), (8, 0), (4, 1), (2, 1)]).T
-_NORM_DEPTHS = np.array([(8, 1), (16, 1), (4, 1), (16, 0)]).T
-# MDL's iterateOrder, L1 buffers for A and for B, and whether A's tile and B's span K.
-_MODES = np.array(
-    [
-        (0, 2, 2, 0, 0),
-        (0, 2, 1, 0, 1),
-        (1, 1, 2, 1, 0),
-        (0, 2, 2, 0, 1),
-        (1, 2, 2, 1, 0),
-        (0, 2, 1, 1, 1),
-        (1, 1, 2, 1, 1),
-    ]
-).T
-# Steps along K of A's tile and of B's, in units of the shorter; and the sixteenths of L1 they fill.
-_LAYOUTS = np.array(
-    [(1, 1, sixteenths) for sixteenths in (10, 16, 12, 7, 4, 2, 1)]
-    + [(2, 1, 16), (1, 2, 16), (4, 1, 16), (1, 4, 16), (2, 1, 8), (1, 2, 8)]
-).T
-# A layout with small tiles also takes only a part of the blocks along M or N that would fit.
-_LINE_PARTS = np.maximum(8 // _LAYOUTS[2], 1)
+# The most rows of a base block. The first try is instead a guess from the block's width.
+_MDL_HEIGHTS = (0, 128, 256, 192, 112, 64, 32)
+_NORM_HEIGHTS = (0, 128, 256, 192, 96, 64, 48, 32)
+# Its columns: how many buffers L0C is to hold, and eighths of the width that then fits.
+_MDL_WIDTHS = ((1, 8), (2, 8), (2, 7), (1, 6), (2, 5), (2, 2))
+_NORM_WIDTHS = ((1, 8), (1, 11), (1, 6), (1, 3))
+_SHORT_K_BYTES = 2048  # up to here Fixpipe is worth hiding, so two L0C buffers are tried first
+# Its depth: eighths of what fits in half of L0A and L0B, and whether it is in whole lines.
+_MDL_DEPTHS = ((8, 1), (8, 0), (4, 1), (2, 1))
+_NORM_DEPTHS = ((8, 1), (16, 1), (4, 1), (16, 0))
+# iterateOrder; L1 buffers for A and for B; whether A's tile, and B's, spans all of K.
+_MODES = (
+    (0, 2, 2, 0, 0),
+    (0, 2, 1, 0, 1),
+    (1, 1, 2, 1, 0),
+    (0, 2, 2, 0, 1),
+    (1, 2, 2, 1, 0),
+    (0, 2, 1, 1, 1),
+    (1, 1, 2, 1, 1),
+)
+# The depths of A's tile and B's, as multiples of the shorter; the sixteenths of L1 that they fill.
+_L1_LAYOUTS = (
+    *((1, 1, sixteenths) for sixteenths in (10, 16, 12, 7, 4, 2, 1)),
+    *((2, 1, 16), (1, 2, 16), (4, 1, 16), (1, 4, 16), (2, 1, 8), (1, 2, 8)),
+)
 
 
-def _choose(
-    s: Space, name: str, tries: Callable[[Int], Int], count: int = 1, stage: int = 0
-) -> Int:
-    return s.choose(name, *RANGES[name], tries=tries, count=count, stage=stage)
+def _choose(s: Space, name: str, value: Int) -> Int:
+    return s.choose(name, *RANGES[name], tries=[value])
 
 
-def _line(p: Matmul, pitch: int, applies: bool) -> int:
+def _line(p: Matmul, pitch: Int, contiguous: bool) -> Int:
     """Elements at whose multiples a row starts aligned, or 1 where that is no concern."""
     line = ROW_ALIGNMENT // p.dtype.itemsize
-    return line if applies and pitch % line == 0 else 1
+    return where(pitch % line == 0, line, 1) if contiguous else 1
 
 
-def _line_along_k(p: Matmul) -> int:
+def _line_along_k(p: Matmul) -> Int:
     return _line(p, p.k + p.padding, p.transpose_b or not p.transpose_a)
 
 
 def _piece(total: Int, most: Int, grain: int, line: Int = 1) -> Int:
-    """An even piece of `total` within `most`, in whole lines where one fits."""
-    unit: Int = grain
-    if type(line) is not int or line > grain:
-        unit = where((most >= line) & (total > most), maximum(line, grain), grain)
+    """An even piece of `total` within `most`, in multiples of `line` if one fits, else `grain`."""
+    unit = where((most >= line) & (total > most), maximum(line, grain), grain)
     return even_piece(ceil_div(total, unit), maximum(most // unit, 1)) * unit
 
 
-def choose_core_block(s: Space, p: Matmul, cores: int) -> tuple[Int, Int]:
-    table = _core_blocks(p, cores)
-    grid = Together(s, table.shape[1])
-    return (
-        grid.choose("single_m", 1, p.m, lambda k: entry(table[0], k)),
-        grid.choose("single_n", 1, p.n, lambda k: entry(table[1], k)),
-    )
+def choose_core_block(s: Space, p: Matmul, cores: Int) -> tuple[Int, Int]:
+    """Every grid of up to `cores`, from the finest down."""
+    m = _choose_share(s, "single_m", p.m, cores, _line(p, p.m, p.transpose_a))
+    left = cores // ceil_div(p.m, m)
+    return m, _choose_share(s, "single_n", p.n, left, _line(p, p.n, not p.transpose_b))
 
 
-@lru_cache(maxsize=16)
-def _core_blocks(p: Matmul, cores: int) -> NDArray[np.int64]:
-    """Every grid of up to `cores`, with shares that are even or else rounded up to align."""
-
-    def shares(size: int, line: int) -> NDArray[np.int64]:
-        even = [-(-size // parts) for parts in range(1, min(cores, size) + 1)]
-        return np.array(sorted({*even, *(min(x + -x % line, size) for x in even)}, reverse=True))
-
-    high = shares(p.m, _line(p, p.m, p.transpose_a))
-    wide = shares(p.n, _line(p, p.n, not p.transpose_b))
-    i, j = np.nonzero(ceil_div(p.m, high)[:, None] * ceil_div(p.n, wide) <= cores)
-    return np.array([high[i], wide[j]])
+def _choose_share(s: Space, name: str, size: Int, cores: Int, line: Int) -> Int:
+    """An even share for each number of parts, and the same rounded up to whole lines."""
+    most = minimum(cores, size)
+    even = ceil_div(size, most - s.step(f"parts for {name}", most))
+    shares = [even, round_up(even, line)]
+    return s.choose(name, 1, size, tries=lambda k: lookup(k, shares), count=1 + (line > 1))
 
 
-class _Base:
-    """The base block, its bytes of A and B, and two L0 buffers for each where they fit."""
+class _Base(NamedTuple):
+    """The base block, its bytes of A and of B, and their buffers in L0."""
 
-    def __init__(self, s: Space, soc: Soc, p: Matmul, m: Int, n: Int) -> None:
-        heights, widths, depths = _NORM_HEIGHTS, _NORM_WIDTHS, _NORM_DEPTHS
-        if p.mdl:
-            heights, depths = _MDL_HEIGHTS, _MDL_DEPTHS
-            widths = _SHORT_K_WIDTHS if p.k * p.dtype.itemsize <= _SHORT_K_BYTES else _MDL_WIDTHS
-        grain_m, grain_n, grain_k = grains(p)
-        half_l0 = min(soc.l0a_bytes, soc.l0b_bytes) // 2
-        elements = half_l0 // p.dtype.itemsize
-        area, columns = soc.l0c_bytes // 4, round_up(n, grain_n)
+    m: Int
+    n: Int
+    k: Int
+    a_bytes: Int
+    b_bytes: Int
+    db_l0a: Int
+    db_l0b: Int
 
-        def height(k: Int) -> Int:
-            if p.mdl:  # fill L0C
-                filling = area // entry(widths[0], 0) // columns
-                guess = minimum(maximum(filling, 128), 1024 if p.transpose_a else 256)
-            else:  # a copy is one block, so leave it room to be deep
-                guess = minimum(maximum(columns, 64), 128)
-            most = where(k == 0, guess, entry(heights, k))
-            return _piece(m, most, grain_m, _line(p, p.pitch_a, p.transpose_a))
 
-        def width(k: Int) -> Int:
-            longest = soc.bias_table_bytes // 4 if p.bias else elements // max(grain_k, 16)
-            most = minimum(columns, longest if p.mdl else 128)
-            most = minimum(area // entry(widths[0], k) // self.m, most)
-            line = _line(p, p.pitch_b, not p.transpose_b)
-            return _piece(n, (most * entry(widths[1], k) + 7) // 8, grain_n, line)
+def _choose_base(s: Space, soc: Soc, p: Matmul, m: Int, n: Int) -> _Base:
+    heights = _MDL_HEIGHTS if p.mdl else _NORM_HEIGHTS
+    widths = _MDL_WIDTHS if p.mdl else _NORM_WIDTHS
+    depths = _MDL_DEPTHS if p.mdl else _NORM_DEPTHS
+    grain_m, grain_n, grain_k = grains(p)
+    half_l0 = min(soc.l0a_bytes, soc.l0b_bytes) // 2
+    elements, sums = half_l0 // p.dtype.itemsize, soc.l0c_bytes // 4
+    columns = round_up(n, grain_n)
+    short_k = p.mdl & (p.k * p.dtype.itemsize <= _SHORT_K_BYTES)
 
-        def depth(k: Int) -> Int:
-            most = minimum(elements // maximum(self.m, self.n), round_up(p.k, grain_k))
-            most, line = maximum(most * entry(depths[0], k) // 8, 16), _line_along_k(p)
-            return _piece(p.k, most, grain_k, line * entry(depths[1], k) if line > 1 else 1)
+    if p.mdl:  # fill L0C
+        filling = sums // (1 + short_k) // columns
+        guess = minimum(maximum(filling, 128), 1024 if p.transpose_a else 256)
+    else:  # a copy is one block, so leave it room to be deep
+        guess = minimum(maximum(columns, 64), 128)
+    k = s.step("heights", len(heights), stage=1)
+    most = where(k == 0, guess, lookup(k, heights))
+    base_m = _choose(s, "base_m", _piece(m, most, grain_m, _line(p, p.pitch_a, p.transpose_a)))
 
-        self.m = _choose(s, "base_m", height, len(heights), stage=1)
-        self.n = _choose(s, "base_n", width, widths.shape[1], stage=1)
-        self.k = _choose(s, "base_k", depth, depths.shape[1], stage=2 if p.mdl else 1)
-        self.a, self.b = block_bytes(p, self.m, self.n, self.k)
-        self.db_l0a = _choose(s, "db_l0a", lambda _: 1 + (self.a <= half_l0))
-        self.db_l0b = _choose(s, "db_l0b", lambda _: 1 + (self.b <= half_l0))
+    k = s.step("widths", len(widths), stage=1)
+    buffers, eighths = lookup_row(where(short_k & (k < 2), 1 - k, k), widths)
+    longest = soc.bias_table_bytes // 4 if p.bias else elements // max(grain_k, 16)
+    most = minimum(sums // (buffers * base_m), minimum(columns, longest if p.mdl else 128))
+    line = _line(p, p.pitch_b, not p.transpose_b)
+    base_n = _choose(s, "base_n", _piece(n, ceil_div(most * eighths, 8), grain_n, line))
+
+    eighths, in_lines = lookup_row(s.step("depths", len(depths), stage=2 if p.mdl else 1), depths)
+    most = minimum(elements // maximum(base_m, base_n), round_up(p.k, grain_k))
+    most = maximum(most * eighths // 8, 16)
+    base_k = _choose(s, "base_k", _piece(p.k, most, grain_k, _line_along_k(p) * in_lines))
+
+    a, b = block_bytes(p, base_m, base_n, base_k)
+    db_l0a = _choose(s, "db_l0a", 1 + (a <= half_l0))
+    return _Base(base_m, base_n, base_k, a, b, db_l0a, _choose(s, "db_l0b", 1 + (b <= half_l0)))
 
 
 def choose_mdl_blocking(s: Space, soc: Soc, p: Matmul, m: Int, n: Int) -> Blocking:
-    """Stage 1 settles the base block and which operand stays in L1, and stage 2 the L1 tiles."""
-    base = _Base(s, soc, p, m, n)
-    db_l0c = _choose(s, "db_l0c", lambda _: 1 + (base.m * base.n <= soc.l0c_bytes // 8))
-    k_steps = ceil_div(p.k, base.k)
+    """For a core's `m` by `n` block, in the MDL template."""
+    base = _choose_base(s, soc, p, m, n)
+    db_l0c = _choose(s, "db_l0c", 1 + (base.m * base.n <= soc.l0c_bytes // 8))
+    order, buffers_a, buffers_b, spans_a, spans_b = lookup_row(
+        s.step("modes", len(_MODES), stage=1), _MODES
+    )
+    order = _choose(s, "order", order)
+    db_l1a, db_l1b = _choose(s, "db_l1a", buffers_a), _choose(s, "db_l1b", buffers_b)
 
-    mode = Together(s, _MODES.shape[1], stage=1)
-    order = mode.choose("order", 0, 1, lambda k: entry(_MODES[0], k))
-    db_l1a = mode.choose("db_l1a", 1, 2, lambda k: entry(_MODES[1], k))
-    db_l1b = mode.choose("db_l1b", 1, 2, lambda k: entry(_MODES[2], k))
-    spans_a, spans_b = entry(_MODES[3], mode.step), entry(_MODES[4], mode.step)
-    a, b, both_span = base.a * db_l1a, base.b * db_l1b, spans_a * spans_b
-    room = soc.l1_bytes - 4 * base.n if p.bias else soc.l1_bytes
+    # A tile that spans K takes its room first. The others share the rest, in multiples of a `unit`
+    # of steps along K, so that the shorter tile divides the longer.
+    units_a, units_b, sixteenths = lookup_row(
+        s.step("L1 layouts", len(_L1_LAYOUTS), stage=2), _L1_LAYOUTS
+    )
+    units_a, units_b, both_span = (
+        units_a * (1 - spans_a),
+        units_b * (1 - spans_b),
+        spans_a * spans_b,
+    )
+    a, b, k_steps = base.a_bytes * db_l1a, base.b_bytes * db_l1b, ceil_div(p.k, base.k)
+    room = soc.l1_bytes - 4 * base.n * p.bias
+    left = room - (a * spans_a + b * spans_b) * k_steps
+    longest = maximum(maximum(units_a, units_b), 1)
+    spanning = ceil_div(k_steps, longest)  # the unit with which the longer tile would span K
+    most = minimum(left // maximum(a * units_a + b * units_b, 1), spanning)
+    line = ROW_ALIGNMENT // p.dtype.itemsize
+    steps_a_line = where(_line_along_k(p) > 1, line // gcd(base.k, line), 1)
+    unit = where(both_span, 1, _piece(spanning, (most * sixteenths + 8) // 16, 1, steps_a_line))
+    all_of_k = round_up(spanning, unit) * longest
+    step_ka = _choose(s, "step_ka", where(spans_a, all_of_k, unit * units_a))
+    unit = where(spans_a, unit, step_ka // maximum(units_a, 1))  # as step_ka may be pinned
+    step_kb = _choose(s, "step_kb", where(spans_b, all_of_k, unit * units_b))
 
-    known: list[tuple[Int, Int, Int, Int]] = []
+    def choose_blocks(name: str, blocks: Int, fit: Int, step_k: Int, first: Int) -> Int:
+        """A tile has one block along M or N or, if it spans K, a share of those that `fit`."""
+        spans = step_k >= k_steps
+        many = spans & (s.step(name, 1 + spans, stage=2) != first * both_span)
+        share = fit * many // maximum(8 // sixteenths, 1)
+        return _choose(s, name, even_piece(blocks, maximum(share, 1)))
 
-    def layout(k: Int) -> tuple[Int, Int, Int, Int]:
-        """The steps of a tile that spans K, those of a unit, and A's and B's units."""
-        if not known:
-            units_a = entry(_LAYOUTS[0], k) * (1 - spans_a)
-            units_b = entry(_LAYOUTS[1], k) * (1 - spans_b)
-            longest = maximum(maximum(units_a, units_b), 1)
-            spanned = ceil_div(k_steps, longest)
-            left = room - (a * spans_a + b * spans_b) * k_steps
-            most = minimum(left // maximum(a * units_a + b * units_b, 1), spanned)
-            line = _line_along_k(p)
-            grain = line // gcd(base.k, line) if line > 1 else 1
-            unit = _piece(spanned, (most * entry(_LAYOUTS[2], k) + 8) // 16, 1, grain)
-            unit = where(both_span == 1, 1, unit)
-            known.append((round_up(spanned, unit) * longest, unit, units_a, units_b))
-        return known[0]
-
-    def steps_of_a(k: Int) -> Int:
-        whole, unit, units_a, _ = layout(k)
-        return whole * spans_a + unit * units_a
-
-    def steps_of_b(k: Int) -> Int:
-        whole, unit, units_a, units_b = layout(k)
-        unit = where(spans_a == 1, unit, step_ka // maximum(units_a, 1))  # step_ka may be pinned
-        return whole * spans_b + unit * units_b
-
-    tiles = Together(s, _LAYOUTS.shape[1], stage=2)
-    step_ka = tiles.choose("step_ka", *RANGES["step_ka"], steps_of_a)
-    step_kb = tiles.choose("step_kb", *RANGES["step_kb"], steps_of_b)
     tile_a, tile_b = a * step_ka, b * step_kb
-
-    def lines(k: Int, outer: Int, blocks: Int, fit: Int, step_k: Int) -> Int:
-        """One block, or where a tile spans K as many as fit: those first if both operands do."""
-        many = (step_k >= k_steps) & (k != outer * both_span)
-        return even_piece(blocks, maximum(fit * many // entry(_LINE_PARTS, tiles.step), 1))
-
-    def rows(k: Int) -> Int:
-        return lines(k, order, ceil_div(m, base.m), (room - tile_b) // tile_a, step_ka)
-
-    def columns(k: Int) -> Int:
-        return lines(k, 1 - order, ceil_div(n, base.n), (room - tile_a * step_m) // tile_b, step_kb)
-
-    step_m = _choose(s, "step_m", rows, 2, stage=2)
-    step_n = _choose(s, "step_n", columns, 2, stage=2)
+    fit = (room - tile_b) // tile_a
+    step_m = choose_blocks("step_m", ceil_div(m, base.m), fit, step_ka, order)
+    fit = (room - tile_a * step_m) // tile_b
+    step_n = choose_blocks("step_n", ceil_div(n, base.n), fit, step_kb, 1 - order)
     return Blocking(
         *(base.m, base.n, base.k, step_m, step_n, step_ka, step_kb),
         *(db_l1a, db_l1b, base.db_l0a, base.db_l0b, db_l0c, order),
@@ -203,16 +188,17 @@ def choose_mdl_blocking(s: Space, soc: Soc, p: Matmul, m: Int, n: Int) -> Blocki
 
 
 def choose_norm_blocking(s: Space, soc: Soc, p: Matmul) -> Blocking:
-    """For a single core's `p`. Stage 1 settles the base block, and L1 keeps what it can."""
-    base = _Base(s, soc, p, p.m, p.n)
-    db_l0c = _choose(s, "db_l0c", lambda _: 1)  # the unit flag does the work of a second
+    """For a single core's `p`, in the Norm template. L1 keeps what it can."""
+    base = _choose_base(s, soc, p, p.m, p.n)
+    db_l0c = _choose(s, "db_l0c", 1)  # the unit flag does the work of a second
     k_steps, rows, columns = ceil_div(p.k, base.k), ceil_div(p.m, base.m), ceil_div(p.n, base.n)
     # The operand that would be loaded again most goes outside, where it can stay.
-    order = _choose(s, "order", lambda _: 1 * (p.m * (columns - 1) > p.n * (rows - 1)))
+    order = _choose(s, "order", 1 * (p.m * (columns - 1) > p.n * (rows - 1)))
 
     # It keeps as many lines as fit beside one of the other's; or else what fits of one line.
     rows_outer, line = order == 1, maximum(k_steps, 2)
-    outer, inner = where(rows_outer, base.a, base.b), where(rows_outer, base.b, base.a)
+    outer = where(rows_outer, base.a_bytes, base.b_bytes)
+    inner = where(rows_outer, base.b_bytes, base.a_bytes)
     lines = maximum((soc.l1_bytes // line - inner) // outer, 1)
     lines = minimum(lines, where(rows_outer, rows, columns))
     inner_depth = where(lines > 1, line, 2)
@@ -220,11 +206,11 @@ def choose_norm_blocking(s: Space, soc: Soc, p: Matmul) -> Blocking:
     db_l1 = 1 + (k_steps == 1)
     return Blocking(
         *(base.m, base.n, base.k),
-        _choose(s, "step_m", lambda _: where(rows_outer, lines, 1)),
-        _choose(s, "step_n", lambda _: where(rows_outer, 1, lines)),
-        _choose(s, "step_ka", lambda _: where(rows_outer, outer_depth, inner_depth) // db_l1),
-        _choose(s, "step_kb", lambda _: where(rows_outer, inner_depth, outer_depth) // db_l1),
-        _choose(s, "db_l1a", lambda _: db_l1),
-        _choose(s, "db_l1b", lambda _: db_l1),
+        _choose(s, "step_m", where(rows_outer, lines, 1)),
+        _choose(s, "step_n", where(rows_outer, 1, lines)),
+        _choose(s, "step_ka", where(rows_outer, outer_depth, inner_depth) // db_l1),
+        _choose(s, "step_kb", where(rows_outer, inner_depth, outer_depth) // db_l1),
+        _choose(s, "db_l1a", db_l1),
+        _choose(s, "db_l1b", db_l1),
         *(base.db_l0a, base.db_l0b, db_l0c, order),
     )

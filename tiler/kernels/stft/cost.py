@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from cost_models import cube, rates
 from cost_models.launch import Cost, launch_cost, memory
-from cost_models.ops import Int, ceil_div, maximum, minimum, round_up, settled
+from cost_models.ops import Bool, Int, ceil_div, maximum, minimum, round_up
 from cost_models.pipeline import Stages, queued
 from cost_models.rates import Rate
 from cost_models.socs import BLOCK_BYTES, LINE_BYTES, REGISTER_BYTES, Soc
@@ -31,12 +31,14 @@ class Shares(NamedTuple):
     tail: Int  # frames of the last core along them
 
 
-def split_rates(soc: Soc, p: Stft, whole_lines: bool) -> Stages:
+def split_rates(soc: Soc, p: Stft, whole_lines: Bool) -> Stages:
     """For each sample of a chunk: its load, one of two GatherMask calls and one of two stores."""
     starts = p.hop * (p.frames > 1), p.length * (p.batch > 1)
-    aligned = whole_lines and all(8 * start % LINE_BYTES == 0 for start in starts)
-    store = rates.store(soc, 4, whole_lines and p.pitch % LINE == 0)
-    return Stages(rates.load(soc, 8, aligned), rates.vector(soc, 8), store)
+    aligned = whole_lines & (sum(8 * start % LINE_BYTES for start in starts) == 0)
+    load = rates.either(aligned, rates.load(soc, 8), rates.load(soc, 8, False))
+    aligned = whole_lines & (p.pitch % LINE == 0)
+    store = rates.either(aligned, rates.store(soc, 4), rates.store(soc, 4, False))
+    return Stages(load, rates.vector(soc, 8), store)
 
 
 class CombineRates(NamedTuple):
@@ -111,8 +113,7 @@ def stft_cost(
 ) -> Cost:
     items, m, n = shares.items, shares.m, shares.n
     pieces = ceil_div(p.n_fft, chunk)
-    whole_lines = settled((chunk % LINE == 0) | (pieces == 1))
-    one = Stages.either(whole_lines, split_rates(soc, p, True), split_rates(soc, p, False))
+    one = split_rates(soc, p, (chunk % LINE == 0) | (pieces == 1))
     stages, even = Stages(one.load, one.compute * 2, one.store * 2), ceil_div(p.n_fft, pieces)
     split = queued(soc, stages, tiles=n * pieces, tile=even, tail=even)
     combine, combining = _combine(soc, p, m, n, mask)
@@ -132,7 +133,7 @@ def stft_cost(
     )
 
     x, y = 8 * p.batch * p.length, 8 * p.outputs
-    read = 8 * p.n_fft * p.pitch + min(x, y)
+    read = 8 * p.n_fft * p.pitch + minimum(x, y)
     # Cores past the last part repeat the first ones. The unit keeps the sums within 64 bits.
     unit = 1 + (p.outputs * p.n_fft >> 32)
     runs, parts = 2 * cores * p.batch, shares.batch_cores

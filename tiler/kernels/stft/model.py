@@ -26,7 +26,7 @@ def model(s: Space, p: Stft, soc: Soc) -> Plan:
     cores = s.choose(
         "cores", 1, soc.cube_cores, tries=lambda _: (parts + 1) // 2, rule="core_count"
     )
-    s.fits("C1_vector_cores", parts, 2 * cores, "vector cores", _advice(p, soc))
+    s.fits("C1_vector_cores", parts, 2 * cores, "vector cores", lambda: _advice(p, soc))
 
     tail = frames.tail
     chunk, mask = choose_buffers(s, p, soc, m, n, tail)
@@ -71,9 +71,9 @@ def _require_limits(s: Space, p: Stft, soc: Soc) -> None:
         s.fits("C10_offsets", offset, 2**32 - 1, "elements for a 32-bit offset", advice)
     s.fits_width("hopLength", p.hop, u32)
     s.fits("C3_ub_capacity", ub_need(1, REGISTER_BYTES), soc.ub_bytes, "B", "allow more UB")
-    if p.n_fft > 2 * soc.cube_cores:  # then some core has two rows, and G3 leaves no way round
-        most = 2 * soc.cube_cores * (largest_mask(soc, 1) // 8)
-        s.fits("G3_frames_fit_mask", p.frames, most, "frames", _advice(p, soc))
+    two_rows = p.n_fft > 2 * soc.cube_cores  # on some core, and then G3 leaves no way round
+    most = 2 * soc.cube_cores * (largest_mask(soc, 1) // 8)
+    s.fits("G3_frames_fit_mask", p.frames * two_rows, most, "frames", lambda: _advice(p, soc))
 
 
 def _advice(p: Stft, soc: Soc) -> str:
@@ -108,7 +108,7 @@ def _fields(p: Stft, shares: Shares, chunk: int, mask: int) -> dict[str, Any]:
         "matmulMTailCoreNum": shares.row_cores * shares.m - p.n_fft,
         "matmulNCoreNum": shares.frame_cores,
         "matmulNCoreFactor": shares.n,
-        "matmulNTailCoreNum": int(shares.tail < shares.n),
+        "matmulNTailCoreNum": 1 * (shares.tail < shares.n),
         "nFactorUbFormer": chunk,
         "nFactorUbTail": chunks.tail,
         "nFactorUbLoop": chunks.pieces,

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from cost_models.ops import Int, round_up
+from cost_models.ops import Int, maximum, round_up
 from tiler.errors import InvalidRequest
 from tiler.kernels.matmul.problem import FRACTAL, MAX_ROW, Blocking, Matmul
 from tiler.kernels.matmul.problem import STRUCT as CUBE_TILING
@@ -67,7 +67,7 @@ class Stft(NamedTuple):
                 f"{n_fft} is more than the length, {length}, so there is no frame; "
                 "the kernel does not pad, so pad the signal first",
             )
-        frames = (length - n_fft) // hop_length + 1
+        frames = maximum(length - n_fft, 0) // hop_length + 1
         return cls(batch, length, n_fft, hop_length, normalized, frames, round_up(n_fft, FRACTAL))
 
     @property

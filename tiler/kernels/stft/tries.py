@@ -1,79 +1,92 @@
-"""Declares the STFT's choices, with the values that the quick search tries. No rule is here."""
-
-from functools import lru_cache
-
-import numpy as np
-from numpy.typing import NDArray
+"""The STFT's choices, with the values that the quick search tries. No rule is here."""
 
 from cost_models.socs import REGISTER_BYTES, Soc
 from tiler.kernels.matmul.problem import FRACTAL
 from tiler.kernels.stft.cost import LINE
 from tiler.kernels.stft.problem import Stft
 from tiler.kernels.stft.ub import CHUNK_GRAIN, largest_chunk, largest_mask, most_frames
-from tiler.modelling import MAX_TILE, Int, Space, ceil_div, maximum, minimum, round_up, where
-from tiler.modelling.together import Together, entry, even_piece
+from tiler.modelling import (
+    MAX_TILE,
+    Bool,
+    Int,
+    Space,
+    Split,
+    ceil_div,
+    even_piece,
+    lookup,
+    maximum,
+    minimum,
+    negate,
+    round_up,
+    where,
+)
 
-_ROUNDS = np.array([6, 2, 16])  # of the last phase, for each batch item
-_ROOM_GRAIN = REGISTER_BYTES // 8  # frames
+_ROUNDS = (6, 2, 16)  # of the last phase, for each batch item
+_ROOM_GRAIN = REGISTER_BYTES // 8  # the frames that a mask has room for come in these
 
 
 def choose_splits(s: Space, p: Stft, soc: Soc) -> tuple[Int, Int, Int]:
+    """Every grid of the vector cores, from the finest down."""
     most = 2 * soc.cube_cores
-    table = _splits(p.batch, p.n_fft, p.frames, soc)
-    grid = Together(s, table.shape[1])
-    return (
-        grid.choose("batch_cores", 1, most, lambda k: entry(table[0], k)),
-        grid.choose("row_cores", 1, min(most, p.n_fft), lambda k: entry(table[1], k)),
-        grid.choose("frames", 1, p.frames, lambda k: entry(table[2], k)),
+    # A second batch part with nothing to do leaves the first alone on its cube core.
+    batch_cores = _choose_cores(s, "batch_cores", most, maximum(p.batch, 2), most)
+    row_cores = _choose_cores(s, "row_cores", minimum(most, p.n_fft), p.n_fft, most // batch_cores)
+    left = most // (batch_cores * row_cores)
+    return batch_cores, row_cores, _choose_frames(s, p, soc, left, row_cores)
+
+
+def _choose_cores(s: Space, name: str, hi: Int, total: Int, left: Int) -> Int:
+    """The counts up to `left` at which the last core shortens the busiest."""
+    most = minimum(left, total)
+    return s.choose(
+        name, 1, hi, tries=lambda k: most - k, count=most, keep=lambda n: even_piece(total, n) == n
     )
 
 
-@lru_cache(maxsize=16)
-def _splits(batch: int, rows: int, frames: int, soc: Soc) -> NDArray[np.int64]:
-    """Every grid of the vector cores in which the last core on each axis shortens the busiest."""
-    most = 2 * soc.cube_cores
+def _choose_frames(s: Space, p: Stft, soc: Soc, left: Int, row_cores: Int) -> Int:
+    """Even shares for up to `left` cores, raised until they avoid the kernel's defects."""
 
-    def shares(total: int) -> dict[int, int]:
-        """The fewest cores for each even share."""
-        return {-(-total // cores): cores for cores in range(min(most, total), 0, -1)}
+    def no_multiple(share: Int, of: int) -> Bool:
+        return (share % of > 0) & (Split.of(p.frames, share).tail % of > 0)
 
-    # A second batch part with nothing to do leaves the first alone on its cube core.
-    batch_cores = np.array(sorted(shares(max(batch, 2)).values()))
-    row_cores = np.array(sorted(shares(rows).values()))
-    # Of two parts along the frames, one can fill its cube blocks and so spare the other one.
-    filled = round_up(ceil_div(frames, 2), FRACTAL)
-    worthwhile = _frame_shares(frames, [*shares(frames), filled - 3, filled - 1])
-    if frames > most_frames(soc):
-        worthwhile += _long_shares(frames, most // rows, largest_mask(soc, 1) // 8)
-    per_core = np.array(worthwhile)
-    parts = batch_cores[:, None, None] * row_cores[:, None] * ceil_div(frames, per_core)
-    if frames > most_frames(soc):
-        parts += most * (row_cores[:, None] < rows) * (per_core > largest_mask(soc, 1) // 8)
-    i, j, k = np.nonzero(parts <= most)
-    return np.array([batch_cores[i], row_cores[j], per_core[k]])
+    # Of two parts, one can also fill its cube blocks, and so spare the other one.
+    most = minimum(left, p.frames)
+    k = s.step("parts along the frames", most + 2 * (most > 1))
+    filled = round_up(ceil_div(p.frames, 2), FRACTAL) - 3 + 2 * (k - most)
+    start = where(k < most, ceil_div(p.frames, maximum(most - k, 1)), filled)
 
+    # A multiple of 8 frames hangs, and one of 4 needs a small mask: go on until neither is left.
+    count: Int = 1
+    for extra in (2, 1, 0):
+        count = 1 + count * negate(no_multiple(start + extra, 4))
+    if p.frames <= most_frames(soc):
+        return s.choose(
+            "frames",
+            1,
+            p.frames,
+            tries=lambda extra: start + extra,
+            count=count,
+            keep=lambda share: no_multiple(share, 8) & (share * left >= p.frames),
+        )
 
-def _frame_shares(total: int, starts: list[int]) -> list[int]:
-    """From each start up, the shares that leave no core a multiple of 8, until none of 4."""
-    shares = set()
-    for start in starts:
-        for share in range(start, min(start + 3, total) + 1):
-            tail = total % share or share
-            if share % 8 and tail % 8:
-                shares.add(share)
-                if share % 4 and tail % 4:
-                    break
-    return sorted(shares or [total], reverse=True)
+    # A longer share must be whole masks, on a core with one row: also try those on either side.
+    rooms = largest_mask(soc, 1) // REGISTER_BYTES * (row_cores == p.n_fft)
+    room = _ROOM_GRAIN * s.step("room in the mask", 1 + rooms)
+    grain = maximum(room, 1)
 
+    def suits(share: Int) -> Bool:
+        tail = p.frames % share
+        whole_masks = (tail % grain == 0) | (tail < room)
+        return where(room == 0, no_multiple(share, 8), whole_masks) & (share * left >= p.frames)
 
-def _long_shares(total: int, most: int, room: int) -> list[int]:
-    """Shares of whole masks for up to `most` cores that each have one row."""
-    rooms = np.arange(_ROOM_GRAIN, room + 1, _ROOM_GRAIN)
-    above = round_up(ceil_div(total, np.arange(1, most + 1))[:, None], rooms)
-    shares = np.concatenate([above, above - rooms])
-    tails = total % shares.clip(1)
-    fitting = (shares > 0) & (shares <= total) & ((tails % rooms == 0) | (tails < rooms))
-    return sorted(set(shares[fitting].tolist()), reverse=True)
+    return s.choose(
+        "frames",
+        1,
+        p.frames,
+        tries=lambda k: where(room == 0, start + k, round_up(start, grain) - k * room),
+        count=where(room == 0, count, 2),
+        keep=suits,
+    )
 
 
 def choose_buffers(s: Space, p: Stft, soc: Soc, m: Int, n: Int, tail: Int) -> tuple[Int, Int]:
@@ -83,20 +96,18 @@ def choose_buffers(s: Space, p: Stft, soc: Soc, m: Int, n: Int, tail: Int) -> tu
         mask = s.choose(
             "mask", REGISTER_BYTES, MAX_TILE, tries=lambda k: (k + 1) * REGISTER_BYTES, count=every
         )
-        return s.choose("chunk", 1, p.n_fft, tries=lambda _: largest_chunk(soc, mask)), mask
+        return s.choose("chunk", 1, p.n_fft, tries=[largest_chunk(soc, mask)]), mask
     row = 8 * round_up(n, 8)
-
-    def chunks(_: Int) -> Int:
-        most = largest_chunk(soc, round_up(row, REGISTER_BYTES))
-        grain = where(most >= LINE, LINE, CHUNK_GRAIN)
-        return even_piece(ceil_div(p.n_fft, grain), maximum(most // grain, 1)) * grain
+    most = largest_chunk(soc, round_up(row, REGISTER_BYTES))
+    grain = where(most >= LINE, LINE, CHUNK_GRAIN)
+    even = even_piece(ceil_div(p.n_fft, grain), maximum(most // grain, 1)) * grain
+    chunk = s.choose("chunk", 1, p.n_fft, tries=[even])
 
     def masks(k: Int) -> Int:
-        rows = minimum(ceil_div(m, entry(_ROUNDS, k)), largest_mask(soc, chunk) // row)
-        rows = maximum(rows * ((n % 4) * (tail % 4) > 0), 1)
+        rows = minimum(ceil_div(m, lookup(k, _ROUNDS)), largest_mask(soc, chunk) // row)
+        rows = maximum(rows * ((n % 4 > 0) & (tail % 4 > 0)), 1)
         return round_up(even_piece(m, rows) * row, REGISTER_BYTES)
 
-    chunk = s.choose("chunk", 1, p.n_fft, tries=chunks)
     return chunk, s.choose(
         "mask", REGISTER_BYTES, MAX_TILE, tries=masks, count=len(_ROUNDS), stage=1
     )

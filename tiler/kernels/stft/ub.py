@@ -20,7 +20,6 @@ def largest_chunk(soc: Soc, mask: Int) -> Int:
     return round_down((soc.ub_bytes - _MASKS * mask) // _SAMPLE_BYTES, CHUNK_GRAIN)
 
 
-def most_frames(soc: Soc) -> int:
+def most_frames(soc: Soc) -> Int:
     """Up to here, every count of frames has a split that keeps to G1, G2 and G3."""
-    frames: int = 2 * soc.cube_cores * (largest_mask(soc, 1) // 8 - 2)
-    return frames
+    return 2 * soc.cube_cores * (largest_mask(soc, 1) // 8 - 2)

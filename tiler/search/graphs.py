@@ -1,0 +1,110 @@
+"""Finds a task's graph: one trace serves all tasks that differ only in their sizes.
+
+The parameters are the sizes and, where the model allows, its integer attrs and a request's
+limits on cores and UB. A size of 1 stays a constant, since it often changes a problem's form.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+from cost_models.ops import Int, minimum
+from cost_models.socs import Soc
+from tiler.ir.graph import Branch
+from tiler.modelling.values import MAX_ELEMENTS
+from tiler.search.task import Origin, Task
+from tiler.search.tracing import Tracer, trace
+
+CACHED_GRAPHS = 1024
+
+
+class _Named(NamedTuple):
+    """Stands for a parameter in an origin."""
+
+    label: str
+
+
+def graph_of(task: Task) -> tuple[list[Branch], dict[str, int]]:
+    """The branches, which take no account of the task's pins, and the parameters' values."""
+    if task.origin is not None:
+        soc, whole = task.soc, task.whole_chip
+        values = {"max_cores": soc.vector_cores, "max_ub_bytes": soc.ub_bytes}
+        sized = _with_named_sizes(task.origin, values)
+        chip = (whole, True) if whole and whole.constants is soc.constants else (soc, False)
+        for origin, chip_and_limits in (
+            (_with_named_attrs(sized, values), chip),
+            (sized, chip),
+            (sized, (soc, False)),
+        ):
+            if (branches := _shared_graph(task.model, origin, *chip_and_limits)) is not None:
+                return branches, values
+    return trace(task).branches, {}
+
+
+def limited(soc: Soc, max_cores: Int | None, max_ub_bytes: Int | None) -> Soc:
+    """`host_view`, for limits that may be parameters."""
+    if max_cores is not None:
+        vector, cube = (minimum(cores, max_cores) for cores in (soc.vector_cores, soc.cube_cores))
+        soc = replace(soc, vector_cores=vector, cube_cores=cube)
+    if max_ub_bytes is not None:
+        soc = replace(soc, ub_bytes=minimum(soc.ub_bytes, max_ub_bytes))
+    return soc
+
+
+def _with_named_sizes(origin: Origin, values: dict[str, int]) -> Origin:
+    """A dimension of a shape attr takes the name of the one that it broadcasts to, if equal."""
+    make, shape, dtype, attrs = origin
+
+    def named(key: str, sizes: tuple[int, ...]) -> tuple[Any, ...]:
+        result: list[Any] = list(sizes)
+        for axis, size in enumerate(sizes, -len(sizes)):
+            if size > 1:
+                shared = -axis <= len(shape) and shape[axis] == size
+                label = f"{'shape' if shared else key}[{axis}]"
+                result[axis], values[label] = _Named(label), size
+        return tuple(result)
+
+    attrs = tuple(
+        (name, named(name, value) if type(value) is tuple and _are_sizes(value) else value)
+        for name, value in attrs
+    )
+    return Origin(make, named("shape", shape), dtype, attrs)
+
+
+def _are_sizes(values: tuple[Any, ...]) -> bool:
+    return all(type(value) is int and 0 < value <= MAX_ELEMENTS for value in values)
+
+
+def _with_named_attrs(origin: Origin, values: dict[str, int]) -> Origin:
+    attrs = list(origin.attrs)
+    for index, (name, value) in enumerate(attrs):
+        if type(value) is int and 1 < value <= MAX_ELEMENTS:
+            attrs[index], values[f"attrs.{name}"] = (name, _Named(f"attrs.{name}")), value
+    return Origin(*origin[:3], tuple(attrs))
+
+
+@lru_cache(maxsize=CACHED_GRAPHS)
+def _shared_graph(
+    model: Callable[..., Any], origin: Origin, soc: Soc, any_limits: bool
+) -> list[Branch] | None:
+    """None if the model needs plain numbers where these have parameters."""
+    tracer = Tracer()
+
+    def symbolic(value: Any) -> Int:
+        if type(value) is _Named:
+            return tracer.parameter(value.label, 2, MAX_ELEMENTS)
+        return tuple(map(symbolic, value)) if type(value) is tuple else value
+
+    if any_limits:
+        cores = tracer.parameter("max_cores", 1, soc.vector_cores)
+        soc = limited(soc, cores, tracer.parameter("max_ub_bytes", 1, soc.ub_bytes))
+    shape, attrs = symbolic(origin.shape), dict(symbolic(origin.attrs))
+    try:
+        return tracer.trace(
+            lambda: Task(model, origin.make(shape, origin.dtype, **attrs), soc, {})
+        ).branches
+    except Exception:  # a real mistake shows again, with its line, when the task itself is traced
+        return None
+    finally:
+        tracer.nodes.clear()
