@@ -2,9 +2,11 @@
 
 from functools import lru_cache
 
-from cost_models.ops import Int
-from cost_models.rates import Rate, rate
+from cost_models.ops import Bool, Int, maximum, minimum
+from cost_models.rates import Rate, either, rate
 from cost_models.socs import BLOCK_BYTES, Soc
+
+ROW_ALIGNMENT = 128  # bytes; rows that start off it load into L1 at about half the speed
 
 
 @lru_cache(maxsize=256)
@@ -28,6 +30,17 @@ def l1_burst(soc: Soc, aligned: bool = True) -> Rate:
     c = soc.constants
     extra_line = 0 if aligned else c.misaligned_burst_bytes / c.l1_load_bytes_per_cycle
     return rate(0, c.l1_burst_cycles + extra_line)
+
+
+def copy_cycles(soc: Soc, size: Int, rows: Int, aligned: Bool, copies: Int = 1) -> Int:
+    """MTE2's time for `copies` into L1, of `size` bytes and so many rows between them."""
+    burst = either(aligned, l1_burst(soc), l1_burst(soc, False))
+    return l1_load(soc)(size, copies) + burst(rows)
+
+
+def within_lines(width: Int, line: int) -> Bool:
+    """Whether pieces of `width`, laid end to end, touch no more lines than they must."""
+    return maximum(width, line) % minimum(width, line) == 0
 
 
 def l1_traffic(soc: Soc, size: Int) -> Int:

@@ -63,12 +63,9 @@ def stretches(cores: Sequence[CoreTrace], byte_cycles: Sequence[float]) -> list[
     translators: dict[frozenset[object], _Translator] = {}
     programs = []
     for core in cores:
-        depths = {buffer.name: buffer.depth for buffer in core.buffers}
         of_span = regions(core.steps)
-        new = _Translator(of_span, byte_cycles, depths)
-        translate = translators.setdefault(
-            frozenset([*of_span.items(), *depths.items()]), new
-        ).program
+        new = _Translator(of_span, byte_cycles)
+        translate = translators.setdefault(frozenset(of_span.items()), new).program
         closed, rest = _cut(core.steps)
         programs.append(
             [
@@ -82,19 +79,9 @@ def stretches(cores: Sequence[CoreTrace], byte_cycles: Sequence[float]) -> list[
 class _Translator:
     """`filling` holds the regions written since their last read. A further write keeps its slot."""
 
-    def __init__(
-        self,
-        of_span: dict[Span, tuple[str, ...]],
-        byte_cycles: Sequence[float],
-        depths: dict[str, int],
-    ) -> None:
+    def __init__(self, of_span: dict[Span, tuple[str, ...]], byte_cycles: Sequence[float]) -> None:
         self._regions, self._byte_cycles = of_span, byte_cycles
-        self._depths = depths | {
-            name: span.slots
-            for span, names in of_span.items()
-            for name in names
-            if not isinstance(span, str)
-        }
+        self._depths = {name: span.slots for span, names in of_span.items() for name in names}
         # Replays share loop bodies between cores and passes. The trace outlives these ids.
         self._bodies: dict[tuple[int, _Filling], tuple[Program, _Filling]] = {}
 
@@ -135,9 +122,7 @@ class _Translator:
         rotates = [
             tuple([(f"slot {i}", name) for i in range(depth)])
             for name in writes
-            if name not in filling
-            and name not in reads
-            and (depth := self._depths.get(name, 1)) > 1
+            if name not in filling and name not in reads and (depth := self._depths[name]) > 1
         ]
         after = [("ready", name) for name in reads]
         after += [("slot 0", name) for name in writes]

@@ -15,8 +15,7 @@ def regions(steps: list[Step]) -> dict[Span, tuple[str, ...]]:
     """The regions of each span in `steps`. Spans of different pipes share one if they overlap."""
     users: dict[Span, set[Pipe]] = defaultdict(set)
     _collect(steps, users, set())
-    found = {span: (span,) for span in users if isinstance(span, str)}
-    users = {span: pipes for span, pipes in users.items() if span not in found}
+    found: dict[Span, tuple[str, ...]] = {}
     for memory in {span.memory for span in users}:
         found |= _cut({span: pipes for span, pipes in users.items() if span.memory == memory})
     return found

@@ -15,7 +15,7 @@ from cost_models.program import Program, Repeat, Task, stretches, workload
 from cost_models.rates import load_bytes_per_cycle
 from cost_models.schedule import Clocks, Scheduler, at_rest
 from cost_models.socs import Soc
-from cost_models.trace import CoreTrace, Pipe, Trace
+from cost_models.trace import CoreTrace, Pipe, Step, Trace
 
 MAX_EVENTS = 20_000
 _TOLERANCE = 1e-5
@@ -69,6 +69,12 @@ def simulate(trace: Trace, soc: Soc) -> Simulation:
         launch / soc.mhz,
         sum(phase.times * phase.memory_cycles for phase in phases) / soc.mhz,
     )
+
+
+def cycles_alone(steps: list[Step]) -> float:
+    """The time of steps with no barrier, on a core that has the memory to itself."""
+    (stretch,) = stretches([CoreTrace(0, 1, [], steps)], (0, 0, 0))[0]
+    return Scheduler(0).cycles(stretch.program)
 
 
 def _phases(trace: Trace, soc: Soc) -> Iterator[_Phase]:

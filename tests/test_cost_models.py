@@ -16,7 +16,7 @@ from cost_models.pipeline import Stages, queued
 from cost_models.rates import load_latency, rate, store_latency
 from cost_models.simulator import simulate
 from cost_models.socs import SOCS
-from cost_models.trace import Allocation, CoreTrace, Instruction, Trace
+from cost_models.trace import CoreTrace, Instruction, Span, Trace
 
 SOC = SOCS["Ascend910B2"]
 ENTRIES = {arch: architecture_file(arch)["constants"] for arch in (2201, 3510)}
@@ -68,13 +68,14 @@ def test_overlap_lies_between_the_longer_and_the_sum_for_ints_and_arrays(a, b):
 @given(st.tuples(*[st.integers(1, 9)] * 3), st.integers(1, 30), st.integers(1, 200))
 def test_the_formula_for_queues_follows_the_schedule(per_element, tiles, tail):
     stages, steps = Stages(*(rate(20, cycles) for cycles in per_element)), []
+    x, y = Span("UB", 0, 32, slots=2), Span("UB", 64, 96, slots=2)
     for size in [200] * (tiles - 1) + [tail]:
         steps += [
-            Instruction("mte2", "", stages.load(size), load_latency(SOC), (), ("x",)),
-            Instruction("vector", "", stages.compute(size), 0, ("x",), ("y",)),
-            Instruction("mte3", "", stages.store(size), store_latency(SOC), ("y",)),
+            Instruction("mte2", "", stages.load(size), load_latency(SOC), (), (x,)),
+            Instruction("vector", "", stages.compute(size), 0, (x,), (y,)),
+            Instruction("mte3", "", stages.store(size), store_latency(SOC), (y,)),
         ]
-    core = CoreTrace(0, 1, [Allocation(name, 0, 32, 2) for name in "xy"], steps)
+    core = CoreTrace(0, 1, [], steps)
     scheduled = simulate(Trace(1, 0, [core]), SOC).time_us * SOC.mhz - start_up(SOC, 1)
     formula = queued(SOC, stages, tiles=tiles, tile=200, tail=tail)
     assert formula == pytest.approx(scheduled, rel=0.03)

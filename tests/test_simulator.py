@@ -11,19 +11,41 @@ from cost_models.launch import memory, start_up
 from cost_models.perfetto import perfetto_trace
 from cost_models.simulator import simulate, timeline
 from cost_models.socs import SOCS
-from cost_models.trace import Allocation, Barrier, CoreTrace, Instruction, Loop, Trace, Wait
+from cost_models.trace import (
+    Barrier,
+    CoreTrace,
+    Instruction,
+    Loop,
+    SetFlag,
+    Span,
+    Trace,
+    Wait,
+    WaitFlag,
+)
 from tiler.checking import trace_of
 from tiler.kernels.registry import find_kernel, kernel_names
 from tiler.request import parse_request
 
 SOC = SOCS["Ascend910B2"]
-LOAD = Instruction("mte2", "load", 100, 40, writes=("x",))
-WORK = Instruction("vector", "work", 70, reads=("x",))
+X, Y = Span("UB", 0, 32), Span("UB", 256, 288)
+LOAD = Instruction("mte2", "load", 100, 40, writes=(X,))
+WORK = Instruction("vector", "work", 70, reads=(X,))
+
+
+def queued(steps, depth):
+    def deep(step):
+        if isinstance(step, Loop):
+            return Loop(step.times, queued(step.body, depth))
+        if isinstance(step, Instruction):
+            reads, writes = (tuple(s._replace(slots=depth) for s in x) for x in step[4:6])
+            return step._replace(reads=reads, writes=writes)
+        return step
+
+    return [deep(step) for step in steps]
 
 
 def launch(*programs, depth=1, count=1, footprint=0):
-    buffers = [Allocation(name, 0, 32, depth) for name in "xy"]
-    cores = [CoreTrace(i * count, count, buffers, steps) for i, steps in enumerate(programs)]
+    cores = [CoreTrace(i * count, count, [], queued(s, depth)) for i, s in enumerate(programs)]
     return Trace(count * len(cores), footprint, cores)
 
 
@@ -56,8 +78,28 @@ def test_pipes_run_side_by_side_until_a_flag():
     assert cycles(launch([LOAD, Wait("mte3", after="mte2"), store])) == pytest.approx(170)
 
 
+def test_work_is_ordered_by_the_bytes_that_it_shares():
+    def after_loading(start, stop):
+        return cycles(launch([LOAD, WORK._replace(reads=(Span("UB", start, stop),))]))
+
+    assert after_loading(31, 64) == after_loading(-8, 1) == pytest.approx(210)
+    assert after_loading(32, 64) == pytest.approx(140)
+
+
+def test_two_halves_of_one_buffer_overlap_as_a_queue_does():
+    other = [LOAD._replace(writes=(Y,)), WORK._replace(reads=(Y,))]
+    by_hand = launch([Loop(500, [LOAD, WORK, *other])])
+    assert cycles(by_hand) == pytest.approx(cycles(launch([Loop(1000, [LOAD, WORK])], depth=2)))
+
+
+def test_a_flag_waits_only_for_what_came_before_it_was_set():
+    store = Instruction("mte3", "store", 300)
+    steps = [LOAD, SetFlag("mte2", "ping"), LOAD, WaitFlag("mte3", "ping"), store]
+    assert cycles(launch(steps)) == pytest.approx(440)
+
+
 def test_work_in_place_and_a_tile_loaded_in_parts_take_one_slot():
-    half, in_place = LOAD._replace(cycles=50), WORK._replace(cycles=35, writes=("x",))
+    half, in_place = LOAD._replace(cycles=50), WORK._replace(cycles=35, writes=(X,))
     parts = launch([Loop(1000, [half, half, in_place, WORK._replace(cycles=35)])], depth=2)
     assert cycles(parts) == pytest.approx(cycles(launch([Loop(1000, [LOAD, WORK])], depth=2)))
 
@@ -93,7 +135,7 @@ def test_busy_time_is_that_of_the_core_that_uses_a_pipe_most():
 
 
 pipes = st.sampled_from(["mte2", "vector", "mte3"])
-names = st.lists(st.sampled_from("xy"), max_size=2, unique=True).map(tuple)
+names = st.lists(st.sampled_from([X, Y]), max_size=2, unique=True).map(tuple)
 amounts = st.integers(0, 500)
 instructions = st.builds(
     Instruction, pipes, st.just("op"), amounts, amounts, names, names, read_bytes=amounts

@@ -1,6 +1,6 @@
 """Judges anyone's tiling by replaying the kernel on its bytes."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any, Literal, NamedTuple, TypeAlias, get_args
 
 from numpy.typing import ArrayLike, NDArray
@@ -9,17 +9,21 @@ from cost_models.trace import Trace
 from tiler.answer import Tiling
 from tiler.errors import InvalidRequest, shown, unknown
 from tiler.kernels.replaying import MAX_EFFORT, Replay, require_computable, too_large
-from tiler.machine.faults import Verdict
+from tiler.machine.faults import Finding, Verdict
 from tiler.machine.launch import Launch
-from tiler.machine.machine import OverBudget
+from tiler.machine.ledger import OverBudget
 from tiler.modelling.values import parse_integer
 from tiler.request import Request, as_mapping, parse_request
+from tiler.search.grid import grid_candidates
+from tiler.search.point import Point
+from tiler.search.task import Task
 
 Level: TypeAlias = Literal["auto", "bounds", "full"]
 Answer: TypeAlias = Tiling | Mapping[str, Any]
 
 # In `Machine.effort`, which is about microseconds of a full run.
 QUICK_EFFORT = 25_000
+_MODEL_TILINGS = 256
 
 
 class Submission(NamedTuple):
@@ -62,8 +66,13 @@ def check(answer: Answer, level: Level = "auto") -> Verdict:
     """
     if level not in get_args(Level):
         raise unknown("level", level, get_args(Level))
-    replay = parse_answer(answer).replay()
+    submission = parse_answer(answer)
+    replay = submission.replay()
     machine, verdict = replay.run()
+    # What the replay does not ask of the launch, the model does. A Tiling is the model's own.
+    asks_model = verdict.ok and machine.unjudged and not isinstance(answer, Tiling)
+    if asks_model and (fault := _against_model(submission, machine.unjudged)):
+        return verdict._replace(faults=(fault,))
     if level == "bounds" or (level == "auto" and machine.effort > QUICK_EFFORT):
         return verdict
     if not verdict.ok and too_large(machine):
@@ -73,9 +82,43 @@ def check(answer: Answer, level: Level = "auto") -> Verdict:
     if not verdict.ok:  # the bounds run stopped early, so its effort is mostly the tensors'
         budget = QUICK_EFFORT if level == "auto" else min(100 * budget, MAX_EFFORT)
     try:
-        return replay.run({}, budget)[1]
+        return replay.run({}, budget, syncs=machine.has_synced or not verdict.ok)[1]
     except OverBudget:
         return verdict
+
+
+def _against_model(submission: Submission, unjudged: Collection[str]) -> Finding | None:
+    """Holds the key and the workspace to those of the model's tilings that are most like this."""
+    request, launch, _ = submission
+    task = Task(request.kernel.model, request.problem(), request.usable_soc(), {})
+    found = []
+    if "cores" in request.kernel.choices:
+        found = grid_candidates(task._replace(pins={"cores": (launch.block_dim,)}), _MODEL_TILINGS)
+    plans = [
+        task.run(Point(candidate.choices, strict=False))
+        for candidate in found or grid_candidates(task, _MODEL_TILINGS)
+    ]
+    plans = [plan for plan in plans if plan.block_dim == launch.block_dim] or plans
+    if not plans:
+        return None
+    struct = request.kernel.struct_for(task.problem, launch.tiling_key)
+    assert struct  # the replay has read it
+    same_struct = [
+        p for p in plans if request.kernel.struct_for(task.problem, p.tiling_key) is struct
+    ]
+    plans = [plan for plan in same_struct if struct.pack(plan.fields()) == launch.data] or plans
+    keyed = [plan for plan in plans if plan.tiling_key == launch.tiling_key]
+    if "tiling_key" in unjudged and not keyed:
+        keys = " or ".join(map(str, sorted({plan.tiling_key for plan in plans})))
+        detail = f"the model gives such a tiling key {keys}, not {launch.tiling_key}"
+        return Finding("tiling_key", f"{detail}; a replay can allow others by machine.require_key")
+    least = min(plan.workspace_bytes for plan in keyed or plans)
+    if "workspace" in unjudged and launch.workspace_bytes < least:
+        detail = (
+            f"the model asks for {least} B of workspace, and there are {launch.workspace_bytes}"
+        )
+        return Finding("workspace_overrun", detail)
+    return None
 
 
 def execute(answer: Answer, **inputs: ArrayLike) -> dict[str, NDArray[Any]]:

@@ -12,7 +12,7 @@ from tiler.kernels.kernel import Kernel
 from tiler.machine import Fault, Machine, require
 from tiler.machine.faults import Finding, Verdict
 from tiler.machine.launch import Launch
-from tiler.machine.machine import OverBudget
+from tiler.machine.ledger import OverBudget
 from tiler.modelling.mistakes import mistake
 from tiler.modelling.structs import Fields
 from tiler.modelling.values import Shape
@@ -35,15 +35,23 @@ class Replay(NamedTuple):
     schedule_mode: int | None
 
     def run(
-        self, inputs: Mapping[str, ArrayLike] | None = None, budget: float = 0
+        self,
+        inputs: Mapping[str, ArrayLike] | None = None,
+        budget: float = 0,
+        *,
+        syncs: bool = True,
     ) -> tuple[Machine, Verdict]:
-        """With `inputs`, even none, a full run that may spend `budget`; else a bounds run."""
+        """With `inputs`, even none, a full run that may spend `budget`; else a bounds run.
+
+        A full run is quicker if it is told that the kernel never `syncs` its cores.
+        """
         kernel = self.kernel
         if kernel.replay is None:
             raise InvalidRequest("kernel", f"{kernel.name} has no replay, so it cannot be executed")
         machine = Machine(
             self.soc, self.launch, self.schedule_mode, inputs, budget, self.max_ub_bytes
         )
+        machine.shared_memories = None if syncs else {}
         faults: tuple[Finding, ...] = ()
         try:
             with np.errstate(all="ignore"):  # undefined memory is NaN, and int32 wraps
@@ -90,7 +98,7 @@ class Replay(NamedTuple):
 
 
 def too_large(machine: Machine) -> bool:
-    return machine.effort > MAX_EFFORT or machine.trace.footprint_bytes > MAX_FULL_BYTES
+    return machine.effort > MAX_EFFORT or machine.footprint_bytes > MAX_FULL_BYTES
 
 
 def require_computable(machine: Machine) -> None:

@@ -37,7 +37,7 @@ class Local(NamedTuple):
 
     def cast(self, dtype: DType) -> "Local":
         """`tensor.ReinterpretCast<dtype>()`."""
-        return self._replace(dtype=dtype)
+        return Local(dtype, *self[1:])
 
     @property
     def room(self) -> int:
@@ -49,6 +49,9 @@ class Global(NamedTuple):
     """A GlobalTensor. Its address is kept apart, so that the passes of a loop are equal calls."""
 
     dtype: DType
+
+    def cast(self, dtype: DType) -> "Global":
+        return Global(dtype)
 
 
 Value: TypeAlias = "Local | Global | DType | int | float | tuple[Value, ...]"

@@ -14,12 +14,13 @@ def local_faults(instruction: Instruction, soc: Soc, allocated_bytes: int = 0) -
 
     If all of these are mild, the instruction can be executed.
     """
-    faults = [
-        fault
-        for operand in instruction.operands
-        if isinstance(operand.at, Local) and operand.at.memory == "UB" and operand.extent
-        for fault in _operand_faults(instruction, operand, operand.at, soc)
-    ]
+    faults: list[Fault] = []
+    for operand in instruction.operands:
+        at = operand.at
+        if isinstance(at, Local) and at.memory == "UB" and (extent := operand.extent):
+            inside = 0 <= at.address <= at.address + extent <= min(at.end, soc.ub_bytes)
+            if not inside or at.address % BLOCK_BYTES or at.end <= at.begin:
+                faults += _operand_faults(instruction, operand, at, soc)
     faults += instruction.warnings
     spare = max(soc.ub_bytes - allocated_bytes, 0)
     if instruction.spare_bytes > spare:
@@ -63,26 +64,34 @@ def global_faults(
 ) -> list[tuple[int, Fault]]:
     """Checks one instruction at many byte `offsets` in the tensor `name`.
 
-    Gives each fault with the index of the offset at which it is worst. An allocation is rounded
-    up to 32 B and usually to 512 B, so an overrun within those is mild.
+    Gives each fault with the index of the offset at which it is worst.
     """
     operand = instruction.in_global
     if operand is None or not operand.extent or not len(offsets):
         return []
-    verb = "read" if operand.access == "read" else "write"
-    does, faults = f"{instruction.op} {verb}s", []
     first, last = int(offsets.argmin()), int(offsets.argmax())
-    if offsets[first] < 0:
-        detail = f"{does} {-int(offsets[first])} B before the start of {name}"
-        faults.append((first, Fault(f"gm_{verb}_out_of_bounds", detail)))
-    stop = int(offsets[last]) + operand.extent
-    if stop > size_bytes:
-        detail = f"{does} {stop - size_bytes} B past the end of {name}, which has {size_bytes}"
-        if stop <= round_up(size_bytes, BLOCK_BYTES):
-            fault = Fault(f"gm_{verb}_last_block", detail, mild=True)
-        elif stop <= round_up(size_bytes, LINE_BYTES):
-            fault = Fault(f"gm_{verb}_within_512", detail, mild=True)
-        else:
-            fault = Fault(f"gm_{verb}_out_of_bounds", detail)
-        faults.append((last, fault))
-    return faults
+    found = []
+    for index in dict.fromkeys([first, last] if offsets[first] < 0 else [last]):
+        start, writes = int(offsets[index]), operand.access != "read"
+        fault = overrun(instruction.op, name, size_bytes, start, operand.extent, writes=writes)
+        found += [(index, fault)] if fault else []
+    return found
+
+
+def overrun(
+    op: str, name: str, size_bytes: int, start: int, length: int, *, writes: bool
+) -> Fault | None:
+    """The fault, if any, of an access to `length` bytes from byte `start` of the tensor `name`.
+
+    An allocation is rounded up to 32 B and usually to 512 B, so an overrun within those is mild.
+    """
+    verb, stop = "write" if writes else "read", start + length
+    if start < 0:
+        return Fault(f"gm_{verb}_out_of_bounds", f"{op} {verb}s {-start} B before {name}")
+    if stop <= size_bytes:
+        return None
+    detail = f"{op} {verb}s {stop - size_bytes} B past the end of {name}, which has {size_bytes} B"
+    for grain, kind in ((BLOCK_BYTES, "last_block"), (LINE_BYTES, "within_512")):
+        if stop <= round_up(size_bytes, grain):
+            return Fault(f"gm_{verb}_{kind}", detail, mild=True)
+    return Fault(f"gm_{verb}_out_of_bounds", detail)

@@ -32,8 +32,11 @@ def execute(
     """
     if instruction.meaning is None:
         return
-    views = [_view(operand, memory, tensor, offset) for operand in instruction.operands]
     operands, step = instruction.operands, instruction.serial
+    views = [_view(operand, memory, tensor, offset) for operand in operands]
+    if instruction.pipe != "vector" and len(views) == 2 and not instruction.atomic:
+        views[0][...] = instruction.meaning(views[1])  # a plain copy, which is the commonest
+        return
     if not step:
         _apply(instruction, operands, views, memory)
         return

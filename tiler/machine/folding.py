@@ -45,7 +45,7 @@ def _fill(
 ) -> None:
     for (start, stop), (last_start, _) in zip(_joined(second), _joined(last), strict=False):
         stride = (last_start - start) // passes
-        if abs(stride) > stop - start:
+        if abs(stride) > stop - start and tensor.must_be_covered:
             raise Fault(
                 "output_unwritten",
                 f"each pass writes {stop - start} elements of {tensor.name} and moves on by "

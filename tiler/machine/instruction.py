@@ -1,7 +1,6 @@
 """An instruction, unpriced: the memory that it touches, what it computes, and its work."""
 
 from collections.abc import Callable
-from math import prod
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
@@ -41,10 +40,13 @@ class Operand(NamedTuple):
     @property
     def extent(self) -> int:
         """The bytes from its first to its last, gaps included."""
-        if 0 in self.shape:
-            return 0
-        last = sum([(n - 1) * step for n, step in zip(self.shape, self.strides, strict=True)])
-        return last + self.at.dtype.itemsize
+        at, shape, strides, _, _, _ = self
+        extent = at.dtype.itemsize
+        for axis, count in enumerate(shape):
+            if not count:
+                return 0
+            extent += (count - 1) * strides[axis]
+        return extent
 
     @property
     def stop(self) -> int:
@@ -85,9 +87,10 @@ class Operand(NamedTuple):
 
 def packed(at: Local | Global, *shape: int, access: Access = "read") -> Operand:
     """An operand whose elements lie end to end."""
-    size = at.dtype.itemsize
-    strides = tuple([size * prod(shape[axis + 1 :]) for axis in range(len(shape))])
-    return Operand(at, shape, strides, access)
+    strides = [at.dtype.itemsize]
+    for count in shape[:0:-1]:
+        strides.append(strides[-1] * count)
+    return Operand(at, shape, tuple(strides[::-1]), access)
 
 
 class Instruction(NamedTuple):

@@ -4,7 +4,8 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from cost_models.ops import ceil_div
-from tiler.machine.core import Buffer, Core
+from tiler.machine.buffers import Buffer
+from tiler.machine.core import Core
 from tiler.machine.faults import require, require_range
 from tiler.machine.integers import signed
 from tiler.machine.machine import Machine

@@ -7,23 +7,22 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from cost_models.socs import Soc
+from cost_models.socs import SYSTEM_WORKSPACE_BYTES, Soc
 from cost_models.trace import CoreTrace, Trace
 from tiler.machine.core import Core
 from tiler.machine.faults import Fault, Finding, require
 from tiler.machine.folding import folded
 from tiler.machine.launch import Launch
+from tiler.machine.ledger import Ledger
+from tiler.machine.price import StreamPrices
+from tiler.machine.stream import CoreStream, joined
 from tiler.machine.tensors import Tensor, given_values, sample
 from tiler.modelling.dtypes import DType
 
 _EFFORT_OF_AN_ELEMENT = 0.008  # to make it, and to compute and compare its reference
 
 
-class OverBudget(Exception):
-    """A full run took far longer than its bounds run foretold, as a runaway loop does."""
-
-
-class Machine:
+class Machine(Ledger):
     """With `given` inputs (even none) it `computes` values; else it checks bounds and traces."""
 
     def __init__(
@@ -35,41 +34,49 @@ class Machine:
         budget: float = 0,
         max_ub_bytes: int | None = None,
     ) -> None:
-        self.soc = soc
+        super().__init__(soc, computes=given is not None, budget=budget, max_ub_bytes=max_ub_bytes)
         self.block_dim, self.tiling_key, self.workspace_bytes, _ = launch
         self.schedule_mode = schedule_mode
-        self.computes = given is not None
-        self.capacity = {
-            "UB": min(soc.ub_bytes, max_ub_bytes or soc.ub_bytes),
-            "L1": soc.l1_bytes,
-            "L0A": soc.l0a_bytes,
-            "L0B": soc.l0b_bytes,
-            "L0C": soc.l0c_bytes,
-            "BT": soc.bias_table_bytes,
-        }
         self.inputs: dict[str, Tensor] = {}
         self.outputs: dict[str, Tensor] = {}
-        self.tracked: list[Tensor] = []
-        self.notes: dict[str, Finding] = {}
-        self.trace = Trace(self.block_dim)
-        self.effort = 0.0  # about the microseconds of a full run
+        self.launched_cores = self.block_dim
+        self.footprint_bytes = 0  # of all tensors
+        self.unjudged = {"tiling_key", "workspace"}  # what the replay has said nothing of
         self._given = given or {}
-        self._budget = budget
+        self._workspaces: list[Tensor] = []
+        self._phases: list[list[CoreStream]] = [[]]  # between SyncAll calls
+        self._cores: list[Core] = []  # those of the latest phase
+        self._cores_before: list[Core] = []
         self._core: Core | None = None
         self._comparisons: list[Callable[[], None]] = []
+
+    @cached_property
+    def trace(self) -> Trace:
+        """The stream of a bounds run, priced."""
+        priced = StreamPrices(self.soc)
+        cores = [CoreTrace(*core[:3], priced(core.steps)) for core in joined(self._phases)]
+        return Trace(self.launched_cores, self.footprint_bytes, cores)
 
     @cached_property
     def rng(self) -> np.random.Generator:
         return np.random.default_rng(0)
 
     def require_key(self, *keys: int) -> None:
+        """The kernel has code only for these tiling `keys`, given this request."""
+        self.unjudged.discard("tiling_key")
         wanted = " or ".join(map(str, keys))
         detail = f"this request needs key {wanted}, not {self.tiling_key}"
         require(self.tiling_key in keys, "tiling_key", detail)
 
+    def require_workspace(self, size_bytes: int) -> None:
+        """The kernel uses `size_bytes` of workspace, the system's part included."""
+        self.unjudged.discard("workspace")
+        detail = f"the kernel uses {size_bytes} B of workspace, and has {self.workspace_bytes}"
+        require(self.workspace_bytes >= size_bytes, "workspace_overrun", detail)
+
     def _tensor(self, name: str, elements: int, dtype: DType) -> Tensor:
         tensor = Tensor(name, elements, dtype, self.soc.allocation_slack_bytes)
-        self.trace.footprint_bytes += elements * dtype.itemsize
+        self.footprint_bytes += elements * dtype.itemsize
         self.spend(elements * _EFFORT_OF_AN_ELEMENT)
         if self.computes:
             tensor.allocate()
@@ -80,6 +87,7 @@ class Machine:
     ) -> Tensor:
         """An input that holds the caller's values, or those from `make`, or random ones."""
         tensor = self.inputs[name] = self._tensor(name, elements, dtype)
+        tensor.is_shared = False
         if name in self._given:
             tensor.values[:] = given_values(self._given[name], tensor)
         elif self.computes:
@@ -95,45 +103,82 @@ class Machine:
         *,
         tolerance: float = 0,
         tracked: bool = True,
+        initial: float | None = None,
     ) -> Tensor:
         """An output that must equal `reference()` to the bit, or within `tolerance`.
 
         The machine sees to it that a `tracked` output is covered. That needs each loop to write
         one run of it; a replay whose loops do not must show the coverage itself.
+        `initial` is the value that the runtime fills it with, as an OpDef's InitValue asks.
         """
         tensor = self.outputs[name] = self._tensor(name, elements, dtype)
-        if tracked or self.computes:
-            self.tracked.append(tensor)
+        tensor.must_be_covered = (tracked or self.computes) and initial is None
+        self.tracked += [tensor] * (tracked or self.computes)
+        if initial is not None:
+            tensor.mark_covered()
+            if self.computes:
+                tensor.values[:] = initial
         if self.computes and not self._given:
             self._comparisons.append(lambda: _compare(tensor, np.ravel(reference()), tolerance))
         return tensor
 
+    def workspace(self, name: str, elements: int, dtype: DType) -> Tensor:
+        """A tensor in the launch's workspace, after the system's part and those made before.
+
+        Its values are undefined until a core writes them.
+        """
+        taken = sum(tensor.writable * tensor.itemsize for tensor in self._workspaces)
+        self.require_workspace(SYSTEM_WORKSPACE_BYTES + taken + elements * dtype.itemsize)
+        tensor = self._tensor(name, elements, dtype)
+        self._workspaces.append(tensor)
+        self.tracked.append(tensor)
+        return tensor
+
     def cores(self, *breaks: int, count: int | None = None) -> Iterator[Core]:
-        """Each core in turn. One may differ from the one before it in kind only at a break."""
-        count = self.trace.launched_cores = self.block_dim if count is None else count
+        """Each of `count` cores in turn, by default `block_dim`.
+
+        One may differ in kind from the one before it only at one of `breaks`.
+        """
+        count = self.launched_cores = self.block_dim if count is None else count
         every = ((index, 1) for index in range(count))
         for index, stands_for in every if self.computes else folded(count, breaks, self.tracked):
-            core = self._core = Core(self, index, stands_for)
-            self.trace.cores.append(CoreTrace(index, stands_for, core.buffers, core.steps))
+            before = next((c for c in reversed(self._cores_before) if c.index <= index), None)
+            core = self._core = Core(self, index, stands_for, before)
+            self._cores.append(core)
+            self._phases[-1].append(CoreStream(index, stands_for, core.buffers, core.steps))
             yield core
             self._core = None
 
-    def spend(self, effort: float) -> None:
-        self.effort += effort
-        if self.computes and self.effort > self._budget:
-            raise OverBudget
+    def sync_all(self) -> None:
+        """SyncAll: call it between two walks over `cores()`. Each core keeps its buffers."""
+        if self._core:
+            raise RuntimeError("call sync_all() between two loops over the cores, not inside one")
+        if self.shared_memories is not None:
+            raise RuntimeError("sync_all() is called in a full run, but not in a bounds run")
+        for tensor in self._settled():
+            if self.computes:
+                tensor.writer[:] = 0
+        self._cores_before, self._cores = self._cores or self._cores_before, []
+        self._phases.append([])
+
+    @property
+    def has_synced(self) -> bool:
+        return len(self._phases) > 1
+
+    def _settled(self) -> list[Tensor]:
+        shared = [*self.outputs.values(), *self._workspaces]
+        for tensor in shared:
+            tensor.settle(computes=self.computes)
+        return shared
 
     def locate(self, fault: Fault) -> Finding:
         core = self._core
         return Finding(fault.kind, fault.detail, *((core.index, core.tile) if core else ()))
 
-    def note(self, kind: str, detail: str) -> None:
-        """Something that the caller should know, but that fails no tiling. The first is kept."""
-        self.notes.setdefault(kind, self.locate(Fault(kind, detail)))
-
     def finish(self) -> None:
-        for tensor in self.tracked:
-            tensor.require_written()
+        for tensor in self._settled():
+            if tensor.must_be_covered:
+                tensor.require_written()
         for compare in self._comparisons:
             compare()
 

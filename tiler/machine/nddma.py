@@ -5,12 +5,13 @@ from math import prod
 
 import numpy as np
 
-from cost_models import rates
 from cost_models.socs import BLOCK_BYTES
-from cost_models.trace import Instruction
-from tiler.machine.core import Buffer, Core
+from tiler.machine.buffers import Buffer
+from tiler.machine.core import Core
 from tiler.machine.faults import require_range
+from tiler.machine.stream import outlined
 from tiler.machine.tensors import Tensor
+from tiler.machine.work import StridedLoad
 
 
 def nddma(
@@ -32,14 +33,9 @@ def nddma(
         strides = [stride * itemsize for _, stride in loops]
         source = np.ndarray(sizes, tensor.memory.dtype, tensor.memory, start * itemsize, strides)
         to.view(tensor.dtype, count, at).reshape(sizes)[:] = source
-    cycles = rates.nddma(core.soc, itemsize)(count)
-    cycles += rates.burst(core.soc)(count // _burst_length(loops) - 1)
-    fetched = prod(size for size, stride in loops if stride) * itemsize
-    latency = rates.load_latency(core.soc)
-    # An input smaller than the output is read again and again, and so comes from L2.
-    repeated = any(stride == 0 and size > 1 for size, stride in loops)
-    traffic = (0, fetched) if repeated else (fetched, 0)
-    core.record(Instruction("mte2", "NDDMA", cycles, latency, (), (to.name,), count, *traffic), 12)
+    fetched = prod([size for size, stride in loops if stride])
+    work = StridedLoad(count, itemsize, count // _burst_length(loops), fetched)
+    core.record(outlined("NDDMA", "mte2", work, writes=(to.whole,)), 12)
 
 
 def _burst_length(loops: Sequence[tuple[int, int]]) -> int:

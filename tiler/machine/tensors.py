@@ -1,6 +1,7 @@
 """Tensors in global memory: their bounds, their values and which parts were written."""
 
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -8,17 +9,56 @@ from numpy.typing import ArrayLike, NDArray
 from cost_models.ops import round_up
 from cost_models.socs import BLOCK_BYTES
 from tiler.errors import InvalidRequest
+from tiler.machine.check import overrun
+from tiler.machine.execute import POISON
 from tiler.machine.faults import Fault
+from tiler.machine.instruction import Instruction
+from tiler.machine.sharing import Issued, Touch, require_no_race
+from tiler.machine.work import Transfer
 from tiler.modelling.dtypes import DType
 
-POISON = 0xFF  # undefined memory: NaN as a float
+Run = tuple[int, int]  # the start and stop of some elements
+
+
+class InTensor(NamedTuple):
+    tensor: "Tensor"
+    start: int
+
+
+class Reach(NamedTuple):
+    """The elements that an instruction touches in global memory, from its address."""
+
+    kind: str  # as of a Touch
+    elements: int  # from the first to the last
+    runs: list[Run]
+
+    @classmethod
+    def of(cls, instruction: Instruction) -> "Reach":
+        operand, work = instruction.in_global, instruction.work
+        assert operand
+        assert isinstance(work, Transfer)
+        elements = -(-operand.extent // work.itemsize)
+        runs = [(0, elements)]
+        if work.bursts > 1 and not operand.dense:
+            starts, stops = ((at // work.itemsize).tolist() for at in operand.runs())
+            runs = list(zip(starts, stops, strict=True))
+        return cls("atomic" if instruction.atomic else operand.access, elements, runs)
+
+
+class _Held(NamedTuple):
+    """What other cores had written from `start` on, before a store."""
+
+    start: int
+    values: NDArray[Any]
+    writers: NDArray[np.uint8]
 
 
 class Tensor:
     """A flat tensor. `memory` exists in a full run only, and includes the allocator's padding."""
 
+    raw: NDArray[np.uint8]
     memory: NDArray[Any]
-    writer: NDArray[np.uint8]  # of each output element: its last writer's core + 1
+    writer: NDArray[np.uint8]  # of each element: the core + 1 that last wrote it since a SyncAll
 
     def __init__(self, name: str, elements: int, dtype: DType, slack_bytes: int) -> None:
         self.name = name
@@ -28,55 +68,102 @@ class Tensor:
         # The runtime rounds an allocation up to a block, and may add slack that can be read.
         self.writable: int = round_up(elements, BLOCK_BYTES // self.itemsize)
         self.readable = self.writable + slack_bytes // self.itemsize
-        self.written: list[tuple[int, int]] = []
+        self.is_shared = True  # whether cores may write it, and so can meet in it
+        self.must_be_covered = False
+        self.written: list[Run] = []
+        self._touches: list[Touch] = []  # since the last SyncAll
 
     def allocate(self) -> None:
-        raw = np.full(self.readable * self.itemsize, POISON, np.uint8)
-        self.memory = raw.view(self.dtype.numpy)
+        self.raw = np.full(self.readable * self.itemsize, POISON, np.uint8)
+        self.memory = self.raw.view(self.dtype.numpy)
         self.writer = np.zeros(self.readable, np.uint8)
 
     @property
     def values(self) -> NDArray[Any]:
+        """Its elements, in a full run."""
         return self.memory[: self.elements]
 
-    def overrun(self, start: int, count: int, *, writes: bool) -> int:
-        """Bytes past the end that are still allocated; faults on an access that goes further."""
-        past = (start + count - self.elements) * self.itemsize
-        if start < 0 or start + count > (self.writable if writes else self.readable):
-            verb = "write" if writes else "read"
-            outside = (
-                f"{-start * self.itemsize} B before" if start < 0 else f"{past} B past the end of"
-            )
-            raise Fault(
-                f"gm_{verb}_out_of_bounds",
-                f"a {verb} of {count} elements from element {start} goes {outside} {self.name}, "
-                f"which has {self.elements}",
-            )
-        return max(past, 0)
+    def at(self, start: int) -> InTensor:
+        """The GlobalTensor from element `start` on, for `Core.call`."""
+        return InTensor(self, start)
 
-    def write(self, start: int, values: NDArray[Any], core: int) -> None:
-        span = slice(start, start + len(values))
-        writers = self.writer[span]
-        if writers.any():
-            bits = f"V{self.itemsize}"
-            differ = self.memory[span].view(bits) != values.view(bits)
-            clashes = np.flatnonzero((writers != 0) & (writers != core + 1) & differ)
-            if clashes.size and start + clashes[0] < self.elements:
+    def overrun(self, start: int, count: int, *, writes: bool) -> Fault | None:
+        """A note for an access past the end that is still allocated. One that goes further faults.
+
+        Only the runtime's own rounding counts here, and not an allocator's usual 512 B.
+        """
+        size, verb = self.itemsize, "write" if writes else "read"
+        op = f"an access to {count} elements from element {start}"
+        found = overrun(
+            op, self.name, self.elements * size, start * size, count * size, writes=writes
+        )
+        if found and (start < 0 or start + count > (self.writable if writes else self.readable)):
+            raise Fault(f"gm_{verb}_out_of_bounds", found.detail)
+        return found and Fault(f"gm_{verb}_last_block", found.detail, mild=True)
+
+    def track(self, reach: Reach, start: int, core: int, history: Sequence[Issued]) -> list[Run]:
+        """Notes a core's access from element `start`, which comes next in its `history`."""
+        kind, _, runs = reach
+        if len(runs) > 2 and not self.must_be_covered and not hasattr(self, "memory"):
+            runs = [runs[0], runs[-1]]  # so that a bounds run does not grow with the rows
+        runs = [(start + first, start + stop) for first, stop in runs]
+        if kind == "write":
+            self.written += runs
+        for first, stop in runs:
+            if first < self.elements:
+                touch = Touch(first, min(stop, self.elements), core, kind, history, len(history))
+                self._touches.append(touch)
+        return runs
+
+    def claim(self, runs: list[Run], core: int) -> list[_Held]:
+        """Marks `runs` as `core`'s, before it writes them."""
+        held = []
+        for start, stop in runs:
+            writers = self.writer[start:stop]
+            if np.count_nonzero(writers):
+                others = np.where(writers == core + 1, 0, writers)[: max(self.elements - start, 0)]
+                held.append(_Held(start, self.memory[start : start + len(others)].copy(), others))
+            writers[:] = core + 1
+        return held
+
+    def require_unchanged(self, held: list[_Held]) -> None:
+        bits = f"V{self.itemsize}"
+        for start, values, writers in held:
+            differ = self.memory[start : start + len(values)].view(bits) != values.view(bits)
+            if (clashes := np.flatnonzero(differ & (writers != 0))).size:
                 raise Fault(
                     "write_conflict",
                     f"core {writers[clashes[0]] - 1} wrote another value to "
                     f"{self.name}[{start + clashes[0]}]",
                 )
-        self.memory[span] = values
-        writers[:] = core + 1
 
-    def require_written(self) -> None:
+    def settle(self, *, computes: bool) -> None:
+        """Judges what the cores did since the last SyncAll."""
+        touches, self._touches = self._touches, []
+        needed = {(t.start, t.kind) for t in touches if t.kind != "write"}
+        if needed or not computes:  # a full run has compared the values of plain writes
+            require_no_race(self.name, touches, computes=computes)
+        needed |= {(t.stop - 1, t.kind) for t in touches if t.kind == "atomic"}
+        gaps = self._gaps() if needed else []
+        for at, kind in sorted(needed):
+            if any(start <= at < stop for start, stop in gaps):
+                does = "is read" if kind == "read" else "takes an atomic write"
+                raise Fault("uninitialised", f"{self.name}[{at}] {does}, but nothing has set it")
+
+    def mark_covered(self) -> None:
+        """For a replay that shows by itself that all of it is written."""
+        self.written = [(0, self.elements)]
+
+    def _gaps(self) -> list[Run]:
         reached, gaps = 0, []
         for start, stop in [*sorted(self.written), (self.elements, self.elements)]:
             if min(start, self.elements) > reached:
                 gaps.append((reached, min(start, self.elements)))
             reached = max(reached, stop)
-        if gaps:
+        return gaps
+
+    def require_written(self) -> None:
+        if gaps := self._gaps():
             missing = sum(stop - start for start, stop in gaps)
             raise Fault(
                 "output_unwritten",

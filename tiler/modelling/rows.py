@@ -7,7 +7,7 @@ from cost_models.launch import Cost, launch_cost, memory
 from cost_models.ops import Int, minimum
 from cost_models.pipeline import Stages, queued
 from cost_models.rates import Rate
-from cost_models.socs import LINE_BYTES, Soc
+from cost_models.socs import BLOCK_BYTES, LINE_BYTES, Soc
 from tiler.modelling.splits import Split
 
 
@@ -31,7 +31,8 @@ def row_cost(
     load = rates.either(aligned, rates.load(soc, itemsize), rates.load(soc, itemsize, False))
     store = rates.either(aligned, rates.store(soc, itemsize), rates.store(soc, itemsize, False))
     vector = sum((rates.vector(soc, 4, weight) for weight in calls), Rate())
-    burst = rates.burst(soc).per_element
+    ragged = columns * itemsize % BLOCK_BYTES != 0
+    burst = rates.either(ragged, rates.burst(soc, ragged=True), rates.burst(soc)).per_element
     stages = Stages(
         Rate(load.fixed, load.per_element * columns + burst),
         Rate(0, vector.per_element * columns + vector.fixed),

@@ -35,7 +35,7 @@ def is_slow(request: Request) -> bool:
 
 def weigh_full_check(answer: Answer) -> FullCheck:
     machine, verdict = parse_answer(answer).replay().run()
-    return FullCheck(machine.trace.footprint_bytes, machine.effort, verdict.ok)
+    return FullCheck(machine.footprint_bytes, machine.effort, verdict.ok)
 
 
 def _pins_are_long(request: Request) -> bool:

@@ -27,6 +27,7 @@ def _equal_shares(machine: Machine, fields: Fields) -> Iterator[Share]:
 
 def add(machine: Machine, problem: Add, shares: Iterable[Share], *, pad: bool) -> None:
     machine.require_key(problem.tiling_key)
+    machine.require_workspace(0)
     x, y = (machine.input(name, problem.elements, problem.dtype) for name in "xy")
     z = machine.output("z", problem.elements, problem.dtype, lambda: x.values + y.values)
 

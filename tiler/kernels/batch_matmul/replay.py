@@ -3,14 +3,14 @@
 from collections import Counter
 from typing import NamedTuple
 
-from cost_models.trace import Loop, Step
+from cost_models.cube import ROW_ALIGNMENT
 from tiler.kernels.batch_matmul.problem import TILING_KEY, BatchMatmul
 from tiler.kernels.matmul.buffers import require_rule
-from tiler.kernels.matmul.cost import ROW_ALIGNMENT
 from tiler.kernels.matmul.matrices import Matrices, block_grid
 from tiler.kernels.matmul.problem import MAX_ROW
 from tiler.kernels.matmul.product import Product, Source
 from tiler.machine import Machine
+from tiler.machine.stream import Loop, Step
 from tiler.modelling.structs import Fields
 
 

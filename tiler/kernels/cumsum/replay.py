@@ -51,7 +51,7 @@ def replay(machine: Machine, problem: Scan, fields: Fields) -> None:
     )
     if machine.computes:
         _compute(machine, layout, x.values.reshape(shape), y.values.reshape(shape))
-        y.written.append((0, problem.elements))  # what no core wrote is still NaN
+        y.mark_covered()  # what no core wrote is still NaN
     else:
         machine.spend(_effort(layout))
         program.record(machine, layout)
@@ -59,6 +59,7 @@ def replay(machine: Machine, problem: Scan, fields: Fields) -> None:
 
 def _judged(machine: Machine, problem: Scan, fields: Fields) -> Layout:
     machine.require_key(*sorted(KEYS))
+    machine.require_workspace(0)
     launch = Launch(machine.block_dim, machine.tiling_key, machine.workspace_bytes, b"")
     soc = host_view(machine.soc, None, machine.capacity["UB"])
     layout = lay_out(_Judge(read(problem, launch, fields)[1], machine), problem, soc)

@@ -5,8 +5,6 @@ from math import prod
 
 import numpy as np
 
-from cost_models import rates
-from cost_models.trace import Instruction
 from tiler.kernels.dequantize.problem import LONG_STRUCT, MODES, Dequantize
 from tiler.kernels.dequantize.reference import constants, dequantize
 from tiler.machine import Buffer, Core, Machine, Tensor, require
@@ -14,16 +12,20 @@ from tiler.machine.faults import require_range
 from tiler.machine.indexing import broadcast_levels, levels_of, require_same_index
 from tiler.machine.integers import c_divmod
 from tiler.machine.nddma import nddma
+from tiler.machine.stream import outlined
+from tiler.machine.work import Registers, Scalar, Vector, Work
 from tiler.modelling.dtypes import DTYPES
 from tiler.modelling.structs import Fields
 
 FLOAT = DTYPES["float32"]
 COPY_RANK = 5
+LANES = 64  # floats in a register
 
 
 def replay(machine: Machine, problem: Dequantize, fields: Fields) -> None:
     mode = MODES.index(problem.mode)
     machine.require_key(mode, mode + LONG_STRUCT)
+    machine.require_workspace(0)
     kernel = _Kernel(machine, problem, fields)
     if not machine.computes:
         kernel.prove()
@@ -132,8 +134,7 @@ class _Kernel:
         def offset(strides: list[int]) -> int:
             return sum(at * stride for at, stride in zip(coordinate, strides, strict=False))
 
-        cycles = rates.scalar_loop(core.soc, 0, 1)(len(self.sizes) + 1)
-        core.record(Instruction("scalar", "coordinates", cycles))
+        core.record(outlined("coordinates", "scalar", Scalar(len(self.sizes) + 1, 0, 1)))
         core.wait("mte2", after="scalar")
         core.wait("mte2", after="mte3")
         for row in self.reads:
@@ -163,7 +164,7 @@ class _Kernel:
         core.tile = tile
 
     def _compute(self, core: Core, buffers: list[Buffer], count: int) -> None:
-        dtype, mode, soc = self.problem.dtype, self.problem.mode, core.soc
+        dtype, mode = self.problem.dtype, self.problem.mode
         x, low, high, y, _ = buffers
         require_range("a vector count", count, 0, (1 << 31) - 1)
         y.require_room("Cast", count, FLOAT)  # the other buffers are as large
@@ -172,11 +173,11 @@ class _Kernel:
                 *(x.view(dtype, count), low.view(FLOAT, count), high.view(FLOAT, count), mode),
                 *(np.float32(self.fields["bias"]), np.float32(self.fields["inv_range"])),
             )
-        cast = "Cast", rates.vector(soc, 4)
-        calls = [cast] * (2 if dtype.itemsize == 1 else 1)
-        calls.append(("scale", rates.register_loop(soc, 4, 5 if mode == "SCALED" else 9)))
+        cast, passes = ("Cast", Vector(count, 4)), count / LANES
+        calls: list[tuple[str, Work]] = [cast] * (2 if dtype.itemsize == 1 else 1)
+        calls.append(("scale", Registers(count, passes * (5 if mode == "SCALED" else 9))))
         if mode == "MIN_FIRST" and dtype.itemsize == 1:
-            calls += [("zero point", rates.register_loop(soc, 4, 6, 1)), cast, cast]
-            calls.append(("correct", rates.register_loop(soc, 4, 10)))
-        for op, rate in calls:
-            core.record(Instruction("vector", op, rate(count), elements=count), count / 1000)
+            calls += [("zero point", Registers(count, passes * 6, slow=passes)), cast, cast]
+            calls.append(("correct", Registers(count, passes * 10)))
+        for op, work in calls:
+            core.record(outlined(op, "vector", work), count / 1000)

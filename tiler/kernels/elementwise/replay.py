@@ -8,14 +8,14 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from cost_models import rates
-from cost_models.trace import Instruction
 from tiler.errors import InvalidRequest
 from tiler.kernels.elementwise.operations import WEIGHTS
 from tiler.kernels.elementwise.problem import Elementwise
 from tiler.kernels.replaying import Replay
 from tiler.machine import Buffer, Core, Machine, require
 from tiler.machine.loops import big_small_shares, stream, tail_core_shares
+from tiler.machine.stream import outlined
+from tiler.machine.work import Vector
 from tiler.modelling.dtypes import DType
 from tiler.modelling.structs import Fields
 
@@ -26,6 +26,7 @@ def replay(
     machine: Machine, problem: Elementwise, fields: Fields, formula: Formula | None = None
 ) -> None:
     machine.require_key(0)
+    machine.require_workspace(0)
     n, evaluate = problem.elements, formula or partial(_mix, problem.outputs)
     inputs = [machine.input(f"x{i}", n, dtype) for i, dtype in enumerate(problem.inputs)]
 
@@ -37,10 +38,8 @@ def replay(
         for i, dtype in enumerate(problem.outputs)
     ]
     machine.spend(n * len(inputs) * (1 + len(outputs)) / 300)
-    calls = (
-        rates.vector(machine.soc, problem.working_size, WEIGHTS[op]) for op in problem.vector_ops
-    )
-    work, name = sum(calls, rates.Rate()), " ".join(problem.vector_ops[:8])
+    weights = tuple([WEIGHTS[op] for op in problem.vector_ops])
+    name = " ".join(problem.vector_ops[:8])
 
     def compute(core: Core, loaded: list[Buffer], results: list[Buffer], count: int) -> None:
         if core.computes:
@@ -50,8 +49,9 @@ def replay(
             values = values if isinstance(values, tuple | list) else [values]
             for queue, y, result in zip(results, outputs, values, strict=True):
                 queue.view(y.dtype, count)[:] = result
-        reads, writes = (tuple(queue.name for queue in queues) for queues in (loaded, results))
-        core.record(Instruction("vector", name, work(count), 0, reads, writes, count), 20)
+        reads, writes = tuple([q.whole for q in loaded]), tuple([q.whole for q in results])
+        work = Vector(count, problem.working_size, weights)
+        core.record(outlined(name, "vector", work, reads, writes), 20)
 
     pad = problem.layout == "tail_core"
     for share in (tail_core_shares if pad else big_small_shares)(machine, fields):

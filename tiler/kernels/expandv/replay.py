@@ -8,18 +8,21 @@ from numpy.typing import NDArray
 
 from cost_models import rates
 from cost_models.ops import ceil_div
-from cost_models.trace import Instruction
 from tiler.kernels.expandv.problem import MAX_RANK, Expand
 from tiler.machine import Buffer, Core, Machine, Tensor, require
 from tiler.machine.indexing import Levels, broadcast_levels, require_same_index, source_index
+from tiler.machine.instruction import Instruction
 from tiler.machine.integers import signed, unsigned
 from tiler.machine.loops import Share, big_small_shares
+from tiler.machine.stream import outlined
+from tiler.machine.work import CacheMisses, Scalar
 from tiler.modelling.dtypes import DTYPES
 from tiler.modelling.structs import Fields
 
 
 def replay(machine: Machine, problem: Expand, fields: Fields) -> None:
     machine.require_key(problem.tiling_key)
+    machine.require_workspace(0)
     n, dtype, x_elements = problem.elements, problem.dtype, prod(problem.shape)
     x = machine.input("x", x_elements, dtype, lambda: _distinct(machine, problem))
     y = machine.output(
@@ -72,7 +75,7 @@ def _misses(share: Share, x: Tensor, levels: Levels, n: int) -> Instruction:
     lines = ceil_div(length * x.itemsize, repeats * rates.SCALAR_LINE_BYTES)
     if x_bytes <= rates.SCALAR_CACHE_BYTES:
         lines = min(lines, ceil_div(x_bytes, rates.SCALAR_LINE_BYTES))
-    return Instruction("scalar", "cache misses", lines * rates.scalar_miss(share.core.soc))
+    return outlined("cache misses", "scalar", CacheMisses(lines))
 
 
 def _fill(core: Core, queue: Buffer, x: Tensor, levels: Levels, span: range, n: int) -> None:
@@ -88,8 +91,9 @@ def _fill(core: Core, queue: Buffer, x: Tensor, levels: Levels, span: range, n: 
     else:
         for index in range(max(span.start, n), span.stop):  # those below n are shown right
             core.touch(x, source_index(levels, index), 1)
-    cycles = rates.scalar_loop(core.soc, 2, len(levels))(len(span))
     core.record(
-        Instruction("scalar", "GetValue/SetValue", cycles, 0, (), (queue.name,), len(span)),
+        outlined(
+            "GetValue/SetValue", "scalar", Scalar(len(span), 2, len(levels)), (), (queue.whole,)
+        ),
         effort=20 + (1 + len(levels)) * (4 + len(span) / 200),
     )

@@ -53,12 +53,12 @@ class Operand:
 
         block = lines * self.base_k * p.dtype.itemsize
         if p.mdl:
-            self._l1 = core.buffer(name, tile * block, depth // tile, "L1")
+            self.l1 = core.buffer(name, tile * block, depth // tile, "L1")
         else:  # copies run two blocks ahead, whether or not those are kept
-            self._l1 = core.buffer(name, block, min(depth, 2), "L1")
+            self.l1 = core.buffer(name, block, min(depth, 2), "L1")
             if depth > 2:
                 core.buffer(name + " kept", (depth - 2) * block, 1, "L1")
-        self._l0 = core.buffer("L0" + name, block, t["dbL0" + name], "L0" + name)
+        self.l0 = core.buffer("L0" + name, block, t["dbL0" + name], "L0" + name)
         if core.computes and not p.mdl:
             self._kept = np.empty((self._lines * self.base, self.kept * self.base_k), p.dtype.numpy)
 
@@ -70,14 +70,14 @@ class Operand:
         """L1 from the first element of a base block on."""
         if self._p.mdl:
             shape = self.step * self.base, self.step_k * self.base_k
-            tile = self._l1.view(self._p.dtype, shape[0] * shape[1]).reshape(shape)
+            tile = self.l1.view(self._p.dtype, shape[0] * shape[1]).reshape(shape)
             return tile[member * self.base :, step % self.step_k * self.base_k :]
         if step < self.kept:
             return self._kept[member % self._lines * self.base :, step * self.base_k :]
-        return self._l1.view(self._p.dtype, self.base * self.base_k).reshape(self.base, -1)
+        return self.l1.view(self._p.dtype, self.base * self.base_k).reshape(self.base, -1)
 
     def to_l0(self, member: int, step: int, lines: int) -> Array:
-        block = self._l0.view(self._p.dtype, lines * self.base_k).reshape(lines, -1)
+        block = self.l0.view(self._p.dtype, lines * self.base_k).reshape(lines, -1)
         block[:] = self.in_l1(member, step)[:lines, : self.base_k]
         return block
 
@@ -93,7 +93,7 @@ class Buffers:
                 core.machine.note("unmodelled_field", detail)
         self._p = p
         self.a, self.b = Operand(core, p, t, "A", m), Operand(core, p, t, "B", n)
-        self._l0c = core.buffer("L0C", 4 * t["baseM"] * t["baseN"], t["dbL0C"], "L0C")
+        self.l0c = core.buffer("L0C", 4 * t["baseM"] * t["baseN"], t["dbL0C"], "L0C")
         if p.bias:
             core.buffer("bias", 4 * t["baseN"], 1, "L1")
             self._bias = core.buffer("bias table", 4 * t["baseN"], 1, "BT")
@@ -107,7 +107,7 @@ class Buffers:
         self._bias.view(self._p.accumulator, len(values))[:] = values
 
     def sums(self, rows: int, columns: int) -> Array:
-        return self._l0c.view(self._p.accumulator, rows * columns).reshape(rows, columns)
+        return self.l0c.view(self._p.accumulator, rows * columns).reshape(rows, columns)
 
     def multiply(self, left: Array, right: Array, *, first: bool) -> None:
         """One Mmad. An int8 block's sums are exact in float64, for which NumPy is quick."""

@@ -4,23 +4,11 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from cost_models import cube, rates
+from cost_models.cube import ROW_ALIGNMENT, copy_cycles, within_lines
 from cost_models.launch import Cost, launch_cost, memory
 from cost_models.ops import Bool, Int, ceil_div, maximum, minimum, where
 from cost_models.socs import BLOCK_BYTES, Soc
 from tiler.kernels.matmul.problem import FRACTAL, MAX_ROW, UNBATCHED, Batches, Blocking, Matmul
-
-ROW_ALIGNMENT = 128  # bytes; rows that start off it load into L1 at about half the speed
-
-
-def copy_cycles(soc: Soc, size: Int, rows: Int, aligned: Bool, copies: Int = 1) -> Int:
-    """MTE2's time for `copies` into L1, of `size` bytes and so many rows between them."""
-    burst = rates.either(aligned, cube.l1_burst(soc), cube.l1_burst(soc, False))
-    return cube.l1_load(soc)(size, copies) + burst(rows)
-
-
-def within_lines(width: Int, line: int) -> Bool:
-    """Whether pieces of `width`, laid end to end, touch no more lines than they must."""
-    return maximum(width, line) % minimum(width, line) == 0
 
 
 class Axis(NamedTuple):

@@ -11,7 +11,7 @@ from cost_models.socs import SYSTEM_WORKSPACE_BYTES
 from tiler.kernels.matmul.buffers import require_rule
 from tiler.kernels.matmul.problem import Matmul
 from tiler.kernels.matmul.product import Product, Source
-from tiler.machine import Machine, require
+from tiler.machine import Machine
 from tiler.modelling.structs import Fields
 from tiler.modelling.values import Shape
 
@@ -25,8 +25,7 @@ def block_grid(machine: Machine, p: Matmul, t: Fields) -> tuple[int, int]:
         require_rule(t[name] == size, "M1", f"{name} is {t[name]}, not {size}")
     single = t["singleCoreM"], t["singleCoreN"]
     require_rule(min(single) >= 1, "M3", f"a core's block is {single[0]} by {single[1]}")
-    detail = f"the system needs {SYSTEM_WORKSPACE_BYTES} B, and has {machine.workspace_bytes}"
-    require(machine.workspace_bytes >= SYSTEM_WORKSPACE_BYTES, "workspace_overrun", detail)
+    machine.require_workspace(SYSTEM_WORKSPACE_BYTES)
     return ceil_div(p.m, single[0]), ceil_div(p.n, single[1])
 
 
@@ -75,4 +74,4 @@ class Matrices:
         bias = self._bias.values[columns] if self._bias else None
         c = self._c.values.reshape(-1, self._p.m, self._p.n)[matrix, rows, columns]
         product.run(Source(a[rows]), Source(b[columns]), bias, c)
-        self._c.written = [(0, self._c.elements)]  # the grid of blocks is shown to cover it
+        self._c.mark_covered()  # the grid of blocks is shown to cover it

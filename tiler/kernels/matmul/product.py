@@ -7,14 +7,15 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from cost_models import cube, rates
+from cost_models.cube import ROW_ALIGNMENT, within_lines
 from cost_models.ops import ceil_div, round_up
 from cost_models.socs import BLOCK_BYTES
-from cost_models.trace import Instruction, Loop, Step, Wait
+from cost_models.trace import Wait
 from tiler.kernels.matmul.buffers import Buffers, Operand
-from tiler.kernels.matmul.cost import ROW_ALIGNMENT, copy_cycles, within_lines
 from tiler.kernels.matmul.problem import FRACTAL, MAX_ROW, Matmul
 from tiler.machine import Core
+from tiler.machine.stream import Loop, Step, outlined
+from tiler.machine.work import Fixpipe, L0Load, L1Load, Mmad
 from tiler.modelling.structs import Fields
 
 Array = NDArray[Any]
@@ -45,7 +46,7 @@ class Product:
     """
 
     def __init__(self, core: Core, p: Matmul, t: Fields, m: int, n: int) -> None:
-        self._core, self._soc, self._p, self._t = core, core.soc, p, t
+        self._core, self._p, self._t = core, p, t
         self._buffers = Buffers(core, p, t, m, n)
         self._k_steps = ceil_div(p.k, t["baseK"])
         self._weight = 1
@@ -109,7 +110,7 @@ class Product:
                 yield from (first + step for step in self._loop(steps, 1, count - 1 - first))
 
     def _block(self, row: _Line, column: _Line) -> None:
-        buffers, p, soc, base_k = self._buffers, self._p, self._soc, self._t["baseK"]
+        buffers, p, base_k = self._buffers, self._p, self._t["baseK"]
         high, wide = round_up(row.size, FRACTAL), round_up(column.size, FRACTAL)
         if p.bias:
             self._load_bias(column)
@@ -124,18 +125,15 @@ class Product:
             deep = ceil_div(depth * p.dtype.itemsize, BLOCK_BYTES)
             if self._t["dbL0A"] + self._t["dbL0B"] < 4:
                 self.steps.append(Wait("mte1", "cube"))
-            for x, lines, load in (("A", high, cube.l0a_load), ("B", wide, cube.l0b_load)):
-                cycles = load(soc)(lines * deep * BLOCK_BYTES)
-                self.steps.append(
-                    Instruction("mte1", "LoadData", cycles, 0, (x,), ("L0" + x,), lines * depth)
-                )
-            cycles = cube.mmad(soc, p.dtype.itemsize)(high * wide // FRACTAL**2 * deep)
+            a, b = buffers.a, buffers.b
+            for x, lines in ((a, high), (b, wide)):
+                load = L0Load(lines * depth, lines * deep * BLOCK_BYTES, "L0" + x.name)
+                self.steps.append(outlined("LoadData", "mte1", load, (x.l1.whole,), (x.l0.whole,)))
+            work = Mmad(high * wide * depth, p.dtype.itemsize, high * wide // FRACTAL**2 * deep)
             # The unit flag hands L0C over piece by piece, so an Mmad need not wait for it.
-            writes = ("L0C",) if p.mdl and not p.unit_flag else ()
-            self.steps.append(
-                Instruction("cube", "Mmad", cycles, 0, ("L0A", "L0B"), writes, high * wide * depth)
-            )
-        self._write(row, column, cube.fixpipe(soc)(high * wide))
+            writes = (buffers.l0c.whole,) if p.mdl and not p.unit_flag else ()
+            self.steps.append(outlined("Mmad", "cube", work, (a.l0.whole, b.l0.whole), writes))
+        self._write(row, column, high * wide)
 
     def _fetch(
         self, x: Operand, source: Source, line: _Line, other: _Line, step: int
@@ -167,13 +165,9 @@ class Product:
         line = ROW_ALIGNMENT // itemsize
         aligned = source.aligned and x.pitch % line == 0
         aligned = aligned and (width >= whole or within_lines(width, line))
-        size = lines * depth * itemsize
         copies = rows if x.pitch > MAX_ROW else 1
-        timing = copy_cycles(self._soc, size, rows, aligned, copies), rates.load_latency(self._soc)
-        traffic = cube.l1_traffic(self._soc, round(size * share)), size - round(size * share)
-        self.steps.append(
-            Instruction("mte2", "DataCopy", *timing, (), (x.name,), lines * depth, *traffic)
-        )
+        work = L1Load(lines * depth, itemsize, rows, aligned, copies, share)
+        self.steps.append(outlined("DataCopy", "mte2", work, writes=(x.l1.whole,)))
 
     def _load_bias(self, column: _Line) -> None:
         """Its copy to L1 is small and early, so only the way on to the bias table takes time."""
@@ -181,10 +175,10 @@ class Product:
             first = column.block * self._t["baseN"]
             self._buffers.set_bias(self._bias[first : first + column.size])
         else:
-            cycles = cube.l0b_load(self._soc)(4 * column.size)
-            self.steps.append(Instruction("mte1", "LoadBias", cycles, elements=column.size))
+            work = L0Load(column.size, 4 * column.size, "BT")
+            self.steps.append(outlined("LoadBias", "mte1", work))
 
-    def _write(self, row: _Line, column: _Line, cycles: int) -> None:
+    def _write(self, row: _Line, column: _Line, padded: int) -> None:
         a, b, count = self._buffers.a, self._buffers.b, row.size * column.size
         self._spend(10 + count / 150)
         top, left = row.block * a.base, column.block * b.base
@@ -194,11 +188,9 @@ class Product:
             return
         # L0C is free as soon as it is read, so only the last write's latency is waited for.
         last = top + row.size == a.size and left + column.size == b.size
-        latency, size = last * rates.store_latency(self._soc), count * self._p.output.itemsize
-        self.steps += [
-            Wait("fixpipe", "cube"),
-            Instruction("fixpipe", "Fixpipe", cycles, latency, ("L0C",), (), count, 0, 0, size),
-        ]
+        work = Fixpipe(count, self._p.output.itemsize, padded, last)
+        write = outlined("Fixpipe", "fixpipe", work, (self._buffers.l0c.whole,))
+        self.steps += [Wait("fixpipe", "cube"), write]
 
     def _spend(self, effort: float) -> None:
         if self._core.computes:

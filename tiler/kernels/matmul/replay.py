@@ -1,7 +1,7 @@
 """A plain matmul: each cube core multiplies one block of `c`."""
 
+from cost_models.cube import ROW_ALIGNMENT
 from tiler.kernels.matmul.buffers import require_rule
-from tiler.kernels.matmul.cost import ROW_ALIGNMENT
 from tiler.kernels.matmul.matrices import Matrices, block_grid
 from tiler.kernels.matmul.problem import LONG_ROWS_KEY, Matmul
 from tiler.kernels.matmul.product import Product, Source

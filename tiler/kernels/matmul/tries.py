@@ -7,8 +7,8 @@ starts with the row that suits most shapes.
 
 from typing import NamedTuple
 
+from cost_models.cube import ROW_ALIGNMENT
 from cost_models.socs import Soc
-from tiler.kernels.matmul.cost import ROW_ALIGNMENT
 from tiler.kernels.matmul.problem import Blocking, Matmul
 from tiler.kernels.matmul.rules import RANGES, block_bytes, grains
 from tiler.modelling import (

@@ -11,9 +11,8 @@ from cost_models.rates import Rate
 from cost_models.socs import BLOCK_BYTES, LINE_BYTES, REGISTER_BYTES, Soc
 from tiler.kernels.matmul.cost import Timing, product_time
 from tiler.kernels.matmul.problem import FRACTAL, Blocking
-from tiler.kernels.stft.problem import Stft
+from tiler.kernels.stft.problem import PRODUCTS, Stft
 
-PRODUCTS = 4  # real and imaginary plan, by real and imaginary frames
 LINE = LINE_BYTES // 4  # floats
 # A repeat of Gather against one of Add: 0.1875 and 0.0313 cycles an element in ge@3387edc's fit.
 GATHER_WEIGHT = 6

@@ -1,94 +1,91 @@
 """One vector core's instructions, with its products on the cube core that it shares."""
 
+from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
-from cost_models import cube, rates
 from cost_models.ops import ceil_div, round_up
-from cost_models.socs import Soc
-from cost_models.trace import Instruction, Loop, Step, Wait
-from tiler.kernels.stft.cost import (
-    LINE,
-    PRODUCTS,
-    combine_rates,
-    index_table_cycles,
-    split_rates,
-)
-from tiler.kernels.stft.problem import Stft
+from cost_models.socs import LINE_BYTES, REGISTER_BYTES
+from cost_models.trace import Wait
+from tiler.kernels.stft.problem import PRODUCTS, Stft
 from tiler.kernels.stft.shares import Rounds
+from tiler.machine.api import ENTRIES
+from tiler.machine.call import Local
+from tiler.machine.stream import Loop, Step, outlined, repeated
+from tiler.machine.work import Message, Scalar, Transfer, Turn, Vector
 from tiler.modelling.structs import Fields
 
 PRODUCT_BUFFERS = ("aReal", "aImag", "bReal", "bImag")
+_LINE = LINE_BYTES // 4  # floats
 
 
 class Partner(NamedTuple):
-    """The other vector core of the cube core: its batch items and the cycles of its products."""
+    """The other vector core of the cube core: its batch items, and the steps of its product."""
 
     items: int
-    cycles: int
+    product: Callable[[], list[Step]]
 
 
-def _times(count: int, body: list[Step]) -> list[Step]:
-    return [Loop(count, body)] if count > 1 else body * count
-
-
-def split_steps(soc: Soc, p: Stft, f: Fields, n: int, uncached: float) -> list[Step]:
+def split_steps(ub: Mapping[str, Local], p: Stft, f: Fields, n: int, uncached: float) -> list[Step]:
     former, chunks = f["nFactorUbFormer"], f["nFactorUbLoop"]
-    load, gather, store = split_rates(soc, p, chunks == 1 or former % LINE == 0)
+    whole_lines = chunks == 1 or former % _LINE == 0
+    starts = p.hop * (p.frames > 1), p.length * (p.batch > 1)
+    loads_aligned = whole_lines and all(8 * start % LINE_BYTES == 0 for start in starts)
+    x, planes = (ub["x"],), [(ub["real"],), (ub["imag"],)]
 
     def chunk(size: int) -> list[Step]:
-        fresh, planes = round(8 * size * uncached), ("real", "imag")
-        loaded = load(size), rates.load_latency(soc), (), ("x",), size, fresh, 8 * size - fresh
-        stored = store(size), rates.store_latency(soc)
+        load = Transfer(size, 8, aligned=loads_aligned, cached=1 - uncached)
+        store = Transfer(size, 4, aligned=whole_lines and p.pitch % _LINE == 0)
         return [
-            Instruction("mte2", "DataCopyPad", *loaded),
-            *(
-                Instruction("vector", "GatherMask", gather(size), 0, ("x",), (plane,), size)
-                for plane in planes
-            ),
-            *(
-                Instruction("mte3", "DataCopyPad", *stored, (plane,), (), size, 0, 0, 4 * size)
-                for plane in planes
-            ),
+            outlined("DataCopyPad", "mte2", load, writes=x),
+            *(outlined("GatherMask", "vector", Vector(size, 8), x, plane) for plane in planes),
+            *(outlined("DataCopyPad", "mte3", store, plane) for plane in planes),
         ]
 
-    return _times(n, _times(chunks - 1, chunk(former)) + chunk(f["nFactorUbTail"]))
+    return repeated(n, repeated(chunks - 1, chunk(former)) + chunk(f["nFactorUbTail"]))
 
 
-def combine_steps(soc: Soc, f: Fields, m: int, n: int, rounds: Rounds) -> list[Step]:
-    c, width = combine_rates(soc), rounds.width
+def combine_steps(ub: Mapping[str, Local], f: Fields, m: int, n: int, rounds: Rounds) -> list[Step]:
+    width, products, y = rounds.width, [ub[name] for name in PRODUCT_BUFFERS], ub["y"]
+    a_real, a_imag, b_real, b_imag = products
 
     def one_round(rows: int) -> list[Step]:
         count, gathered = rows * width, 2 * rows * round_up(width, 8)
-        load = c.load(count) + c.load_rows(rows - 1), rates.load_latency(soc)
-        store = c.store(count) + c.store_rows(rows - 1), rates.store_latency(soc)
+        # Rows are ragged and start off lines, since the kernel cannot take a multiple of 8 frames.
+        load = Transfer(count, 4, rows, aligned=False, ragged=True, cached=1, warm=True)
+        store = Transfer(count, 8, rows, aligned=False, bursts_aligned=False, ragged=True)
         calls = [
-            ("Sub", c.add, rounds.room, ("aReal", "bImag"), "aReal"),
-            ("Add", c.add, rounds.room, ("aImag", "bReal"), "aImag"),
-            ("Gather", c.gather, gathered, ("aReal", "aImag"), "y"),
-            *[("Muls", c.add, gathered, ("y",), "y")] * bool(f["normalized"]),
+            ("Sub", rounds.room, (a_real, b_imag), a_real),
+            ("Add", rounds.room, (a_imag, b_real), a_imag),
+            ("Gather", gathered, (a_real, a_imag), y),
+            *[("Muls", gathered, (y,), y)] * bool(f["normalized"]),
         ]
-        # One flag guards all five buffers of a round, so the store holds them all.
-        held = ("y", *PRODUCT_BUFFERS)
         return [
+            *(outlined("DataCopyPad", "mte2", load, writes=(to,)) for to in products),
             *(
-                Instruction("mte2", "DataCopyPad", *load, (), (name,), count, 0, 4 * count)
-                for name in PRODUCT_BUFFERS
+                outlined(op, "vector", Vector(size, 4, ENTRIES[op].weights), reads, (to,))
+                for op, size, reads, to in calls
             ),
-            *(
-                Instruction("vector", op, rate(size), 0, reads, (to,), size)
-                for op, rate, size, reads, to in calls
-            ),
-            Instruction("mte3", "DataCopyPad", *store, held, (), count, 0, 0, 8 * count),
+            # One flag guards all five buffers of a round, so the store holds them all.
+            outlined("DataCopyPad", "mte3", store, (y, *products)),
         ]
 
     full, rest = divmod(m, rounds.rows)
-    return _times(full * ceil_div(n, width), one_round(rounds.rows)) + (
-        one_round(rest) if rest else []
+    last = one_round(rest) if rest else []
+    return repeated(full * ceil_div(n, width), one_round(rounds.rows)) + last
+
+
+def _index_table(mask: int) -> list[Step]:
+    """Two arithmetic progressions, grown a repeat at a time, and four calls over all the table."""
+    grown = 2 * (mask // REGISTER_BYTES + 6)
+    work = (
+        Scalar(2 * 8),
+        Vector(grown * REGISTER_BYTES // 4, 4, calls=grown),
+        Vector(mask // 4, 4, (1, 1, 1, 1)),
     )
+    return [outlined("index table", "vector", part) for part in work]
 
 
 def core_steps(
-    soc: Soc,
     mask: int,
     items: int,
     partner: Partner,
@@ -99,14 +96,10 @@ def core_steps(
     """The cube core serves the two in turn, the partner first."""
     turn: list[Step] = [
         Wait("cube", "fixpipe"),
-        Instruction("cube", "partner's product", partner.cycles),
+        outlined("partner's product", "cube", Turn(partner.product)),
     ]
-    message: list[Step] = [
-        Wait("scalar", "fixpipe"),
-        Instruction("scalar", "message", cube.message(soc)),
-    ]
+    message: list[Step] = [Wait("scalar", "fixpipe"), outlined("message", "scalar", Message())]
     own: list[Step] = [Wait("mte2", "cube"), *product, *message, Wait("mte2", "scalar")]
-    table = Instruction("vector", "index table", index_table_cycles(soc, mask), elements=mask // 4)
     split = [*split, Wait("mte2", "mte3")]
     combine = [*combine, Wait("mte2", "mte3")]
 
@@ -116,7 +109,7 @@ def core_steps(
     both = min(items, partner.items)
     first: list[Step] = [
         *split,
-        table,
+        *_index_table(mask),
         Wait("mte2", "vector"),
         Wait("cube", "vector"),
         Wait("cube", "mte3"),
@@ -124,7 +117,7 @@ def core_steps(
     # The partner is a product ahead, so it starts its next item while this core combines.
     return [
         *(first + turn * (both > 0) + multiply(shared=both > 0)),
-        *_times(both - 1, turn + combine + split + multiply(shared=True)),
-        *_times(items - max(both, 1), combine + split + multiply(shared=False)),
+        *repeated(both - 1, turn + combine + split + multiply(shared=True)),
+        *repeated(items - max(both, 1), combine + split + multiply(shared=False)),
         *combine,
     ]

@@ -13,6 +13,7 @@ from tiler.modelling.dtypes import DTYPES, DType
 from tiler.modelling.structs import Struct, f32, u32
 from tiler.modelling.values import Shape, count_elements, parse_integer
 
+PRODUCTS = 4  # real and imaginary plan, by real and imaginary frames
 TILING_KEY = 2
 FLOAT = DTYPES["float32"]
 MAX_N_FFT = MAX_ROW // FRACTAL * FRACTAL

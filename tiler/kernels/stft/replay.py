@@ -1,12 +1,9 @@
 """The STFT's vector cores. Both levels prove the addresses; a full run then computes the values."""
 
 from cost_models.ops import ceil_div, round_up
-from cost_models.trace import Allocation, Loop, Step
+from cost_models.trace import Allocation
 from tiler.kernels.matmul.buffers import Buffers
-from tiler.kernels.matmul.cost import product_time
-from tiler.kernels.matmul.problem import Blocking
 from tiler.kernels.matmul.product import Product, Source
-from tiler.kernels.stft.cost import PRODUCTS
 from tiler.kernels.stft.instructions import (
     PRODUCT_BUFFERS,
     Partner,
@@ -14,7 +11,7 @@ from tiler.kernels.stft.instructions import (
     core_steps,
     split_steps,
 )
-from tiler.kernels.stft.problem import MATMULS, TILING_KEY, Stft
+from tiler.kernels.stft.problem import MATMULS, PRODUCTS, TILING_KEY, Stft
 from tiler.kernels.stft.shares import (
     Rounds,
     Share,
@@ -27,7 +24,9 @@ from tiler.kernels.stft.shares import (
 )
 from tiler.kernels.stft.values import COMPLEX, Tensors
 from tiler.machine import Buffer, Core, Machine, require
+from tiler.machine.buffers import whole
 from tiler.machine.integers import unsigned
+from tiler.machine.stream import Loop, Step
 from tiler.modelling.structs import Fields
 
 
@@ -56,7 +55,7 @@ def replay(machine: Machine, p: Stft, f: Fields) -> None:
             traced[kinds[core.index]] = core.buffers, *kernel.trace(core)
         core.buffers[:], steps, effort = traced[kinds[core.index]]
         core.record(Loop(1, steps), effort * kernel.distinct)
-    machine.trace.launched_cores = machine.block_dim
+    machine.launched_cores = machine.block_dim
 
 
 class _Kernel:
@@ -105,7 +104,7 @@ class _Kernel:
         """A core's steps, and the effort of computing them."""
         if not (prepared := self._prepare(core)):
             return [], 0
-        (_, product, rounds), soc, p, f = prepared, core.soc, self._p, self._f
+        (_, product, rounds), p, f = prepared, self._p, self._f
         share, other = self._shares[core.index], self._shares[core.index ^ 1]
         items, m, n = len(share.items), len(share.rows), len(share.frames)
         # Each byte of x and of the plan comes from memory once, and after that from L2.
@@ -113,16 +112,20 @@ class _Kernel:
         rows_read = 2 * sum(len(each.items) * len(each.rows) for each in self._shares)
         x_uncached = p.batch * min(p.length / p.n_fft, p.frames) / frames_split
         product.run(Source(uncached=p.n_fft / rows_read), Source())
-        theirs = product_of(f[other.matmul])
-        cycles = product_time(
-            soc, theirs, theirs.m, theirs.n, Blocking.read(f[other.matmul])
-        ).cycles
+        ub = {buffer.name: whole(buffer) for buffer in core.buffers}
         steps = core_steps(
-            *(soc, f["maskUBSize"], items, Partner(len(other.items), cycles)),
-            split_steps(soc, p, f, n, x_uncached),
+            *(f["maskUBSize"], items, Partner(len(other.items), lambda: self._product(other))),
+            split_steps(ub, p, f, n, x_uncached),
             product.steps,
-            combine_steps(soc, f, m, n, rounds),
+            combine_steps(ub, f, m, n, rounds),
         )
         passes = f["nFactorUbLoop"] + ceil_div(m, rounds.rows) * ceil_div(n, rounds.width)
         effort = PRODUCTS * product.effort + 30 * passes + (m + p.pitch) * n / 100
         return steps, 150 + items * effort
+
+    def _product(self, share: Share) -> list[Step]:
+        t = self._f[share.matmul]
+        matmul = product_of(t)
+        product = Product(Core(self._machine, 0, 0), matmul, t, matmul.m, matmul.n)
+        product.run(Source(), Source())
+        return product.steps

@@ -67,8 +67,7 @@ def require_request(machine: Machine, p: Stft, f: Fields) -> None:
     # The planes are laid out for the `batch` field, and the last is used for the true batch.
     need = SYSTEM_WORKSPACE_BYTES + round_up(8 * f["batch"] * p.frames * p.pitch, 512)
     need += 4 * (3 * f["batch"] + p.batch) * p.n_fft * p.frames
-    detail = f"the kernel uses {need} B of workspace, and has {machine.workspace_bytes} (C9)"
-    require(machine.workspace_bytes >= need, "workspace_overrun", detail)
+    machine.require_workspace(need)  # C9
     detail = f"is {machine.schedule_mode}, but this kernel is launched with 1"
     require(machine.schedule_mode in (None, 1), "schedule_mode", detail)
 

@@ -28,7 +28,7 @@ class Tensors:
             "y", p.outputs, COMPLEX, self._reference, tolerance=tolerance, tracked=False
         )
         plan, frames = 2 * p.n_fft * p.pitch, 2 * p.batch * p.frames * p.pitch
-        machine.trace.footprint_bytes += 4 * (plan + frames + 4 * p.outputs)
+        machine.footprint_bytes += 4 * (plan + frames + 4 * p.outputs)
         machine.spend(plan / 150 + 8 * p.n_fft + p.outputs * (8 + log2(p.n_fft)) / 400)
         self._plan = dft_plan(p.n_fft) if machine.computes and p.pitch < 2**16 else np.empty(0)
 
@@ -80,4 +80,4 @@ class Tensors:
                 if f["normalized"]:
                     result.view(np.float32)[:] *= np.float32(f["rootNfft"])
                 y[top : top + rows, left : left + width] = result[:, :width]
-        self.y.written = [(0, p.outputs)]  # the shares are shown to cover it
+        self.y.mark_covered()  # the shares are shown to cover it

@@ -3,12 +3,12 @@
 import numpy as np
 
 from cost_models.ops import ceil_div, round_up
-from cost_models.socs import BLOCK_BYTES, MAX_COPY_ROWS, REGISTER_BYTES
+from cost_models.socs import BLOCK_BYTES, LINE_BYTES, MAX_COPY_ROWS, REGISTER_BYTES
 from tiler.machine.api.entry import BYTE, WORDS, Arguments, Array, Meaning, entry, scalar_of
 from tiler.machine.api.repeats import Repeats
 from tiler.machine.call import Global, Local
 from tiler.machine.faults import Fault, Unsupported, require_range
-from tiler.machine.instruction import Atomic, Instruction, Operand, packed
+from tiler.machine.instruction import Access, Atomic, Instruction, Operand, packed
 from tiler.machine.work import Transfer
 from tiler.modelling.dtypes import DTYPES, DType
 
@@ -33,7 +33,7 @@ def _data_copy(a: Arguments) -> Instruction:
         rows = a.within("blockCount", 0, MAX_COPY_ROWS)
         length = a.within("blockLen", 0, _MAX_BLOCKS) * BLOCK_BYTES
         gaps = a.within("dstStride", 0, _MAX_BLOCKS, 0), a.within("srcStride", 0, _MAX_BLOCKS, 0)
-    to_pitch, from_pitch = (length + gap * BLOCK_BYTES for gap in gaps)
+    to_pitch, from_pitch = length + gaps[0] * BLOCK_BYTES, length + gaps[1] * BLOCK_BYTES
     return _copy(a, rows, (length, to_pitch), (length, from_pitch))
 
 
@@ -42,7 +42,7 @@ def _data_copy_pad(a: Arguments) -> Instruction:
     """Rows of any length. Gaps are in bytes in global memory, and in blocks in UB."""
     rows, length = a.within("blockCount", 0, MAX_COPY_ROWS, 1), a.blockLen
     require_range("the byte count of DataCopyPad", length, 0, MAX_COPY_BYTES)
-    to_gap, from_gap = (a.get(name, 0) * (rows > 1) for name in ("dstStride", "srcStride"))
+    to_gap, from_gap = (a.get("dstStride", 0), a.get("srcStride", 0)) if rows > 1 else (0, 0)
     if min(to_gap, from_gap) < 0:
         raise Unsupported("DataCopyPad with a negative stride")
     size = a.src.dtype.itemsize
@@ -51,13 +51,13 @@ def _data_copy_pad(a: Arguments) -> Instruction:
     if isinstance(a.src, Local):
         in_ub = length, round_up(length, BLOCK_BYTES) + from_gap * BLOCK_BYTES
         return _copy(a, rows, (length, length + to_gap), in_ub)
-    left, right = (a.get(name, 0) * size for name in ("leftPadding", "rightPadding"))
+    left, right = a.get("leftPadding", 0) * size, a.get("rightPadding", 0) * size
     if max(left, right) > BLOCK_BYTES:
         a.warn("api_range", f"pads by {max(left, right)} B, and the limit is {BLOCK_BYTES}")
     padded = round_up(left + length + right, BLOCK_BYTES)
     in_ub = padded, padded + to_gap * BLOCK_BYTES
     filler = (a.get("padBits", 0) % 2 ** (8 * size)).to_bytes(size, "little")
-    pad = _padding(left, padded, size, filler if left or right else None)
+    pad = _padding(left, padded, size, filler if left or right or length < size else None)
     return _copy(a, rows, in_ub, (length, length + from_gap), _same if padded == length else pad)
 
 
@@ -65,11 +65,10 @@ def _padding(left: int, padded: int, itemsize: int, filler: bytes | None) -> Mea
     """With no padding asked for, the last block is filled with the row's first element."""
 
     def pad(rows: Array) -> Array:
-        result = np.empty((len(rows), padded), np.uint8)
-        element = rows[:, :itemsize] if filler is None else np.frombuffer(filler, np.uint8)
-        stop = left + rows.shape[1]
-        around = np.r_[:left, stop:padded]
-        result[:, around] = element[..., around % element.shape[-1]]
+        result, stop = np.empty((len(rows), padded), np.uint8), left + rows.shape[1]
+        element = rows[:, None, :itemsize] if filler is None else np.frombuffer(filler, np.uint8)
+        elements = result.reshape(len(rows), -1, itemsize)
+        elements[:, stop // itemsize :] = elements[:, : left // itemsize] = element
         result[:, left:stop] = rows
         return result
 
@@ -80,24 +79,25 @@ def _copy(
     a: Arguments, rows: int, to: tuple[int, int], source: tuple[int, int], meaning: Meaning = _same
 ) -> Instruction:
     """`to` and `source` are the length of a row and the distance between rows, in bytes."""
-    if any(isinstance(at, Local) and at.memory != "UB" for at in (a.dst, a.src)):
+    if getattr(a.dst, "memory", "UB") != "UB" or getattr(a.src, "memory", "UB") != "UB":
         raise Unsupported(f"{a.op} for the cube's buffers")
     if isinstance(a.dst, Global) and isinstance(a.src, Global):
         raise Fault("api_range", f"{a.op} cannot copy from global memory to global memory")
     atomic, unit = _atomic(a, to[0])
-    operands = [
-        Operand(
-            at._replace(dtype=unit), (rows, length // unit.itemsize), (pitch, unit.itemsize), access
-        )
-        for at, (length, pitch), access in ((a.dst, to, "write"), (a.src, source, "read"))
-    ]
+
+    def operand(at: Local | Global, length: int, pitch: int, access: Access) -> Operand:
+        shape = rows, length // unit.itemsize
+        return Operand(at.cast(unit), shape, (pitch, unit.itemsize), access)
+
+    operands = operand(a.dst, *to, "write"), operand(a.src, *source, "read")
     size, moved = a.src.dtype.itemsize, rows * source[0]
     if isinstance(a.dst, Local) and isinstance(a.src, Local):
         return a.instruction(operands, meaning, a.vector_work(moved, 1))
     loads = isinstance(a.src, Global)
     length, pitch = source if loads else to
-    joined = rows == 1 or (to == source and length == pitch and length % BLOCK_BYTES == 0)
-    work = Transfer(ceil_div(moved, size), size, *((1, 0) if joined else (rows, pitch)))
+    lined = rows == 1 or pitch % LINE_BYTES == 0
+    ragged = length % BLOCK_BYTES != 0
+    work = Transfer(ceil_div(moved, size), size, rows, lined, lined or pitch == length, ragged)
     return a.instruction(operands, meaning, work, "mte2" if loads else "mte3", atomic=atomic)
 
 

@@ -1,6 +1,7 @@
 """What an entry of the table is written with."""
 
 from collections.abc import Callable, Sequence
+from functools import cache
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
@@ -48,38 +49,41 @@ def scalar_of(value: float, dtype: DType) -> Array:
         return np.array(value).astype(dtype.numpy)
 
 
+@cache
+def _field(name: str) -> str:
+    """`blockLen` for `params.blockLen`."""
+    return name.rpartition(".")[2].strip()
+
+
 class Arguments:
     """A call's arguments, as attributes, and the words in which its entry states rules."""
 
     def __init__(self, call: Call, soc: Soc, weights: tuple[float, ...]) -> None:
         self.op, self.soc, self.weights = call.name, soc, weights
         self._place = call.place
-        self._values = {name.rpartition(".")[2].strip(): value for name, value in call.arguments}
-        self._warnings: list[Fault] = []
+        self._warnings: tuple[Fault, ...] = ()
         self._scratch: tuple[Operand, ...] = ()
         self._spare_bytes = 0
+        self._values: dict[str, Any] = {_field(name): value for name, value in call.arguments}
+        self.get = self._values.get
+        self.__dict__.update(self._values)
 
     def __getattr__(self, name: str) -> Any:
-        try:
-            return self._values[name]
-        except KeyError:
-            raise TypeError(f"{self.op} needs the argument {name}") from None
+        raise TypeError(f"{self.op} needs the argument {name}")
 
     def __contains__(self, name: str) -> bool:
         return name in self._values
 
-    def get(self, name: str, default: Any = None) -> Any:
-        return self._values.get(name, default)
-
     def within(self, name: str, lo: int, hi: int, default: int | None = None) -> int:
         """An integer argument, which must lie in the documented range."""
         value: int = getattr(self, name) if default is None else self.get(name, default)
-        require_range(f"{name} of {self.op}", value, lo, hi)
+        if not lo <= value <= hi:
+            require_range(f"{name} of {self.op}", value, lo, hi)
         return value
 
     def warn(self, kind: str, detail: str) -> None:
         """For what the API's manual forbids, but may well work."""
-        self._warnings.append(Fault(kind, f"{self.op} {detail}", mild=True))
+        self._warnings += (Fault(kind, f"{self.op} {detail}", mild=True),)
 
     def takes(self, dtype: DType, names: str) -> None:
         """The dtypes that the manual lists for architecture 2201. Later chips take more."""
@@ -131,14 +135,14 @@ class Arguments:
             work,
             self._place,
             spare_bytes=self._spare_bytes,
-            warnings=tuple(self._warnings),
+            warnings=self._warnings,
             **flags,
         )
 
     def nothing(self, pipe: Pipe = "vector") -> Instruction:
         """A call with a count of 0 is legal, and does nothing."""
         idle = Vector(0, 1, ())
-        return Instruction(self.op, pipe, (), None, idle, self._place, warnings=(*self._warnings,))
+        return Instruction(self.op, pipe, (), None, idle, self._place, warnings=self._warnings)
 
 
 Decoder: TypeAlias = Callable[[Arguments], Instruction]

@@ -1,0 +1,87 @@
+"""Finds cores that meet in global memory with no SyncAll between them, from addresses alone."""
+
+from collections.abc import Iterator, Sequence
+from fractions import Fraction
+from operator import itemgetter
+from typing import NamedTuple, TypeAlias
+
+from tiler.machine.call import Local
+from tiler.machine.faults import Fault
+from tiler.machine.instruction import Instruction
+
+# An instruction as a core ran it, with the name and element of its global operand if it has one.
+Issued: TypeAlias = tuple[Instruction, str, int]
+
+
+class Touch(NamedTuple):
+    """Elements of a tensor that a core accesses. The access is `history[moment]`."""
+
+    start: int
+    stop: int
+    core: int
+    kind: str  # "read", "write" or "atomic"
+    history: Sequence[Issued]
+    moment: int
+
+
+def require_no_race(name: str, touches: list[Touch], *, computes: bool) -> None:
+    """Two cores may write one element only if they write the same value, or both atomically.
+
+    A run that `computes` has already compared the values.
+    """
+    for one, other in _meetings(touches):
+        where = f"{name}[{other.start}]"
+        if one.kind != other.kind:
+            verbs = {"read": "reads", "write": "writes", "atomic": "writes atomically to"}
+            raise Fault(
+                "missing_sync",
+                f"core {one.core} {verbs[one.kind]} {where} and core {other.core} "
+                f"{verbs[other.kind]} it, with no SyncAll between them",
+            )
+        if one.kind == "write" and not computes and (source := _other_source(one, other)):
+            raise Fault(
+                "write_conflict",
+                f"cores {one.core} and {other.core} both write {where}, "
+                f"with values from different parts of {source}",
+            )
+
+
+def _meetings(touches: list[Touch]) -> Iterator[tuple[Touch, Touch]]:
+    """Each touch, with the one of each kind before it that reaches furthest, if they overlap."""
+    furthest: dict[str, Touch] = {}
+    for touch in sorted(touches, key=itemgetter(0)):
+        for earlier in furthest.values():
+            if earlier.stop > touch.start and earlier.core != touch.core:
+                yield earlier, touch
+        if touch.kind not in furthest or touch.stop > furthest[touch.kind].stop:
+            furthest[touch.kind] = touch
+
+
+def _other_source(one: Touch, other: Touch) -> str | None:
+    """A tensor whose loads behind two stores neither coincide nor keep in step with the stores."""
+    mine, theirs = _sources(one), _sources(other)
+    for name in mine.keys() & theirs.keys():
+        if all(a != b for a, b in zip(mine[name], theirs[name], strict=True)):
+            return name
+    return None
+
+
+def _sources(store: Touch) -> dict[str, tuple[int, int, Fraction]]:
+    """For each tensor, the start of the last load that flowed into `store`.
+
+    It is given as it is, from the store's start, and from that start scaled by their lengths.
+    """
+    stored, _, start = store.history[store.moment]
+    wanted, found = _buffers(stored, "read"), {}
+    for instruction, tensor, loaded in reversed(store.history[: store.moment]):
+        if written := wanted & _buffers(instruction, "write"):
+            wanted = wanted - written | _buffers(instruction, "read")
+            if tensor and tensor not in found:
+                scale = Fraction(instruction.work.elements, stored.work.elements)
+                found[tensor] = loaded, loaded - start, loaded - start * scale
+    return found
+
+
+def _buffers(instruction: Instruction, access: str) -> set[str]:
+    operands = instruction.reads if access == "read" else instruction.writes
+    return {operand.at.name for operand in operands if isinstance(operand.at, Local)}
