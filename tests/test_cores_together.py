@@ -62,7 +62,7 @@ def replay(machine, problem, fields):
 
 
 @pytest.fixture
-def solve(own_registry):
+def solve():
     register(
         tv.Kernel(
             name="squares",

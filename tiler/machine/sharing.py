@@ -47,14 +47,19 @@ def require_no_race(name: str, touches: list[Touch], *, computes: bool) -> None:
 
 
 def _meetings(touches: list[Touch]) -> Iterator[tuple[Touch, Touch]]:
-    """Each touch, with the one of each kind before it that reaches furthest, if they overlap."""
-    furthest: dict[str, Touch] = {}
+    """Each touch, with the furthest-reaching earlier one of each kind by another core."""
+    furthest: dict[str, list[Touch]] = {}  # of two different cores, so one is always another's
     for touch in sorted(touches, key=itemgetter(0)):
-        for earlier in furthest.values():
-            if earlier.stop > touch.start and earlier.core != touch.core:
-                yield earlier, touch
-        if touch.kind not in furthest or touch.stop > furthest[touch.kind].stop:
-            furthest[touch.kind] = touch
+        for pair in furthest.values():
+            for earlier in pair:
+                if earlier.stop > touch.start and earlier.core != touch.core:
+                    yield earlier, touch
+        pair = furthest.setdefault(touch.kind, [])
+        if not pair or pair[0].stop <= touch.start:
+            pair[:] = [touch]
+        else:
+            first, *rest = sorted([*pair, touch], key=itemgetter(1), reverse=True)
+            pair[:] = [first, *[other for other in rest if other.core != first.core][:1]]
 
 
 def _other_source(one: Touch, other: Touch) -> str | None:
