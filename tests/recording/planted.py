@@ -26,14 +26,17 @@ def line_of(plant):
     return next(number for number, text in lines if re.search(rf"// at .*\b{plant}\b", text))
 
 
-def launch(plant, total=10_003, cores=4, tile=512, *, values=True, y=None, **options):
+def launch(
+    plant, total=10_003, cores=4, tile=512, *, values=True, y=None, inplace=False, **options
+):
     share, float32 = round_up(ceil_div(total, cores), 128), DTYPES["float32"]
     workspace = SYSTEM_WORKSPACE_BYTES + total * (2 if plant == "workspace_too_small" else 4)
     data = struct.pack("4q", PLANTS.index(plant), total, share, tile)
+    initial = 0 if plant == "atomic_sum" else None
     arguments = [
         Argument("x", [total], float32),
         Argument("y", [total], float32, y),
-        Argument("z", [total], float32, output=True, initial=0 if plant == "atomic_sum" else None),
+        Argument("z", [total], float32, output=True, initial=initial, inplace=inplace),
     ]
     launched = Launch(ceil_div(total, share), 0, workspace, data)
     return kernel().run(launched, arguments, values=values, **options)

@@ -111,3 +111,10 @@ def test_a_launch_without_values_follows_those_that_it_is_given():
     assert launch("rows_from_tensor", values=False, y=np.ones(10_003)).found == []
     [fault] = launch("rows_from_tensor", values=False, y=np.zeros(10_003)).verdict.faults
     assert fault.kind == "output_unwritten"
+
+
+@pytest.mark.parametrize("total", [7, 10_003])
+def test_an_output_in_place_may_be_written_in_part_but_not_by_rounding(total):
+    assert launch("rows_from_tensor", total, y=np.zeros(total), inplace=True).verdict.ok
+    [fault] = launch("tail_rounded_down", total, inplace=True).verdict.faults
+    assert (fault.kind, fault.line) == ("output_unwritten", line_of("tail_rounded_down"))

@@ -9,7 +9,7 @@ import numpy as np
 from cost_models.rates import SCALAR_LINE_BYTES
 from tiler.machine.execute import POISON
 from tiler.source.recording.bounds import instruction_of
-from tiler.source.recording.log import Found, Indices, Log, found
+from tiler.source.recording.log import Found, Indices, Log, briefly, found
 from tiler.source.recording.records import Record
 from tiler.source.recording.runtime import NONE
 from tiler.source.recording.steps import Touch
@@ -47,7 +47,8 @@ class Overlap(NamedTuple):
     def as_found(self, log: Log, level: Literal["fault", "note"], kind: str, outcome: str) -> Found:
         place, core = log.where(self.other)
         verb = "reads" if use_of(log.records[log.ids[self.other]]) in ("load", "get") else "writes"
-        writer = "core {1} writes at {0}".format(*log.where(self.write))
+        its_place, its_core = log.where(self.write)
+        writer = f"core {its_core} writes at {briefly(its_place)}"
         detail = (
             f"it {verb} {self.bytes} B from byte {self.start} of {self.tensor.name} that {writer}"
         )
@@ -115,11 +116,7 @@ class Footprint:
     def _cut_short(self, gaps: Indices) -> int | None:
         """The position of a DataCopy that was asked to write the first bytes of a gap."""
         for use, record, positions in self._groups:
-            if (
-                use in WRITES
-                and record.dropped_bytes
-                and (operand := instruction_of(record).in_global)
-            ):
+            if use in WRITES and record.cut_short and (operand := instruction_of(record).in_global):
                 hits = np.isin(self._log.offsets[positions] + operand.extent, gaps)
                 if hits.any():
                     return int(positions[hits.argmax()])

@@ -16,7 +16,7 @@ from tiler.machine.call import Place
 from tiler.machine.execute import POISON, Memory, execute
 from tiler.machine.faults import Fault, Unsupported
 from tiler.machine.instruction import Instruction
-from tiler.source.recording.log import Found, Guess, Log, found, found_fault
+from tiler.source.recording.log import Found, Guess, Log, briefly, found, found_fault
 from tiler.source.recording.records import Decoder, Record
 from tiler.source.recording.runtime import (
     NONE,
@@ -123,7 +123,7 @@ class _Launch:
             max_distinct=MAX_DISTINCT_RECORDS,
             microseconds=max(int(job.seconds * 1e6), 1),
             computes=conditions.leftover is not None,
-            leftover=NONE if conditions.leftover is None else conditions.leftover,
+            leftover=conditions.leftover or 0,
             guess=conditions.guess,
             first_guess=NONE,
             other_place=NONE,
@@ -196,7 +196,7 @@ class _Launch:
             side = f"{offset - tensor.bytes} B past" if offset >= 0 else f"{-offset} B before"
             kind, detail = "gm_pointer_out_of_bounds", f"a pointer is used {side} {tensor.name}"
         elif other := self._places[shared.other_place]:
-            detail += f" at {other}"
+            detail += f" at {briefly(other)}"
         self._stop(kind, detail, place, core)
 
     def _hang(self, limit: str) -> str:

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from dataclasses import dataclass, field
 from functools import cached_property
+from pathlib import Path
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
@@ -29,6 +30,11 @@ def found(level: Level, kind: str, detail: str, place: Place | None, core: int |
 
 def found_fault(fault: Fault, place: Place | None, core: int | None) -> Found:
     return found("warning" if fault.mild else "fault", fault.kind, fault.detail, place, core)
+
+
+def briefly(place: Place | None) -> str:
+    """For a second place in a finding, whose first gives the folder."""
+    return f"{Path(place.file).name}:{place.line}" if place else "an unknown line"
 
 
 class Guess(NamedTuple):

@@ -14,7 +14,7 @@ import numpy as np
 from cost_models.trace import Pipe
 from tiler.machine.call import Local
 from tiler.machine.instruction import Instruction, Operand
-from tiler.source.recording.log import Found, found
+from tiler.source.recording.log import Found, briefly, found
 from tiler.source.recording.steps import (
     Drain,
     Flag,
@@ -148,7 +148,7 @@ def pipe_races(program: Program) -> Iterator[Found]:
         doing = "writing" if earlier.writes else "reading"
         detail = (
             f"{this.op} {'writes' if later.writes else 'reads'} {shared} B of {later.buffer.name} "
-            f"that {that.op} at {that.place} may still be {doing}: "
+            f"that {that.op} at {briefly(that.place)} may still be {doing}: "
             f"no queue, barrier or {event_name(that.pipe, this.pipe)} flag orders them"
         )
         yield found("fault", "missing_sync", detail, this.place, program.cores[0])

@@ -13,7 +13,7 @@ from cost_models.trace import Pipe
 from tiler.machine.call import Call, Global, Local, Place
 from tiler.machine.check import local_faults
 from tiler.machine.faults import Fault, Unsupported
-from tiler.machine.instruction import Instruction
+from tiler.machine.instruction import Instruction, packed
 from tiler.machine.table import decode
 from tiler.modelling.dtypes import DTYPES
 from tiler.source.recording.places import Places, buffer_name
@@ -49,7 +49,7 @@ class Record(NamedTuple):
     tensor: int | None = None  # the launch's that it reaches; NONE through a null pointer
     faults: tuple[Fault, ...] = ()
     runs: bool = True  # whether it can be executed
-    dropped_bytes: int = 0  # that a DataCopy was asked for, beyond its last whole block
+    cut_short: bool = False  # whether it stores fewer bytes than it was asked to
 
 
 class Decoder:
@@ -89,15 +89,13 @@ class Decoder:
             instruction = decode(Call(name, arguments, place), self.soc)
         except Fault as fault:
             return Record(None, place, self._work(name), None, (fault,), runs=False)
+        instruction, cut_short = _cut_short(instruction, dict(arguments))
         faults = tuple(local_faults(instruction, self.soc, allocated))
         runs = not any(fault.kind in ("ub_no_buffer", "ub_past_chip") for fault in faults)
         operands = [(*o[:4], o.lanes is None or o.lanes.tobytes()) for o in instruction.operands]
         work = self._work((instruction.op, instruction.atomic, self._tensor, *operands))
-        in_global, dropped = instruction.in_global, 0
-        if in_global and name == "DataCopy" and "count" in names:
-            dropped = values[names.index("count")] * in_global.at.dtype.itemsize - in_global.extent
-        tensor = self._tensor if in_global else None
-        return Record(instruction, place, work, tensor, faults, runs, dropped)
+        tensor = self._tensor if instruction.in_global else None
+        return Record(instruction, place, work, tensor, faults, runs, cut_short)
 
     def _work(self, key: Hashable) -> int:
         return self._works.setdefault(key, next(self._numbers))
@@ -124,6 +122,16 @@ class Decoder:
             return dtype
         begin, end, size = next(words), next(words), next(words) // dtype.itemsize
         return Local(dtype, address, begin, end, self._buffer_name(owner), size=size)
+
+
+def _cut_short(instruction: Instruction, arguments: dict[str, Any]) -> tuple[Instruction, bool]:
+    """Whether it is a store whose count was rounded down. It keeps its operand even if empty."""
+    to = arguments.get("dst")
+    if instruction.op != "DataCopy" or not isinstance(to, Global) or not arguments.get("count"):
+        return instruction, False
+    if instruction.in_global is None:
+        return instruction._replace(operands=(packed(to, 0, access="write"),)), True
+    return instruction, instruction.in_global.extent < arguments["count"] * to.dtype.itemsize
 
 
 def _event(

@@ -7,7 +7,7 @@ import numpy as np
 from cost_models.trace import Pipe
 from tiler.machine.instruction import Instruction
 from tiler.source.recording.footprints import Footprint
-from tiler.source.recording.log import Found, Log, found
+from tiler.source.recording.log import Found, Log, briefly, found
 from tiler.source.recording.steps import Drain, Flag, SyncAll, Touch
 
 _PAIRS_FOLLOWED = 8  # those with the fewest calls between them, which are likeliest to race
@@ -34,7 +34,7 @@ def early_reloads(log: Log, footprint: Footprint) -> Iterator[Found]:
             shared = min(store.stops, load.stops) - load.starts
             detail = (
                 f"it loads {shared} B of {footprint.tensor.name} that the store at "
-                f"{log.where(int(store.positions))[0]} may still be writing: "
+                f"{briefly(log.where(int(store.positions))[0])} may still be writing: "
                 "no queue, barrier or MTE3_MTE2 flag orders them"
             )
             yield found("fault", "missing_sync", detail, *log.where(int(load.positions)))

@@ -56,6 +56,7 @@ TILER_OPERATOR(+) TILER_OPERATOR(-) TILER_OPERATOR(*) TILER_OPERATOR(/)
 
 using half = tiler::ShortFloat<5>;
 using bfloat16_t = tiler::ShortFloat<8>;
+using float16_t = half;
 using float32_t = float;
 
 namespace AscendC {

@@ -89,7 +89,8 @@ inline Core* start_core(int64_t index) {
     next->index = index, next->live_slots = 0, next->arena = {0, 0, launch->ub_bytes};
     next->slots.clear(), next->fixed.clear(), next->pending.clear(), next->states.clear();
     next->has_pointers = next->last_call_known = false;
-    if (launch->leftover != NONE) memset(next->ub, launch->leftover, launch->ub_bytes + REGISTER_BYTES);
+    next->ub_is_filled = launch->computes;
+    if (launch->computes) memset(next->ub, launch->leftover, launch->ub_bytes + REGISTER_BYTES);
     getcontext(&next->context);
     next->context.uc_stack = {next->stack, 0, STACK_BYTES};
     makecontext(&next->context, run_core, 0);

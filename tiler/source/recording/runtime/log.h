@@ -73,7 +73,9 @@ public:
     }
 };
 
+// Makes the UB hold what the calls so far would leave there. Until then nobody looks at it.
 inline void execute_pending() {
+    if (!std::exchange(core->ub_is_filled, true)) memset(core->ub, launch->guess, launch->ub_bytes);
     if (!core->pending.empty()) yield(NEEDS_VALUES);
 }
 

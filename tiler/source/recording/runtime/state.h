@@ -67,7 +67,7 @@ struct Launch {
     int64_t* offsets;  // and its byte offset in a tensor, or that of a scalar access in the UB
     int64_t tensor_count, block_dim, ub_bytes, max_records, max_distinct, microseconds;
     int64_t computes;  // whether every call is executed
-    int64_t leftover;  // the byte that a UB is full of at first
+    int64_t leftover;  // the byte that a UB is full of at first, if it `computes`
     int64_t guess;     // what the kernel reads where a value is not known
     int64_t length, distinct;        // of the log
     int64_t first_guess, guess_place;  // the log's length at the first such read
@@ -105,6 +105,7 @@ struct Core {
     Arena arena;
     bool has_pointers;     // into the UB, so that any call's result may be read unseen
     bool last_call_known;
+    bool ub_is_filled;
 };
 
 constexpr int64_t STACK_BYTES = 8 << 20, REGISTER_BYTES = 256;
