@@ -41,7 +41,9 @@ def compare_with_the_library(names, count, folder):
     for example in ("softmax", "rms_norm"):
         tiler.load_kernel_file(EXAMPLES / f"{example}.py")
     program = build(
-        {name: emit_function(PATTERNS[name], name) for name in names}, folder, SANITIZED
+        {name: emit_function(PATTERNS[name], name, check=False) for name in names},
+        folder,
+        SANITIZED,
     )
     for name in names:
         pattern, rng = Pattern.parse(PATTERNS[name]), Random(name)

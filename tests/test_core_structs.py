@@ -59,6 +59,7 @@ def test_the_header_holds_the_same_bytes(compiler, standard, tmp_path):
         tiling = example(kernel)
         source = tmp_path / ("main.c" if compiler == "gcc" else "main.cpp")
         source.write_text(
+            f"typedef struct {{ int own; }} {tiling.struct.name};\n"  # the kernel's own
             f"{c_header(tiling)}#include <stdio.h>\nint main(void) {{\n"
             f"fwrite(&{kernel}_tiling, sizeof {kernel}_tiling, 1, stdout);\n"
             f'printf("%u", {kernel.upper()}_BLOCK_DIM); return 0; }}\n'

@@ -6,9 +6,10 @@ import pytest
 
 import tiler
 from benchmarks.generated import STRICT, ask, build
-from tests.emitted import PATTERNS, compare_with_the_library
+from tests.emitted import EXAMPLES, PATTERNS, compare_with_the_library
 from tests.helpers import ADD, EXPAND, changed, needs_compiler
 from tiler.emit import emit_function, emit_table
+from tiler.emit.header import c_header
 
 CUMSUM = {"kernel": "cumsum", "soc": "Ascend950PR_9599", "dtype": "float32", "attrs": {"axis": 1}}
 
@@ -62,11 +63,60 @@ def test_a_table_finds_its_shapes_and_no_others(tmp_path):
     [
         (lambda: changed(tiler.solve(**ADD), block_dim=1), "answer 2.*output_unwritten"),
         (lambda: tiler.solve(**ADD | {"dtype": "int32"}), "answer 2.*more than its sizes"),
+        (lambda: tiler.solve(**ADD | {"shape": [99]}, max_cores=8), "answer 2.*other limits"),
+        (lambda: tiler.solve(**ADD, max_ub_bytes=9999), "answer 2.*other limits"),
     ],
 )
 def test_a_table_takes_no_wrong_or_unlike_answer(second, says):
     with pytest.raises(tiler.InvalidRequest, match=says):
         emit_table([tiler.solve(**ADD), second()], "f")
+
+
+def test_a_table_holds_the_limits_that_it_states():
+    few, many = tiler.solve(**ADD, max_cores=8), tiler.solve(**ADD)
+    pattern = ADD | {"shape": ["N"]}
+    assert emit_table([many, few], "f", pattern | {"max_cores": 8}) == emit_table(
+        [few], "f", pattern
+    )
+    assert '"max_cores": 8' in emit_table([few], "f", pattern)
+    assert emit_table([few, many], "f", pattern | {"max_cores": 48}) == emit_table(
+        [many], "f", pattern
+    )
+
+
+def softmax_with(tmp_path, changes):
+    source = (EXAMPLES / "softmax.py").read_text()
+    for old, new in changes.items():
+        assert old in source
+        source = source.replace(old, new)
+    (tmp_path / "mine.py").write_text(source)
+    tiler.load_kernel_file(tmp_path / "mine.py")
+    return ADD | {"kernel": "softmax", "shape": ["R", 64]}
+
+
+@pytest.mark.parametrize("bad", ["rows > 5_000_000", "(rows > 3) & (rows < 9)", "rows == 77777777"])
+def test_a_model_is_checked_over_the_whole_range_and_at_its_edge(tmp_path, bad):
+    tile = f"tv.where({bad}, 4000, tiles.size)"
+    changes = {
+        "cores.size, tiles.size), strict": f"cores.size, {tile}), strict",
+        "    row_bytes = ": "    s.fits('rows', rows, 77_777_777)\n    row_bytes = ",
+    }
+    with pytest.raises(tiler.ModelError, match=r"with R = \d+, .*ub_overflow"):
+        emit_function(softmax_with(tmp_path, changes), "f")
+
+
+@needs_compiler
+def test_reserved_words_in_a_struct_still_compile(tmp_path):
+    changes = {
+        '"rowsPerCore"': '"default"',
+        '"rowsPerTile"': '"linux"',
+        "SoftmaxTilingData": "unix",
+    }
+    pattern = softmax_with(tmp_path, changes)
+    solved = c_header(tiler.solve(**pattern | {"shape": [9, 64]}))
+    (tmp_path / "a.c").write_text(solved)
+    (tmp_path / "a.cpp").write_text(solved + emit_function(pattern, "f", check=False))
+    subprocess.run(["gcc", "-fsyntax-only", "a.c", "a.cpp"], cwd=tmp_path, check=True)
 
 
 @needs_compiler
@@ -105,6 +155,7 @@ def test_the_op_host_wrapper_reads_the_context_and_heeds_the_platform(tmp_path):
     [
         ("add_example --shape N --name a;b", "cannot name"),
         ("add_example --shape N --name int", "cannot name"),
+        ("add_example --shape N --name linux", "cannot name"),
         ("add_example --shape N-1", "neither a size nor a name"),
         ("add_example --shape batchx4096", "such as B,4096"),
         ("add_example --shape=-1,4", "such as B,4096"),

@@ -186,3 +186,14 @@ def test_an_entry_point_installs_a_kernel(tmp_path):
     command = [sys.executable, "-m", "tiler", "solve", "softmax", *OPTIONS]
     printed = subprocess.check_output(command, env=os.environ | {"PYTHONPATH": str(tmp_path)})
     assert b"SoftmaxTilingData" in printed
+
+
+def test_an_even_split_finds_the_core_count_that_cpsat_does(edited):
+    even = "even = tv.split_evenly(s, rows, soc.vector_cores)"
+    split = f"{even}; cores = tv.Split(rows, even.busiest, even.cores)"
+    tiler.load_kernel_file(edited("cores = tv.split_cores(s, rows, soc.vector_cores)", split)[0])
+    grid, exact = (
+        tiler.solve("softmax", **KEYS | {"shape": [128, 8]}, engine=engine)
+        for engine in ("grid", "cpsat")
+    )
+    assert grid.block_dim == exact.block_dim < 43

@@ -1,11 +1,11 @@
 """The C++ back end: writes each node as one statement, in the block where it is first needed."""
 
-import math
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
 from cost_models.ops import Int
+from tiler.emit.header import double
 from tiler.ir.expr import INT64_MAX, Expr, bounds
 from tiler.ir.real import Real
 from tiler.ir.walk import nodes_of
@@ -20,7 +20,7 @@ _INFIX = {
     "lt": "<",
     "eq": "==",
 }
-# In support.h.
+# In support.h, whose namespace generated code calls `op`.
 _FUNCTIONS = {
     "exp2": "power_of_two",
     "log2": "ceil_log2",
@@ -72,7 +72,7 @@ class Code:
         """`value` as a double."""
         if isinstance(value, Real):
             a, b = self.real(value.a), self.real(value.b)
-            return f"std::pow({a}, {b})" if value.op == "**" else f"({a} {value.op} {b})"
+            return f"__builtin_pow({a}, {b})" if value.op == "**" else f"({a} {value.op} {b})"
         return double(value) if isinstance(value, float) else f"double({self.name(value)})"
 
     def _define(self, node: Expr) -> None:
@@ -92,13 +92,13 @@ class Code:
         if op == "var":
             return self._variables[node.label]
         if op == "table":
-            return f"entry({_operand(node.args[0])}, table_{node.name})"
+            return f"op::entry({_operand(node.args[0])}, table_{node.name})"
         args = [_operand(arg) for arg in node.args]
         if op in _FUNCTIONS:
-            return f"{_FUNCTIONS[op]}({', '.join(args)})"
+            return f"op::{_FUNCTIONS[op]}({', '.join(args)})"
         a, b, *rest = args
         if op == "lookup":
-            return f"pick({a}, {{{', '.join(args[1:])}}})"
+            return f"op::pick({a}, {{{', '.join(args[1:])}}})"
         if op == "where":
             return f"{a} != 0 ? {b} : {rest[0]}"
         if op in ("max", "min"):
@@ -112,7 +112,7 @@ class Code:
             if bounds(divisor)[0] < 1 or self._may_wrap(divisor):
                 b = f"({b} > 1 ? {b} : 1)"
             if bounds(dividend)[0] < 0:
-                return f"floor_{op}({a}, {b})"
+                return f"op::floor_{op}({a}, {b})"
         elif op in ("le", "lt", "eq") or not self._may_wrap(node):
             return f"{a} {_INFIX[op]} {b}"
         # Unsigned arithmetic wraps as NumPy's does, and divides faster.
@@ -127,9 +127,3 @@ def _operand(value: Int) -> str:
         return value.name
     value = min(max(int(value), -INT64_MAX), INT64_MAX)
     return f"{value}LL" if abs(value) >= 1 << 31 else str(value)
-
-
-def double(value: float) -> str:
-    if math.isfinite(value):
-        return repr(float(value))
-    return "NAN" if math.isnan(value) else "INFINITY" if value > 0 else "-INFINITY"

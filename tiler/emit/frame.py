@@ -6,20 +6,13 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from tiler.emit.header import comment, declarations, digest
+from tiler.emit.names import in_c, is_reserved
 from tiler.emit.op_host import INCLUDES, tiling_func
 from tiler.emit.pattern import Pattern
 from tiler.errors import InvalidRequest, shown
 from tiler.modelling.structs import Struct
 
-_RESERVED = """
-alignas alignof and and_eq asm auto bitand bitor bool break case catch char char16_t char32_t class
-compl const const_cast constexpr continue decltype default delete do double dynamic_cast else enum
-explicit export extern false float for friend goto if inline int long main mutable namespace new
-noexcept not not_eq nullptr operator or or_eq private protected public register reinterpret_cast
-return short signed sizeof static static_assert static_cast std struct switch template this
-thread_local throw true try typedef typeid typename union unsigned using virtual void volatile
-wchar_t while xor xor_eq NULL EOF assert offsetof TilerLaunch tiler_support
-"""
+_TAKEN = ("main", "std", "TilerLaunch", "tiler_support")
 
 
 def header(
@@ -37,7 +30,7 @@ def header(
     It may call `functions`, which stand before it.
     """
     declared = declarations(struct)
-    reserved = name in _RESERVED.split() or f"struct {name} " in declared
+    reserved = is_reserved(name) or name in _TAKEN or f"struct {name} " in declared
     if reserved or not re.fullmatch(r"(?!.*_t$)[A-Za-z][A-Za-z0-9_]*", name):
         raise InvalidRequest("name", f"{shown(name)} cannot name a C++ function")
     # Two kernels may give their structs one name, so each layout has a namespace of its own.
@@ -56,9 +49,9 @@ def header(
         # A host file already has the kernel's own declaration of that name.
         "" if op_host else f"#ifndef TILER_HIDE_STRUCT_NAMES\nusing namespace {space};\n#endif\n",
         f"inline namespace {own} {{\n",
-        f"using {name}_data = {space}::{struct.name};\n",
+        f"using {name}_data = {space}::{in_c(struct.name)};\n",
         f"namespace {name}_search {{\n",
-        f"using namespace tiler_support;\nusing Data = {name}_data;\n",
+        f"namespace op = tiler_support;\nusing Data = {name}_data;\n",
         *functions,
         "inline bool tile([[maybe_unused]] const int64_t* dims, TilerLaunch* launch, Data* data,",
         "                 uint64_t* ub_bytes)\n{",

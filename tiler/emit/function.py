@@ -9,6 +9,7 @@ from cost_models.socs import host_view
 from tiler.emit.code import Code
 from tiler.emit.frame import header
 from tiler.emit.header import literal
+from tiler.emit.names import in_c
 from tiler.emit.pattern import Pattern, shapes_of
 from tiler.emit.sampling import check_samples
 from tiler.emit.search import write_search
@@ -165,7 +166,8 @@ def _answer(branch: Branch, dims: Mapping[str, str]) -> list[str]:
 
     code.add("*data = Data{};")
     code.add("bool fits = true;")
-    for (path, _, scalar), value in zip(struct.leaves, map(copied, values), strict=True):
+    for leaf, value in zip(struct.leaves, map(copied, values), strict=True):
+        path, scalar = in_c(leaf.path), leaf.type
         if not isinstance(value, Expr | Real):
             if value:
                 code.add(f"data->{path} = {literal(scalar, value)};")

@@ -2,15 +2,17 @@
 
 import hashlib
 import json
+import math
 from typing import Any
 
 from tiler.answer import Tiling
+from tiler.emit.names import in_c
 from tiler.modelling.structs import Array, CType, Scalar, Struct
 
 
-def declarations(struct: Struct) -> str:
+def declarations(struct: Struct, prefix: str = "") -> str:
     """The typedef of `struct` and of those inside it, each with assertions on its layout."""
-    return "\n".join(_typedef(each) for each in _inner_first(struct).values())
+    return "\n".join(_typedef(each, prefix) for each in _inner_first(struct).values())
 
 
 def _element(ctype: CType) -> tuple[Scalar | Struct, str]:
@@ -35,25 +37,36 @@ def _gaps(struct: Struct) -> dict[str, int]:
     return {name: end - struct.offsets[name] - member.size for (name, member), end in members}
 
 
-def _typedef(struct: Struct) -> str:
-    lines, gaps = [f"typedef struct {struct.name} {{"], _gaps(struct)
+def _typedef(struct: Struct, prefix: str) -> str:
+    own, gaps = in_c(prefix + struct.name), _gaps(struct)
+    lines = [f"typedef struct {own} {{"]
     for name, member in struct.members.items():
         element, dimensions = _element(member)
-        type_name = element.c_name if isinstance(element, Scalar) else element.name
-        lines.append(f"    {type_name} {name}{dimensions};")
+        c_type = (
+            element.c_name
+            if isinstance(element, Scalar)
+            else f"struct {in_c(prefix + element.name)}"
+        )
+        lines.append(f"    {c_type} {in_c(name)}{dimensions};")
         if gaps[name]:
             lines.append(f"    uint8_t padding_after_{name}[{gaps[name]}];")
-    lines.append(f"}} {struct.name};")
-    lines.append(f'static_assert(sizeof({struct.name}) == {struct.size}, "size");')
+    lines.append(f"}} {own};")
+    lines.append(f'static_assert(sizeof({own}) == {struct.size}, "size");')
     for name, offset in struct.offsets.items():
-        lines.append(f'static_assert(offsetof({struct.name}, {name}) == {offset}, "{name}");')
+        lines.append(f'static_assert(offsetof({own}, {in_c(name)}) == {offset}, "{name}");')
     return "\n".join(lines) + "\n"
 
 
 def literal(scalar: Scalar, value: float) -> str:
     if scalar.code == "f":
-        return f"{float(value)!r}f"
-    return f"{value}u" if scalar.code.isupper() else str(value)
+        return double(value) + "f" * math.isfinite(value)
+    return f"{int(value)}u" if scalar.code.isupper() else str(int(value))
+
+
+def double(value: float) -> str:
+    if math.isfinite(value):
+        return repr(float(value))
+    return '__builtin_nanf("")' if math.isnan(value) else "-" * (value < 0) + "__builtin_inff()"
 
 
 def _initialiser(ctype: CType, value: Any, indent: str = "") -> str:
@@ -80,8 +93,12 @@ def digest(*texts: str) -> str:
 
 
 def c_header(tiling: Tiling) -> str:
-    """The struct, its values as `<kernel>_tiling`, and the launch values as macros."""
+    """The struct, its values as `<kernel>_tiling`, and the launch values as macros.
+
+    The struct's name has a prefix, so that the header can stand beside the kernel's own.
+    """
     name = tiling.parsed.kernel.name
+    prefix = f"tiler_{name}_"
     launch = {
         "BLOCK_DIM": f"{tiling.block_dim}u",
         "TILING_KEY": f"{tiling.tiling_key}ull",
@@ -95,9 +112,9 @@ def c_header(tiling: Tiling) -> str:
         *(comment(f"Note: {note}") for note in tiling.notes),
         f"#ifndef {guard}\n#define {guard}\n",
         "#include <assert.h>\n#include <stddef.h>\n#include <stdint.h>\n",
-        declarations(tiling.struct),
+        declarations(tiling.struct, prefix),
         *(f"#define {name.upper()}_{macro} {value}" for macro, value in launch.items()),
-        f"\nstatic const {tiling.struct.name} {name}_tiling = {values};\n",
+        f"\nstatic const {prefix}{tiling.struct.name} {name}_tiling = {values};\n",
         "#endif\n",
     ]
     return "\n".join(lines)

@@ -31,9 +31,9 @@ class _StageWriter:
         code, stage = self._code, self._stage
         if not self._last:
             width = self._shortcuts.beam_after(self._index)
-            code.add(f"Beam<{width}, {len(stage.steps)}> {self._kept};")
+            code.add(f"op::Beam<{width}, {len(stage.steps)}> {self._kept};")
         if any(level.fingerprint is not None for level in stage.levels):
-            code.add(f"Seen seen_{self._index};")
+            code.add(f"op::Seen seen_{self._index};")
         self._write_level(0)
 
     def _write_level(self, depth: int) -> None:

@@ -1,7 +1,6 @@
 #ifndef TILER_SUPPORT_2
 #define TILER_SUPPORT_2
 
-#include <cmath>
 #include <cstddef>
 #include <cstdint>
 #include <cstring>

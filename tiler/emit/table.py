@@ -52,9 +52,13 @@ def emit_table(
 
     `request`, with names for its dynamic dimensions, picks the answers that match it. Without
     it, all must differ in their sizes only, and `dims` holds every dimension of every shape.
+    The answers that are taken must have the same limits on cores and UB.
     """
     pattern = None if request is None else Pattern.parse(request)
+    if pattern and pattern.numbers:
+        raise InvalidRequest(pattern.numbers[0][0], "must be a number, since a table goes by shape")
     rows: dict[tuple[int, ...], _Row] = {}
+    first: Request | None = None
     for number, answer in enumerate(answers, 1):
         try:
             if isinstance(answer, TilerError):
@@ -66,7 +70,10 @@ def emit_table(
             sizes = pattern.match(submission.request)
             if sizes is None and request is None:
                 raise InvalidRequest("request", _MIXED)
-            if sizes is not None:
+            if sizes is not None and (request is None or _is_picked(submission.request, pattern)):
+                first = first or submission.request
+                if _limits(submission.request) != _limits(first):
+                    raise InvalidRequest("request", _MIXED_LIMITS)
                 row = _row(answer, submission)
                 if sizes not in rows or row.measured > rows[sizes].measured:
                     rows[sizes] = row
@@ -77,8 +84,9 @@ def emit_table(
         raise InvalidRequest(
             "table", "its answers have different structs; sweep with one key pinned"
         )
-    if pattern is None or not structs or (struct := structs.pop()) is None:
+    if pattern is None or first is None or (struct := structs.pop()) is None:
         raise InvalidRequest("table", "holds no answer" + (" that matches" if request else ""))
+    pattern = pattern._replace(request=first._replace(pin=()))  # for the header's first line
     dims = len(pattern.names)
     body = [
         f"    struct Row {{ int64_t dims[{max(dims, 1)}]; TilerLaunch launch; uint64_t ub_bytes;",
@@ -97,6 +105,22 @@ _MIXED = (
     "differs from the first in more than its sizes; pick some with KERNEL, --soc, --dtype, "
     "--attr and a --shape such as B,4096"
 )
+_MIXED_LIMITS = (
+    "has other limits on cores or UB than the first; pick those of one kind with a request that "
+    "has --max-cores and --max-ub-bytes"
+)
+
+
+def _limits(request: Request) -> tuple[int, int]:
+    soc = request.usable_soc()
+    return request.kernel.most_blocks(soc), soc.ub_bytes
+
+
+def _is_picked(request: Request, pattern: Pattern) -> bool:
+    """Whether it has each limit that the pattern states."""
+    stated = pattern.request.max_cores, pattern.request.max_ub_bytes
+    pairs = zip(stated, _limits(request), _limits(pattern.request), strict=True)
+    return all(limit is None or has == wanted for limit, has, wanted in pairs)
 
 
 def _every_dimension(request: Request) -> Pattern:

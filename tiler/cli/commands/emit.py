@@ -27,11 +27,9 @@ def command(
     """Print a C++17 header that tiles dynamic shapes at run time."""
     required = {"kernel": kernel, "soc": soc, "shape": shape, "dtype": dtype}
     request = None
-    if table is not None and (pins or max_cores or max_ub_bytes or warm or profile):
-        raise InvalidRequest(
-            "table", "is solved already; give pins, limits and profile to the sweep"
-        )
-    if table is None or attrs or any(required.values()):
+    if table is not None and (pins or profile):
+        raise InvalidRequest("table", "is solved already; give pins and profile to the sweep")
+    if table is None or attrs or max_cores or max_ub_bytes or warm or any(required.values()):
         for key in (key for key, value in required.items() if value is None):
             raise InvalidRequest(key, "is required, unless --table is given alone")
         request = options.request_keys(
