@@ -8,3 +8,4 @@
 #include "calls_reduce.h"
 #include "calls_layout.h"
 #include "calls_library.h"
+#include "calls_pointers.h"
