@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from tiler.emit.pattern import Pattern
 from tiler.errors import InvalidRequest
+from tiler.modelling.dtypes import DType
 
 _GE_NAMES = {"float32": "FLOAT", "bfloat16": "BF16", "float64": "DOUBLE"}
 _FAIL = "return ge::GRAPH_FAILED;"
@@ -15,7 +16,7 @@ inline ge::graphStatus {name}_TilingFunc(gert::TilingContext* context)
 {{
     if (context == nullptr || context->GetPlatformInfo() == nullptr) {fail}
     const auto* input = context->GetInputDesc(0);
-    if (input == nullptr || input->GetDataType() != ge::DT_{dtype}) {fail}
+    if (input == nullptr || input->GetDataType() != {dtype}) {fail}
     int64_t dims[{dims}] = {{}};
 {shapes}
 
@@ -41,6 +42,10 @@ inline ge::graphStatus {name}_TilingFunc(gert::TilingContext* context)
 """
 
 
+def ge_type(dtype: DType) -> str:
+    return "ge::DT_" + _GE_NAMES.get(dtype.name, dtype.name.upper())
+
+
 def tiling_func(name: str, pattern: Pattern) -> str:
     request = pattern.request
     if not request.kernel.shape_is_input:
@@ -51,7 +56,7 @@ def tiling_func(name: str, pattern: Pattern) -> str:
     return _FUNCTION.format(
         name=name,
         fail=_FAIL,
-        dtype=_GE_NAMES.get(request.dtype.name, request.dtype.name.upper()),
+        dtype=ge_type(request.dtype),
         dims=max(len(pattern.names), 1),
         shapes="\n".join("    " + line for line in _read_shapes(pattern)),
         unit="Aic" if request.kernel.on_cube_cores else "Aiv",

@@ -1,11 +1,14 @@
+from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, FileBinaryRead, Option
 
 from tiler.cli import options
 from tiler.emit import emit_function, emit_table
+from tiler.emit.operator import DEFAULT_NAME, emit_kernel, emit_operator
 from tiler.errors import InvalidRequest
 from tiler.io.answers import read_answers
+from tiler.io.outputs import new_folder
 
 
 def command(
@@ -18,13 +21,19 @@ def command(
     max_cores: options.MaxCores = None,
     max_ub_bytes: options.MaxUbBytes = None,
     warm: options.Warm = None,
-    name: Annotated[str, Option(help="Of the C++ function.")] = "tile",
+    name: Annotated[
+        str | None, Option(help="Of the C++ function (tile), or of the operator (fused_op).")
+    ] = None,
+    source: Annotated[bool, Option("--source", help="Print fused's Ascend C kernel.")] = False,
+    out: Annotated[Path | None, Option(help="Write fused's operator to this new folder.")] = None,
     table: Annotated[FileBinaryRead | None, Option(help="Look up these answers instead.")] = None,
     op_host: Annotated[bool, Option("--op-host", help="Add an op_host TilingFunc.")] = False,
     profile: options.Profile = None,
     kernel_files: options.KernelFiles = None,
 ) -> None:
-    """Print a C++17 header that tiles dynamic shapes at run time."""
+    """Print a C++17 header that tiles dynamic shapes at run time, or generate a kernel."""
+    if sum(map(bool, (source, out, table or op_host))) > 1:
+        raise InvalidRequest("out" if out else "source", "goes with no other kind of output")
     required = {"kernel": kernel, "soc": soc, "shape": shape, "dtype": dtype}
     request = None
     if table is not None and (pins or profile):
@@ -45,6 +54,16 @@ def command(
         )
     if table is not None:
         answers = (record for _, record in read_answers(table))
-        print(emit_table(answers, name, request, op_host=op_host), end="")
+        print(emit_table(answers, name or "tile", request, op_host=op_host), end="")
+    elif request is not None and source:
+        print(emit_kernel(request, name or DEFAULT_NAME), end="")
+    elif request is not None and out:
+        with new_folder("out", out, options.files_in_use(None, profile, kernel_files)) as draft:
+            files = emit_operator(request, name or DEFAULT_NAME, profile=profile)
+            for path, text in files.items():
+                (draft / path).parent.mkdir(exist_ok=True)
+                (draft / path).write_text(text, "utf-8")
+        print(*(out / path for path in files), sep="\n")
+        print("Huawei's compiler has not seen these files; `tiler audit` runs them on a CPU.")
     elif request is not None:
-        print(emit_function(request, name, op_host=op_host, profile=profile), end="")
+        print(emit_function(request, name or "tile", op_host=op_host, profile=profile), end="")

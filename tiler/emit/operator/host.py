@@ -1,0 +1,192 @@
+"""The file of op_host: the operator's definition, its shapes, and its TilingFunc."""
+
+from collections.abc import Iterator, Sequence
+
+from tiler.emit.op_host import ge_type
+from tiler.emit.operator.code import Code
+from tiler.emit.pattern import Pattern
+from tiler.errors import InvalidRequest
+from tiler.kernels.fused.language.parser import Formula, Operand
+from tiler.kernels.fused.language.sizes import Size
+
+_HOST = """\
+#include <cstring>
+#include <initializer_list>
+
+#include "register/op_def_registry.h"
+#include "tiling/platform/platform_ascendc.h"
+
+#include "../op_kernel/{name}_tiling_data.h"
+#include "{name}_search.h"
+
+namespace {op_type}Host {{
+
+constexpr int64_t FloorDiv(int64_t a, int64_t b) {{ return a / b - (a % b < 0); }}
+
+// A size, counted from the last axis. One of an axis that is left out is 1.
+int64_t FromEnd(const gert::Shape& shape, size_t axis)
+{{
+    return axis <= shape.GetDimNum() ? shape.GetDim(shape.GetDimNum() - axis) : 1;
+}}
+
+bool HasShape(const gert::Shape& shape, std::initializer_list<int64_t> wanted)
+{{
+    size_t axis = wanted.size();
+    for (size_t extra = shape.GetDimNum(); extra > axis; --extra) {{
+        if (FromEnd(shape, extra) != 1) return false;
+    }}
+    for (int64_t size : wanted) {{
+        if (FromEnd(shape, axis--) != size) return false;
+    }}
+    return true;
+}}
+
+void SetShape(gert::Shape* shape, std::initializer_list<int64_t> sizes)
+{{
+    shape->SetDimNum(0);
+    for (int64_t size : sizes) shape->AppendDim(size);
+}}
+
+ge::graphStatus TilingFunc(gert::TilingContext* context)
+{{
+{tiling_sizes}
+{checks}
+
+    TilerLaunch launch{{}};
+    {name}_tile_data found{{}};
+    uint64_t ubNeeded = 0, ubBytes = 0;
+    if (!{name}_tile_search::tile(dims, &launch, &found, &ubNeeded)) return ge::GRAPH_FAILED;
+    platform_ascendc::PlatformAscendC platform(context->GetPlatformInfo());
+    platform.GetCoreMemSize(platform_ascendc::CoreMemType::UB, ubBytes);
+    if (launch.block_dim > platform.GetCoreNumAiv() || ubNeeded > ubBytes) return ge::GRAPH_FAILED;
+
+    auto* tiling = context->GetTilingData<{op_type}TilingData>();
+    size_t* workspace = context->GetWorkspaceSizes(1);
+    if (tiling == nullptr || workspace == nullptr) return ge::GRAPH_FAILED;
+    static_assert(sizeof *tiling == sizeof found, "the search fills this struct");
+    std::memcpy(tiling, &found, sizeof found);
+    workspace[0] = launch.workspace_bytes;
+    context->SetBlockDim(launch.block_dim);
+    context->SetTilingKey(launch.tiling_key);
+    if (launch.schedule_mode != 0) context->SetScheduleMode(launch.schedule_mode);
+    return ge::GRAPH_SUCCESS;
+}}
+
+ge::graphStatus InferShape(gert::InferShapeContext* context)
+{{
+{infer_sizes}
+{shapes}
+    return ge::GRAPH_SUCCESS;
+}}
+
+ge::graphStatus InferDataType(gert::InferDataTypeContext* context)
+{{
+{dtypes}
+    return ge::GRAPH_SUCCESS;
+}}
+
+}}  // namespace {op_type}Host
+
+namespace ops {{
+
+class {op_type} : public OpDef {{
+public:
+    explicit {op_type}(const char* name) : OpDef(name)
+    {{
+{ports}
+        this->SetInferShape({op_type}Host::InferShape).SetInferDataType({op_type}Host::InferDataType);
+        this->AICore().SetTiling({op_type}Host::TilingFunc).AddConfig("{family}");
+    }}
+}};
+
+OP_ADD({op_type});
+
+}}  // namespace ops
+"""
+_FAIL = "return ge::GRAPH_FAILED;"
+
+
+def host_source(formula: Formula, pattern: Pattern, name: str, op_type: str) -> str:
+    """A dynamic size comes from the first input that has it as an axis, or else is an attr."""
+    sources = {size: _source(formula, pattern, size) for size in pattern.names}
+    sizes = [
+        Code(f"dims[{pattern.names.index(size)}]") if isinstance(size, str) else size
+        for size in pattern.shapes["shape"]
+    ]
+
+    def braced(operand: Operand) -> str:
+        return "{" + ", ".join(str(size.value(sizes)) for size in operand.shape) + "}"
+
+    checks = [
+        f"if (!HasShape(input{i}->GetStorageShape(), {braced(operand)})) {_FAIL}"
+        for i, operand in enumerate(formula.inputs)
+    ]
+    outputs = list(enumerate(formula.outputs))
+    shapes = [f"SetShape(context->GetOutputShape({i}), {braced(y)});" for i, y in outputs]
+    attrs = [size for size, source in sources.items() if source is None]
+    ports = [
+        *(_port("Input", operand) for operand in formula.inputs),
+        *(_port("Output", operand) for operand in formula.outputs),
+        *(f'this->Attr("{size}").AttrType(REQUIRED).Int();' for size in attrs),
+    ]
+    _require_distinct([operand.name for operand in (*formula.inputs, *formula.outputs)] + attrs)
+    return _HOST.format(
+        name=name,
+        op_type=op_type,
+        family=pattern.request.soc.family,
+        tiling_sizes=_lines(_read_sizes(formula, sources, "input{}->GetStorageShape()")),
+        infer_sizes=_lines(_read_sizes(formula, sources, "*input{}")),
+        checks=_lines(checks),
+        shapes=_lines(shapes),
+        dtypes=_lines(
+            [f"context->SetOutputDataType({i}, {ge_type(y.dtype)});" for i, y in outputs]
+        ),
+        ports=_lines(ports, depth=2),
+    )
+
+
+def _source(formula: Formula, pattern: Pattern, size: str) -> tuple[int, int] | None:
+    """The input that has the dynamic `size`, and its axis there, counted from the end."""
+    names = [Size.named(i) for i, given in enumerate(pattern.shapes["shape"]) if given == size]
+    for number, operand in enumerate(formula.inputs):
+        for axis, found in enumerate(reversed(operand.shape), 1):
+            if found in names:
+                return number, axis
+    return None
+
+
+def _read_sizes(
+    formula: Formula, sources: dict[str, tuple[int, int] | None], shape: str
+) -> Iterator[str]:
+    for i in range(len(formula.inputs)):
+        yield f"const auto* input{i} = context->GetInputShape({i});"
+        yield f"if (input{i} == nullptr) {_FAIL}"
+    yield f"[[maybe_unused]] int64_t dims[{max(len(sources), 1)}] = {{}};"
+    attrs = 0
+    for i, (size, source) in enumerate(sources.items()):
+        if source:
+            yield f"dims[{i}] = FromEnd({shape.format(source[0])}, {source[1]});  // {size}"
+        else:
+            attr = f"context->GetAttrs()->GetInt({attrs})"
+            yield f"if (context->GetAttrs() == nullptr || {attr} == nullptr) {_FAIL}"
+            yield f"dims[{i}] = *{attr};  // {size}"
+            attrs += 1
+
+
+def _port(side: str, operand: Operand) -> str:
+    formats = ".Format({ge::FORMAT_ND}).UnknownShapeFormat({ge::FORMAT_ND})"
+    dtype = f".DataType({{{ge_type(operand.dtype)}}})"
+    return f'this->{side}("{operand.name}").ParamType(REQUIRED){dtype}\n            {formats};'
+
+
+def _require_distinct(names: Sequence[str]) -> None:
+    """The toolkit makes a macro and a parameter of each name."""
+    folded = [name.lower() for name in names]
+    for name in names:
+        if folded.count(name.lower()) > 1:
+            problem = f"an operator cannot tell {name} from a name that differs only in case"
+            raise InvalidRequest("attrs.formula", problem)
+
+
+def _lines(lines: Iterator[str] | Sequence[str], depth: int = 1) -> str:
+    return "\n".join("    " * depth + line for line in lines)

@@ -1,0 +1,192 @@
+"""A formula's programs, one for each cut, and the walk of one core through a program."""
+
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+from cost_models.ops import Int, maximum, minimum
+from cost_models.socs import BLOCK_BYTES, LINE_BYTES
+from tiler.kernels.fused.compiler.buffers import Buffers, Loop, flattened
+from tiler.kernels.fused.compiler.forms import Form, Layout, Queue, Staged
+from tiler.kernels.fused.compiler.lowering import Axis, Lowered
+from tiler.kernels.fused.compiler.nodes import Access
+from tiler.kernels.fused.compiler.schedule import Scheduler, layout_of
+from tiler.kernels.fused.compiler.steps import Step
+from tiler.kernels.fused.compiler.target import Target
+from tiler.kernels.fused.compiler.tile import Cut, Dimension, Tile
+from tiler.kernels.fused.compiler.transfers import Exchange, Transfer
+from tiler.kernels.fused.language.sizes import Refusal
+
+_MAX_ROW_AXES = 3
+_MAX_BUFFERS = 64  # that one TPipe hands out
+
+
+class Program:
+    """`tables` run once, and then each of `parts`. A `narrow` one is for a short last axis."""
+
+    def __init__(self, lowered: Lowered, cut: Cut) -> None:
+        self.cut, scheduler, buffers = cut, Scheduler(cut), Buffers()
+        self.narrow = cut.column != lowered.axes[-1]
+        self.parts = [scheduler.part(part) for part in lowered.parts]
+        self.tables = list(scheduler.tables.values())
+        self.exchanges = scheduler.exchanges
+        apart = [
+            Loop((), [t.writes[0] for t in self.tables], cut.dimensions[0], part)
+            for part in self.parts
+        ]
+        buffers.assign([*self.tables, *apart])
+        self.slots = buffers.slots
+        self.queues: list[Queue] = list({slot.queue: None for slot in self.slots if slot.queue})
+        count = sum(not slot.queue for slot in self.slots) + sum(1 + q.deep for q in self.queues)
+        if count > _MAX_BUFFERS:
+            raise Refusal(f"it keeps {count} buffers at once; a kernel has {_MAX_BUFFERS}")
+
+    @cached_property
+    def steps(self) -> list[Step]:
+        return [*self.tables, *(step for part in self.parts for step in flattened(part))]
+
+    @cached_property
+    def vector_steps(self) -> int:
+        """About the calls that touch each element."""
+        whole = Form.TILE if self.cut.row else Form.ROW
+        values = [
+            (*step.writes, *step.reads) for step in self.steps if not isinstance(step, Transfer)
+        ]
+        return sum(bool(used) and used[0].form is whole for used in values) // len(self.parts)
+
+    @cached_property
+    def unit_bytes(self) -> dict[Layout, tuple[int, int]]:
+        """For a UNIT of each layout: its bytes in single buffers, and in each entry of a queue."""
+        totals: dict[Layout, tuple[int, int]] = {}
+        for slot in self.slots:
+            single, queued = totals.get(slot.layout, (0, 0))
+            deep = bool(slot.queue and slot.queue.deep)
+            totals[slot.layout] = (
+                single + slot.unit_bytes * (not deep),
+                queued + slot.unit_bytes * deep,
+            )
+        return totals
+
+    def walk(self, target: Target, tile: Tile) -> Iterator[None]:
+        """Makes the calls of the core `tile.core`. It yields where that waits for the others."""
+        for step in self.tables:
+            step.run(target, tile)
+        for number, part in enumerate(self.parts):
+            yield from _run(part, target, tile, self.shares(target, tile, number))
+
+    def shares(self, target: Target, tile: Tile, part: int) -> dict[str, "Share"]:
+        """Those of the core `tile.core`, whose number counts through the grid."""
+        shares, rest = {}, tile.core
+        for dimension in reversed(self.cut.dimensions):
+            name, cores = f"{dimension.name}{part or ''}", tile.cores[dimension.name]
+            extent = dimension.extent(part).value(tile.sizes)
+            share = target.let(f"{name}Share", dimension.share(extent, cores))
+            first = target.let(f"{name}First", rest % cores * share)
+            length = target.let(f"{name}Length", maximum(minimum(extent - first, share), 0))
+            shares[dimension.name], rest = Share(part, first, length), rest // cores
+        return shares
+
+
+class Share(NamedTuple):
+    """What a core takes of one dimension of a part."""
+
+    part: int
+    first: Int
+    length: Int
+
+
+def _run(
+    steps: Sequence[Step], target: Target, tile: Tile, shares: dict[str, Share]
+) -> Iterator[None]:
+    for step in steps:
+        if isinstance(step, Loop):
+            for _ in _tiles(step.dimension, shares[step.dimension.name], target, tile):
+                yield from _run(step.body, target, tile, shares)
+        elif isinstance(step, Exchange):
+            for _ in target.when(tile.peers > 1):
+                step.send(target, tile)
+                yield
+                step.receive(target, tile)
+        else:
+            step.run(target, tile)
+
+
+def _tiles(dimension: Dimension, share: Share, target: Target, tile: Tile) -> Iterator[None]:
+    name, most = dimension.name, tile.most(dimension)
+    for i in target.loop(f"{name}Tile", (share.length + (most - 1)) // most):
+        index = target.let(name, share.first + i * most)
+        if name == "row":
+            tile.rows = target.let("rows", minimum(share.length - i * most, most))
+        elif name == "column":
+            tile.columns = target.let("columns", minimum(share.length - i * most, most))
+        for axis in reversed(dimension.axes[1:]):
+            extent = axis.extents[share.part].value(tile.sizes)
+            tile.origin[axis.last], index = index % extent, index // extent
+        tile.origin[dimension.axes[0].last] = index
+        yield
+    for axis in dimension.axes:
+        tile.origin.pop(axis.last, None)
+
+
+def programs_of(lowered: Lowered) -> tuple[Program, ...]:
+    *others, last = lowered.axes
+    pairs: list[tuple[Axis | None, Axis]] = [(row, last) for row in reversed(others)]
+    cuts = [_cut(lowered, *pair) for pair in pairs or [(None, last)]]
+    cuts = [cut for cut in cuts if _can_store(lowered, cut)]
+    least = min(_single_loads(lowered, cut) for cut in cuts)
+    cuts = [cut for cut in cuts if _single_loads(lowered, cut) == least][:_MAX_ROW_AXES]
+    if others:  # short rows go across the lanes, so that neither copies nor calls pay for each
+        narrow = _cut(lowered, last, others[-1])
+        layouts = _layouts(lowered, narrow)
+        packs = any(isinstance(layout, Staged) and layout.dense for _, layout, _ in layouts)
+        if packs and _can_store(lowered, narrow) and _single_loads(lowered, narrow) <= least:
+            cuts.append(narrow)
+    if any(axis.reduced for axis in lowered.axes):
+        in_one_tile = [cut for cut in cuts if all(d.name != "depth" for d in cut.dimensions)]
+        cuts = in_one_tile + [cut._replace(streamed=True) for cut in cuts]
+    return tuple(Program(lowered, cut) for cut in cuts)
+
+
+def _operands(lowered: Lowered) -> Iterator[tuple[Access, int, bool]]:
+    """Each access to a tensor, with its itemsize and whether it is a store."""
+    for part in lowered.parts:
+        loads = [node for node in part.nodes if node.op == "Load"]
+        yield from ((node.access, node.dtype.itemsize, False) for node in loads if node.access)
+        yield from ((access, node.dtype.itemsize, True) for access, node in part.stores)
+
+
+def _layouts(lowered: Lowered, cut: Cut) -> list[tuple[int, Layout, bool]]:
+    return [(size, layout_of(cut, at, size), stores) for at, size, stores in _operands(lowered)]
+
+
+def _can_store(lowered: Lowered, cut: Cut) -> bool:
+    stored = [layout for _, layout, stores in _layouts(lowered, cut) if stores]
+    return all(not isinstance(layout, Staged) or layout.transposed for layout in stored)
+
+
+def _single_loads(lowered: Lowered, cut: Cut) -> int:
+    """The operands of a whole tile that are loaded with gaps, or an element at a time."""
+    staged = [layout for _, layout, _ in _layouts(lowered, cut) if isinstance(layout, Staged)]
+    return sum(layout.form is Form.TILE and not layout.transposed for layout in staged)
+
+
+def _cut(lowered: Lowered, row: Axis | None, column: Axis) -> Cut:
+    layouts = _layouts(lowered, Cut((), row, column, False, 0))
+    narrowest = min(
+        node.dtype.itemsize
+        for part in lowered.parts
+        for node in part.nodes
+        if not node.op.startswith("Compare")
+    )
+    # Each core's share starts on a line of the widest operand, so that its copies are aligned.
+    line = LINE_BYTES // min(max(size for size, _, _ in layouts), 4)
+    transposes = any(isinstance(layout, Staged) and layout.transposed for _, layout, _ in layouts)
+    rest = [axis for axis in lowered.axes if axis not in (row, column)]
+    dimensions = [
+        Dimension("outer", tuple(axis for axis in rest if not axis.reduced)),
+        Dimension("depth", tuple(axis for axis in rest if axis.reduced)),
+        Dimension("row", (row,) if row else (), line // 4 if transposes else 1),
+        Dimension("column", (column,), line),
+    ]
+    ordered = sorted((d for d in dimensions if d.axes), key=lambda dimension: dimension.reduced)
+    return Cut(tuple(ordered), row, column, False, BLOCK_BYTES // narrowest)

@@ -1,0 +1,297 @@
+"""Orders a part's nodes into steps and loops, for one cut.
+
+There are two scopes. What does not change in the innermost loops is `held` outside them, and the
+rest is computed for each tile. A streamed formula has one set of such loops for each pass.
+"""
+
+import math
+from collections.abc import Sequence
+
+from cost_models.socs import BLOCK_BYTES
+from tiler.kernels.fused.compiler import steps
+from tiler.kernels.fused.compiler.buffers import Loop
+from tiler.kernels.fused.compiler.forms import UNIT, Form, Gathered, Layout, Queue, Staged, Value
+from tiler.kernels.fused.compiler.lowering import Part
+from tiler.kernels.fused.compiler.nodes import Access, Constant, Node, convert, rounded
+from tiler.kernels.fused.compiler.steps import Step
+from tiler.kernels.fused.compiler.tile import Cut
+from tiler.kernels.fused.compiler.transfers import RECEIVE, SEND, Exchange, Signal, Transfer
+from tiler.kernels.fused.language.sizes import ONE, ZERO
+from tiler.kernels.fused.language.terms import FLOAT16, INT32, UINT8
+
+TILE_IN = Queue("in", loads=True, stores=False, deep=True)
+TILE_OUT = Queue("out", loads=False, stores=True, deep=True)
+THROUGH = Queue("through", loads=True, stores=True, deep=True)
+# Bytes for each element with which a library call works in one piece. A UNIT of elements also
+# covers its least size, and Power's 256 B more. Source: asc-devkit@0da921b, impl/adv_api/tiling.
+SCRATCH_BYTES = {"Erf": 12, "Sin": 12, "Cos": 12, "Tanh": 4, "Power": 18}
+_BROADCASTING = frozenset(("Add", "Sub", "Mul", "Div", "Max", "Min"))
+_MAX_STEP = 8  # up to which a strided slice is loaded with its gaps
+_MASK_BYTES = BLOCK_BYTES  # for a UNIT of elements: a bit each, in whole blocks
+
+
+def form_of(cut: Cut, access: Access) -> Form:
+    rows = cut.row is not None and access.strides[cut.row.last] != ZERO
+    return Form.of(rows=rows, columns=access.strides[cut.column.last] != ZERO)
+
+
+def layout_of(cut: Cut, access: Access, itemsize: int) -> Layout:
+    """How an operand lies in UB when it is copied."""
+    form = form_of(cut, access)
+    row_stride, stride = cut.strides(access, form)
+    if form is Form.ONE or stride == ONE:
+        return form
+    if form is Form.TILE and row_stride == ONE and cut.row:
+        return Staged(form, itemsize, transposed=True, dense=cut.row.extents == (stride,))
+    step, apart = stride.constant, row_stride.constant
+    if step and step <= _MAX_STEP and not (form is Form.TILE and apart and apart < step):
+        return Staged(form, itemsize, step=step)
+    return Staged(form, itemsize, step=BLOCK_BYTES // itemsize)
+
+
+class _Scope:
+    def __init__(self, inward: Queue, outward: Queue) -> None:
+        self.inward, self.outward = inward, outward
+        self.loads: list[Transfer] = []
+        self.steps: list[Step] = []
+        self.stores: list[Transfer] = []
+        self.known: dict[tuple[Node, Form], Value] = {}
+
+    def add(self, step: Step) -> Value:
+        self.steps.append(step)
+        return step.writes[0]
+
+    def finished(self) -> list[Step]:
+        """With its copies, and the signals that order them against the vector steps."""
+
+        def signal(action: str, queue: Queue) -> Signal:
+            return Signal((), (), action, queue)  # type: ignore[arg-type]
+
+        body, inward, outward = list(self.steps), self.inward, self.outward
+        if self.stores and self.stores[0].value.queue is THROUGH:
+            take, hand, free = (signal(action, THROUGH) for action in ("take", "pass", "free"))
+            return [take, *self.loads, hand, *self.stores, free]
+        if self.loads:
+            last = max(i for i, s in enumerate(body) if any(v.queue == inward for v in s.reads))
+            body.insert(last + 1, signal("free", inward))
+            body[:0] = [signal("take", inward), *self.loads, signal("pass", inward)]
+        if self.stores:
+            first = min(i for i, s in enumerate(body) if any(v.queue == outward for v in s.writes))
+            body.insert(first, signal("take", outward))
+            body += [signal("pass", outward), *self.stores, signal("free", outward)]
+        return body
+
+
+class Scheduler:
+    """`tables` are the steps that come before every part."""
+
+    def __init__(self, cut: Cut) -> None:
+        self.cut = cut
+        self.tables: dict[tuple[Staged, int, bool], Step] = {}
+        self.exchanges = 0
+        # Rows are innermost, so that what is the same for every row is loaded once.
+        order = ("outer", "depth", "column", "row")
+        loops = sorted(cut.dimensions, key=lambda dimension: order.index(dimension.name))
+        reduced, kept = [d for d in loops if d.reduced], [d for d in loops if not d.reduced]
+        self.inner = reduced if cut.streamed else kept[-1:]
+        self.outer = kept if cut.streamed else reduced + kept[:-1]
+        self.inner_axes = {axis.last for dimension in self.inner for axis in dimension.axes}
+        self.reduced_axes = {axis.last for dimension in reduced for axis in dimension.axes}
+
+    def part(self, part: Part) -> list[Step]:
+        self.varies: dict[Node, set[int]] = {}
+        levels: dict[Node, int] = {}
+        axes = [axis.last for dimension in self.cut.dimensions for axis in dimension.axes]
+        for node in part.nodes:
+            own = {axis for axis in axes if node.access and node.access.strides[axis] != ZERO}
+            self.varies[node] = own.union(*(self.varies[argument] for argument in node.args))
+            levels[node] = max((levels[a] for a in node.args), default=0) + (node.op == "Reduce")
+            if node.op == "Reduce":
+                self.varies[node] -= self.reduced_axes
+        again = any(dimension.name == "outer" for dimension in self.outer)
+        self.held = _Scope(
+            Queue("heldIn", True, False, again), Queue("heldOut", False, True, False)
+        )
+        self.tile = _Scope(TILE_IN, TILE_OUT)
+        for level in range(1, max(levels.values()) + 1) if self.cut.streamed else ():
+            self._pass([n for n in levels if n.op == "Reduce" and levels[n] == level])
+        if not self._copies_only(part):
+            for access, node in part.stores:
+                self._store(access, node)
+        self._close_loops()
+        return Loop.nest(self.outer, self.held.finished())
+
+    def _close_loops(self) -> None:
+        if body := self.tile.finished():
+            self.held.steps += Loop.nest(self.inner, body)
+        self.tile = _Scope(TILE_IN, TILE_OUT)
+
+    def _copies_only(self, part: Part) -> bool:
+        """Schedules a part that needs no vector step, if this is one."""
+        for store, node in part.stores:
+            if node.op != "Load" or node.access is None or self.cut.streamed:
+                return False
+            size, form = node.dtype.itemsize, form_of(self.cut, store)
+            if {layout_of(self.cut, access, size) for access in (store, node.access)} != {form}:
+                return False
+        for store, node in part.stores:
+            value = Value(node.dtype, form_of(self.cut, store))
+            value.queue = THROUGH
+            self.tile.loads.append(Transfer([value], (), node.access or store))
+            self.tile.stores.append(Transfer((), [value], store))
+        return True
+
+    def _form(self, node: Node, also: frozenset[int] | set[int] = frozenset()) -> Form:
+        axes, row = self.varies.get(node, set()) | also, self.cut.row
+        return Form.of(rows=bool(row and row.last in axes), columns=self.cut.column.last in axes)
+
+    def _scope(self, node: Node, form: Form) -> _Scope:
+        axes = set(self.varies[node])
+        axes |= {self.cut.row.last} if form.has_rows and self.cut.row else set()
+        axes |= {self.cut.column.last} if form.has_columns else set()
+        return self.held if self.inner and not axes & self.inner_axes else self.tile
+
+    def _value(self, node: Node, form: Form) -> Value:
+        scope = self._scope(node, form)
+        if (node, form) not in scope.known:
+            scope.known[node, form] = self._made(node, form, scope)
+        return scope.known[node, form]
+
+    def _made(self, node: Node, form: Form, scope: _Scope) -> Value:
+        staged = self._staged(node)
+        if (
+            node.op == "Load"
+            and node.dtype.itemsize in (1, 8)
+            and (staged or form != self._form(node))
+        ):
+            return self._value(self._by_way_of_casts(node), form)
+        movable = node.dtype.itemsize in (2, 4) and node.op != "Duplicate"
+        if form is not self._form(node) and movable:
+            operand = self._broadcast_from(node, form)
+            return scope.add(steps.Broadcast([Value(node.dtype, form)], [operand], "Copy"))
+        result = Value(node.dtype, form, _MASK_BYTES * node.op.startswith("Compare"))
+        if node.op == "Load":
+            loaded = self._load(node, scope)
+            return self._reordered(loaded, result, scope) if staged else loaded
+        if node.op == "Index" and node.access:
+            return scope.add(steps.Count([result], (), node.access))
+        if node.op == "Reduce":
+            total = self._start(node, scope)
+            self._accumulate(node, total, scope)
+            return self._finish(node, total, scope)
+        first = node.args[0] if node.args else node
+        if node.op == "Cast" and first.dtype.itemsize in (1, 8) and self._staged(first):
+            loaded = self._load(first, scope)  # Gather takes 16 and 32 bits, so cast before it
+            cast = steps.Compute(
+                [Value(node.dtype, loaded.layout)], [loaded], "Cast", None, node.mode
+            )
+            return self._reordered(scope.add(cast), result, scope)
+        smaller = [a.op != "Duplicate" and self._form(a) is not form for a in node.args]
+        if node.op in _BROADCASTING and any(smaller):
+            reads = [self._broadcast_from(argument, form) for argument in node.args]
+            return scope.add(steps.Broadcast([result], reads, node.op))
+        reads, writes = [self._value(argument, form) for argument in node.args], [result]
+        if node.op in SCRATCH_BYTES:
+            writes.append(Value(UINT8, form, UNIT * SCRATCH_BYTES[node.op]))
+        return scope.add(steps.Compute(writes, reads, node.op, node.constant, node.mode))
+
+    def _by_way_of_casts(self, node: Node) -> Node:
+        """`node` again, by way of a type that the vector unit can rearrange."""
+        wide = convert(node, FLOAT16 if node.dtype.itemsize == 1 else INT32)
+        back = rounded(wide, "TRUNC" if node.dtype.itemsize == 1 else "NONE", node.dtype)
+        self.varies[wide] = self.varies[back] = self.varies[node]
+        return back
+
+    def _staged(self, node: Node) -> bool:
+        if node.op != "Load" or node.access is None:
+            return False
+        return isinstance(layout_of(self.cut, node.access, node.dtype.itemsize), Staged)
+
+    def _load(self, node: Node, scope: _Scope) -> Value:
+        assert node.access
+        for load in scope.loads:
+            if load.access == node.access:
+                return load.value
+        value = Value(node.dtype, layout_of(self.cut, node.access, node.dtype.itemsize))
+        value.queue = scope.inward
+        scope.loads.append(Transfer([value], (), node.access))
+        return value
+
+    def _reordered(self, source: Value, result: Value, scope: _Scope) -> Value:
+        outward = isinstance(result.layout, Staged)
+        staged = result.layout if outward else source.layout
+        assert isinstance(staged, Staged)
+        key = staged, source.dtype.itemsize, outward
+        if key not in self.tables:
+            writes = [Value(INT32, result.layout) for _ in range(1 + staged.transposed)]
+            self.tables[key] = steps.Tabulate(writes, (), *key[:2])
+        return scope.add(steps.Reorder([result], [source, self.tables[key].writes[0]]))
+
+    def _broadcast_from(self, node: Node, form: Form) -> Value:
+        """`node` as a sweep over `form` can read it."""
+        own = self._form(node)
+        value = self._value(node, own)
+        if own is form or own is Form.ROW:
+            return value
+        blocks = Form.COLUMN_BLOCKS if own is Form.COLUMN else Form.ONE_BLOCK
+        scope = self._scope(node, own)
+        if (node, blocks) not in scope.known:
+            spread = steps.Spread([Value(node.dtype, blocks, 4 * UNIT)], [value])
+            scope.known[node, blocks] = scope.add(spread)
+        return scope.known[node, blocks]
+
+    def _pass(self, reductions: Sequence[Node]) -> None:
+        totals = [self._start(node, self.held) for node in reductions]
+        for node, total in zip(reductions, totals, strict=True):
+            self._accumulate(node, total, self.tile)
+        self._close_loops()
+        for node, total in zip(reductions, totals, strict=True):
+            self.held.known[node, self._form(node)] = self._finish(node, total, self.held)
+
+    def _start(self, node: Node, scope: _Scope) -> Value:
+        """The running result, set to the reduction's identity."""
+        source, form = self._form(node.args[0], self.reduced_axes), self._form(node)
+        if source is not form and form is not Form.ROW:  # the lanes of a call are reduced
+            form = Form.COLUMN_LANES if form is Form.COLUMN else Form.ONE_LANES
+        return scope.add(_identity(node, Value(node.dtype, form)))
+
+    def _accumulate(self, node: Node, total: Value, scope: _Scope) -> None:
+        source = self._value(node.args[0], self._form(node.args[0], self.reduced_axes))
+        scope.steps.append(steps.Accumulate((), [source, total], node.mode))
+
+    def _finish(self, node: Node, total: Value, scope: _Scope) -> Value:
+        form = self._form(node)
+        if total.layout is not form:
+            writes = [Value(node.dtype, form) for _ in range(3 if node.dtype is INT32 else 1)]
+            total = scope.add(steps.Finish(writes, [total], node.mode))
+        sent, received = Value(node.dtype, form), Value(node.dtype, Gathered(form))
+        sent.queue, received.queue = SEND, RECEIVE
+        first = _identity(node, total)
+        scope.add(Exchange([sent, received], [total], node.mode, self.exchanges, first))
+        self.exchanges += 1
+        return total
+
+    def _store(self, access: Access, node: Node) -> None:
+        form, layout = form_of(self.cut, access), layout_of(self.cut, access, node.dtype.itemsize)
+        whole = any(access.strides[axis] != ZERO for axis in self.inner_axes)
+        scope = self.held if self.cut.streamed and not whole else self.tile
+        if layout is form:
+            value = self._value(node, form)
+        elif node.dtype.itemsize in (2, 4):
+            value = self._reordered(self._value(node, form), Value(node.dtype, layout), scope)
+        else:  # Gather takes 16 and 32 bits, so cast after it
+            cast = self._by_way_of_casts(node) if node.op == "Load" else node
+            wide = self._value(cast.args[0], form)
+            reads = [self._reordered(wide, Value(wide.dtype, layout), scope)]
+            result = Value(node.dtype, layout)
+            value = scope.add(steps.Compute([result], reads, "Cast", None, cast.mode))
+        if value.queue or not any(value in step.writes for step in scope.steps):
+            value = scope.add(steps.Move([Value(node.dtype, layout)], [value]))
+        value.queue = scope.outward
+        scope.stores.append(Transfer((), [value], access))
+
+
+def _identity(node: Node, total: Value) -> Step:
+    ends = (-(2**31), 2**31 - 1) if node.dtype is INT32 else (-math.inf, math.inf)
+    value = {"Add": 0, "Max": ends[0], "Min": ends[1]}[node.mode]
+    return steps.Compute([total], (), "Duplicate", Constant(value))

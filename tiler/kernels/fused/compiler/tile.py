@@ -1,0 +1,156 @@
+"""The ways to cut the merged axes, and the numbers that place one tile."""
+
+from collections.abc import Mapping, Sequence
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+from cost_models.ops import Bool, Int, ceil_div, round_up, where
+from cost_models.socs import BLOCK_BYTES
+from tiler.kernels.fused.compiler.forms import LANES, UNIT, Form, Gathered, Layout, Slot, Staged
+from tiler.kernels.fused.compiler.lowering import Axis
+from tiler.kernels.fused.compiler.nodes import Access
+from tiler.kernels.fused.compiler.target import Target
+from tiler.kernels.fused.language.sizes import ZERO, Size, product
+
+FLOATS_IN_BLOCK = BLOCK_BYTES // 4
+
+
+class Dimension(NamedTuple):
+    """What one loop walks, and its own number of cores share, in multiples of `grain`.
+
+    "row" and "column" are the tile's axes. "outer" is all other kept axes, and "depth" all other
+    reduced ones; those two go one index at a time.
+    """
+
+    name: str
+    axes: tuple[Axis, ...]
+    grain: int = 1
+
+    @property
+    def reduced(self) -> bool:
+        return self.axes[0].reduced
+
+    def extent(self, part: int) -> Size:
+        return _extent(self.axes, part)
+
+    def share(self, extent: Int, cores: Int) -> Int:
+        share = ceil_div(extent, cores)
+        return share if self.grain == 1 else round_up(share, self.grain)
+
+
+@lru_cache(maxsize=4096)
+def _extent(axes: tuple[Axis, ...], part: int) -> Size:
+    return product(axis.extents[part] for axis in axes)
+
+
+class Cut(NamedTuple):
+    """Which axes make a tile. A `streamed` reduction reads its tiles again in each pass.
+
+    The `dimensions` are in the order of the cores' numbers, with the reduced ones last, so that
+    the cores that share a reduction are neighbours. `pitch_grain` makes each row of the narrowest
+    dtype start on a block.
+    """
+
+    dimensions: tuple[Dimension, ...]
+    row: Axis | None
+    column: Axis
+    streamed: bool
+    pitch_grain: int
+
+    def strides(self, access: Access, form: Form) -> tuple[Size, Size]:
+        """Between the rows and between the columns of an operand; a COLUMN counts as one row."""
+        row = access.strides[self.row.last] if self.row else ZERO
+        if form is Form.COLUMN:
+            return ZERO, row
+        return row, access.strides[self.column.last]
+
+
+class Tile:
+    """A tiling's fields and what follows from them. The loops move it over the core's share."""
+
+    def __init__(self, target: Target, cut: Cut, fields: Mapping[str, Any]) -> None:
+        let, self.cut = target.let, cut
+        self.sizes: Sequence[Int] = fields["sizes"]
+        self.cores = {d.name: fields[f"{d.name}Cores"] for d in cut.dimensions}
+        self.most_rows = fields["tileRows"] if cut.row else 1
+        self.most_columns = fields["tileColumns"]
+        self.pitch = let("pitch", round_up(self.most_columns, cut.pitch_grain))
+        self.peers: Int = 1  # the cores that share a reduction
+        for dimension in cut.dimensions:
+            if dimension.reduced:
+                self.peers = self.peers * self.cores[dimension.name]
+        self.peers = let("peers", self.peers)
+        self.whole_rows: Bool = False  # whether one tile has all there are
+        if cut.row:
+            all_rows = cut.row.extents[0].value(self.sizes)
+            self.whole_rows = (self.most_rows == all_rows) & (self.cores["row"] == 1)
+        self.core: Int = 0
+        self.rows, self.columns = self.most_rows, self.most_columns
+        self.origin: dict[int, Int] = {}  # on each merged axis, under its `last`
+
+    def most(self, dimension: Dimension) -> Int:
+        return {"row": self.most_rows, "column": self.most_columns}.get(dimension.name, 1)
+
+    def offset(self, access: Access) -> Int:
+        offset = access.offset.value(self.sizes)
+        for axis, origin in self.origin.items():
+            if access.strides[axis] != ZERO:
+                offset = offset + origin * access.strides[axis].value(self.sizes)
+        return offset
+
+    def matrix(self, form: Form) -> tuple[Int, Int]:
+        """The rows and columns that a value has in UB."""
+        if form is Form.TILE:
+            return self.rows, self.columns
+        return 1, {Form.ROW: self.columns, Form.COLUMN: self.rows}.get(form, 1)
+
+    def count(self, layout: Layout) -> Int:
+        """Of a call over a whole value, the padding between its rows included."""
+        match layout:
+            case Form.TILE:
+                return (self.rows - 1) * self.pitch + self.columns
+            case Form.COLUMN_LANES:
+                return self.rows * LANES
+            case Form.ROW | Form.COLUMN | Form.ONE:
+                return self.matrix(layout)[1]
+        return self.room(layout)
+
+    def room(self, layout: Layout) -> Int:
+        """The elements that the largest tile needs. Blocks count as 32-bit elements."""
+        match layout:
+            case Staged(form, transposed=False):
+                return self.room(form) * layout.step
+            case Staged():
+                return self.staged_pitch(layout) * self.pitch
+            case Gathered(form):
+                return where(self.peers > 1, self.peers * self.slice(form), 1)
+            case Form.TILE:
+                return self.most_rows * self.pitch
+            case Form.ROW:
+                return self.pitch
+            case Form.COLUMN:
+                return self.most_rows
+            case Form.COLUMN_BLOCKS:
+                return self.most_rows * FLOATS_IN_BLOCK
+            case Form.COLUMN_LANES:
+                return self.most_rows * LANES
+        return 1 if layout is Form.ONE else LANES
+
+    def units(self, layout: Layout) -> Int:
+        return ceil_div(self.room(layout), UNIT)
+
+    def slot_bytes(self, slot: Slot) -> Int:
+        return self.units(slot.layout) * slot.unit_bytes
+
+    def slice(self, form: Form) -> Int:
+        """The elements of the workspace that one core's partial result takes."""
+        return round_up(self.room(form), FLOATS_IN_BLOCK)
+
+    def packed(self, staged: Staged) -> Bool:
+        """Whether a transposed tile is one run of global memory, and is copied as one."""
+        return self.whole_rows if staged.dense else False
+
+    def staged_pitch(self, staged: Staged) -> Int:
+        """The elements from one column of a transposed operand to the next."""
+        padded = round_up(self.most_rows, BLOCK_BYTES // staged.itemsize)
+        return where(self.packed(staged), self.most_rows, padded)

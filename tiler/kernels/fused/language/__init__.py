@@ -1,0 +1,1 @@
+"""The formula: its text, its typed terms, and what it means in NumPy."""
