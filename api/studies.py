@@ -17,6 +17,7 @@ from tiler.io.profile import with_profile
 from tiler.request import parse_request
 from tiler.solver import solve_request
 from tiler.store.database import MAX_LABEL, request_key
+from tiler.tuning.baselines import baseline_for
 from tiler.tuning.command import DEFAULT_TIMEOUT_S
 from tiler.tuning.runs import Kind, State, parse_time
 from tiler.tuning.store import Record, Store
@@ -35,6 +36,9 @@ class NewStudy(BaseModel):
 
     request: SkipValidation[TilingRequest]  # the library's messages are the same everywhere
     label: str = Field("default", max_length=MAX_LABEL, description="The build that is measured.")
+    baseline: dict[str, Any] | None = Field(
+        None, description="The tiling to beat, as an answer or as choices; else the untuned answer."
+    )
     trials: int = Field(10, ge=1, le=MAX_TRIALS)
     timeout: float = Field(DEFAULT_TIMEOUT_S, description="Seconds until a trial expires.")
 
@@ -106,7 +110,8 @@ class _Studies:
         """Creates the study of a request and a label, or sets new limits for one that exists."""
         untuned = solve_request(parse_request(new.request), check="auto", profile=self._profile)
         limits: dict[str, Any] = {"trials": new.trials, "timeout": new.timeout}
-        study = Study.open(self._store, untuned, label=new.label, basis="measured", **limits)
+        baseline = baseline_for(untuned, new.baseline)
+        study = Study.open(self._store, baseline, label=new.label, basis="measured", **limits)
         return self.show(study.name)
 
     def list(

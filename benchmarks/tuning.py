@@ -1,17 +1,17 @@
-"""Ten trials of the tuner against Optuna's plain TPE and random search, on simulated devices.
+"""Ten trials of the tuner on simulated devices that the cost model is wrong about.
 
-    python -m benchmarks.tuning [--seed N] [--kernel NAME]...
+    python -m benchmarks.tuning [--all] [--seed N] [--kernel NAME]...
 
-Each request gets a device of its own: the simulator, with each constant moved by up to 30% and
-2% noise on each run. A loss is how much slower a search's pick is, without noise, than the best
-of a long fixed search. It exits 1 if a target is missed.
+Each request meets a device of each family in `tuning_devices.py`. A score is the time of the best
+tiling known on that device over the time of a search's pick, both without noise. Without `--all`,
+a few quick requests run. It exits 1 if a target is missed.
 """
 
 import argparse
 import random
 import sys
 import tempfile
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from itertools import islice
 from pathlib import Path
 from statistics import fmean
@@ -21,18 +21,17 @@ import optuna
 
 import tiler
 from benchmarks.tuning_baselines import random_search, tpe_search
-from cost_models.fitting import with_constants
+from benchmarks.tuning_devices import FAMILIES, Device
 from tiler import Tiling
-from tiler.machine.launch import Launch
-from tiler.request import parse_request
-from tiler.solver import candidates
-from tiler.solver.building import tiling_at
-from tiler.tuning.pool import Pool
-from tiler.tuning.runners import simulated_time
+from tiler.tuning.final import decide, next_repeat
+from tiler.tuning.result import TunedTiling
+from tiler.tuning.runs import Run
+from tiler.tuning.strategy import Strategy, strategy_for
 
-MOVE, NOISE = 0.3, 0.02
-TRIALS, BASELINE_TRIALS = 10, 40
-TARGET_LOSS = 0.01
+TRIALS = 10
+TARGET_SCORE, TARGET_FALSE_GAINS = 0.99, 0.01
+PURE_NOISE = 0.04
+QUICK = (1, 4, 6, 9, 14, 19)  # places in REQUESTS
 B2, A5 = "Ascend910B2", "Ascend950PR_9599"
 _SWIGLU = {
     "inputs": ["float16", "float16"],
@@ -73,116 +72,141 @@ REQUESTS: list[tuple[str, str, list[int], str, dict[str, Any]]] = [
 ]
 
 
-class Device:
-    def __init__(self, keys: dict[str, Any], seed: int) -> None:
-        self._draw = random.Random(f"{seed} {keys}")
-        self.request = request = parse_request(keys)
-        moved = {
-            name: value * self._draw.uniform(1 - MOVE, 1 + MOVE)
-            for name, value in vars(request.soc.constants).items()
-        }
-        self._truth = request._replace(soc=with_constants(request.soc, moved))
-        self._times: dict[Launch, float] = {}
-
-    def exact(self, tiling: Tiling) -> float:
-        if tiling.launch not in self._times:
-            self._times[tiling.launch] = simulated_time(tiling_at(self._truth, tiling.choices))
-        return self._times[tiling.launch]
-
-    def measure(self, tiling: Tiling) -> float:
-        return self.exact(tiling) * self._draw.gauss(1, NOISE)
-
-    def best(self) -> float:
-        """The long search, which knows the true constants and meets no noise.
-
-        It takes the grid's 150 best, 300 random tilings, and three rounds of the leader's
-        neighbours, less those that the true constants put a quarter behind. Anything faster
-        that another search has met counts too.
-        """
-        found = [*candidates(self._truth, 150), *islice(random_search(self._truth, 0), 300)]
-        limit, pool = 1.25 * found[0].cost.time_us, Pool(found[0])
-
-        def fastest(tilings: list[Tiling]) -> Tiling:
-            return min((t for t in tilings if t.cost.time_us <= limit), key=self.exact)
-
-        leader = fastest(found)
-        for _ in range(3):
-            last, leader = leader, fastest([leader, *pool.neighbours(leader)])
-            if leader is last:
-                break
-        return min(self._times.values())
-
-
-class Losses(NamedTuple):
-    """A baseline has one for each number of trials."""
-
+class Scores(NamedTuple):
     untuned: float
     tuned: float
-    tpe: list[float]
-    random: list[float]
+    tpe_10: float
+    tpe_20: float
+    random_10: float
+    random_20: float
+    repeats: int
 
 
-def _picks(device: Device, runs: Iterable[tuple[Tiling, float]]) -> list[float]:
-    """The exact time of the tiling that has measured fastest, after each trial."""
-    done = list(islice(runs, BASELINE_TRIALS))
-    fastest = (min(done[: n + 1], key=lambda run: run[1]) for n in range(BASELINE_TRIALS))
-    return [device.exact(tiling) for tiling, _ in fastest]
+def _trials(strategy: Strategy, measure: Callable[[Tiling], float]) -> tuple[Run, ...]:
+    """As a study runs them, but with no store."""
+    runs: tuple[Run, ...] = ()
+    while len(runs) < TRIALS and (tiling := strategy.next_trial(runs)):
+        runs += (Run(len(runs), "trial", tiling, "done", measure(tiling)),)
+    return runs
 
 
-def compare(keys: dict[str, Any], seed: int, store: Path) -> Losses:
-    device = Device(keys, seed)
-    tuned = device.exact(tiler.tune(**keys, runner=device.measure, trials=TRIALS, store=store))
-    untuned = device.exact(tiler.solve(**keys))
-    tpe = _picks(device, tpe_search(device.request, device.measure, seed))
-    drawn = _picks(device, ((t, device.measure(t)) for t in random_search(device.request, seed)))
+def _winner(
+    strategy: Strategy, trials: tuple[Run, ...], measure: Callable[[Tiling], float]
+) -> tuple[Tiling, int]:
+    """With the number of repeats that it took."""
+    runs = list(trials)
+    while tiling := next_repeat(strategy, runs):
+        runs.append(Run(len(runs), "repeat", tiling, "done", measure(tiling)))
+    decision = decide(strategy, runs)
+    assert decision is not None
+    return decision.winner, len(runs) - len(trials)
+
+
+def _picks(runs: Iterable[tuple[Tiling, float]]) -> list[Tiling]:
+    """The tiling that has measured fastest after 10 trials, and after 20."""
+    done = list(islice(runs, 2 * TRIALS))
+    return [min(done[:count], key=lambda run: run[1])[0] for count in (TRIALS, 2 * TRIALS)]
+
+
+def compare(keys: dict[str, Any], family: str, seed: int) -> Scores:
+    device, untuned = Device(keys, family, seed), tiler.solve(**keys)
+    strategy = strategy_for(untuned, "bounds")
+    winner, repeats = _winner(strategy, _trials(strategy, device.measure), device.measure)
+    tpe = _picks(tpe_search(device.request, device.measure, seed))
+    drawn = _picks((t, device.measure(t)) for t in random_search(device.request, seed))
+    times = [device.exact(tiling) for tiling in (untuned, winner, *tpe, *drawn)]
     best = device.best()
-    return Losses(
-        untuned / best - 1,
-        tuned / best - 1,
-        [time_us / best - 1 for time_us in tpe],
-        [time_us / best - 1 for time_us in drawn],
-    )
+    return Scores._make([*(best / time_us for time_us in times), repeats])
 
 
-def _row(name: str, results: list[Losses]) -> None:
-    columns = [[r.untuned, r.tuned, *r.tpe[9:20:10], *r.random[9:20:10]] for r in results]
-    means = "".join(f"{fmean(column):10.2%}" for column in zip(*columns, strict=True))
-    print(f"{name:<40}{means}", flush=True)
+def false_gains(keys: dict[str, Any], studies: int, seed: int) -> int:
+    """Studies that claim a gain though every tiling takes the same time.
+
+    Which tilings are tried cannot matter then, so all studies share one set of them.
+    """
+    draw, strategy = random.Random(seed), strategy_for(tiler.solve(**keys), "bounds")
+
+    def measure(_: Tiling) -> float:
+        return draw.gauss(10, 10 * PURE_NOISE)
+
+    tried, claims = _trials(strategy, measure), 0
+    for _ in range(studies):
+        trials = tuple(run._replace(time_us=measure(run.tiling)) for run in tried)
+        claims += _winner(strategy, trials, measure)[0].launch != strategy.baseline.launch
+    return claims
 
 
-def _trials_needed(curves: list[list[float]], loss: float) -> int | None:
-    means = map(fmean, zip(*curves, strict=True))
-    return next((trials for trials, mean in enumerate(means, 1) if mean <= loss), None)
+def workload(seed: int, folder: Path) -> tuple[float, float, float]:
+    """Mean scores of five light shapes at 4 trials: untuned, alone, and after a heavy one."""
+    sizes = (1_000_003, 700_001, 400_000, 250_007, 131_072, 90_001)
+    add: dict[str, Any] = {"kernel": "add_example_v2", "soc": B2, "dtype": "float32"}
+    requests = [add | {"shape": [size]} for size in sizes]
+    devices = {keys["shape"][0]: Device(keys, "all three", seed, requests[0]) for keys in requests}
+
+    def measure(tiling: Tiling) -> float:
+        return devices[tiling.request["shape"][0]].measure(tiling)
+
+    how: dict[str, Any] = {"runner": measure, "store": folder / f"{seed}.db"}
+    together = tiler.tune_many(requests, budget=TRIALS + 4 * 5, label="together", **how)
+    scores = []
+    for keys, carried in zip(requests[1:], together[1:], strict=True):
+        assert isinstance(carried, TunedTiling)
+        device, alone = (
+            devices[keys["shape"][0]],
+            tiler.tune(**keys, trials=4, label="alone", **how),
+        )
+        times = [device.exact(tiling) for tiling in (tiler.solve(**keys), alone, carried)]
+        best = device.best()
+        scores.append([best / time_us for time_us in times])
+    untuned, separately, after = map(fmean, zip(*scores, strict=True))
+    return untuned, separately, after
+
+
+def _row(name: str, results: list[Scores]) -> None:
+    *means, repeats = map(fmean, zip(*results, strict=True))
+    cells = "".join(f"{mean:10.1%}" for mean in means)
+    worst = min(result.tuned for result in results)
+    print(f"{name:<16}{len(results):8}{cells}{repeats:10.1f}{worst:10.1%}", flush=True)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--all", action="store_true", help="every request; takes some minutes")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--kernel", action="append", choices=sorted({r[0] for r in REQUESTS}))
     arguments = parser.parse_args()
+    seed, names = arguments.seed, ("kernel", "soc", "shape", "dtype", "attrs")
     optuna.logging.set_verbosity(optuna.logging.WARNING)
-    heads = ("untuned", "tuned 10", "TPE 10", "TPE 20", "random 10", "random 20")
-    print(f"{'simulated loss':<40}" + "".join(f"{head:>10}" for head in heads))
-    results = []
+    requests: list[dict[str, Any]] = [dict(zip(names, row, strict=True)) for row in REQUESTS]
+    if arguments.kernel:
+        chosen = [keys for keys in requests if keys["kernel"] in arguments.kernel]
+    else:
+        chosen = requests if arguments.all else [requests[place] for place in QUICK]
+
+    results = {
+        (keys["kernel"], family, place): compare(keys, family, seed)
+        for place, keys in enumerate(chosen)
+        for family in FAMILIES
+        if family != "key" or keys["kernel"] == "cumsum"  # the others' keys leave no choice
+    }
+    heads = (*(name.replace("_", " ") for name in Scores._fields), "worst")
+    print(f"{'simulated':<16}{'devices':>8}" + "".join(f"{head:>10}" for head in heads))
+    for part in (0, 1):
+        for name in dict.fromkeys(key[part] for key in results):
+            _row(str(name), [scores for key, scores in results.items() if key[part] == name])
+        print()
+    _row("all", list(results.values()))
+
+    studies = 2000 if arguments.all else 200
+    claims = false_gains(requests[4], studies, seed)
+    print(f"\non pure {PURE_NOISE:.0%} noise, {claims} of {studies} studies claim a gain")
     with tempfile.TemporaryDirectory() as folder:
-        for row in REQUESTS:
-            if row[0] in (arguments.kernel or row[:1]):
-                keys = dict(zip(("kernel", "soc", "shape", "dtype", "attrs"), row, strict=True))
-                results.append(compare(keys, arguments.seed, Path(folder, "tuning.db")))
-                _row(f"{row[0]} {row[2]}", results[-1:])
-    _row(f"mean of {len(results)}", results)
-    tuned = fmean(result.tuned for result in results)
-    met = tuned <= TARGET_LOSS
-    for name in ("tpe", "random"):
-        curves = [getattr(result, name) for result in results]
-        needed = _trials_needed(curves, max(tuned, TARGET_LOSS))
-        met &= needed is None or needed >= 2 * TRIALS
-        print(
-            f"{name} needs {needed or f'over {BASELINE_TRIALS}'} trials to come within "
-            f"{max(tuned, TARGET_LOSS):.2%}; after {BASELINE_TRIALS} it loses "
-            f"{fmean(curve[-1] for curve in curves):.2%}"
-        )
-    sys.exit(0 if met else 1)
+        rows = [workload(10 * seed + n, Path(folder)) for n in range(8 if arguments.all else 1)]
+    untuned, alone, after = map(fmean, zip(*rows, strict=True))
+    print(f"4 trials take lighter shapes from {untuned:.1%} to {alone:.1%} alone, ", end="")
+    print(f"and to {after:.1%} after a heavier one")
+    tuned = fmean(scores.tuned for scores in results.values())
+    sys.exit(int(tuned < TARGET_SCORE or claims > TARGET_FALSE_GAINS * studies))
 
 
 if __name__ == "__main__":

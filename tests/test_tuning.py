@@ -17,6 +17,8 @@ from tiler.tuning.runs import Run
 from tiler.tuning.strategy import Strategy
 
 ADD = {"kernel": "add_example_v2", "soc": "Ascend910B2", "shape": [1_000_003], "dtype": "float32"}
+CUMSUM = {"kernel": "cumsum", "soc": "950PR_9599", "shape": [720, 1280], "dtype": "float32"}
+CUMSUM |= {"attrs": {"axis": 0}}
 ONE_TILING = {"kernel": "add_example", "soc": "Ascend910B2", "shape": [16], "dtype": "float32"}
 
 
@@ -70,6 +72,27 @@ def test_ten_trials_find_what_the_model_does_not_know(tmp_path):
     assert [path.name for path in Path(report.store).parent.iterdir()] == ["tuning.db"]
 
 
+@pytest.mark.parametrize(
+    ("keys", "slowdown"),
+    [
+        (ADD, lambda tiling: 1.5 if tiling.choices["tile"] > 2000 else 1),
+        (ADD, lambda tiling: 1.4 if tiling.choices["tile"] % 512 == 0 else 1),
+        (CUMSUM, lambda t: 1.8 if t.tiling_key == tiler.solve(**CUMSUM).tiling_key else 1),
+    ],
+)
+def test_the_search_gets_round_a_cliff_or_a_slow_key(keys, slowdown):
+    _, runs = trials_of(keys, lambda tiling: slowdown(tiling) * tiling.cost.time_us, 7)
+    assert min(run.time_us for run in runs) < 1.15 * runs[0].tiling.cost.time_us
+
+
+def test_one_disturbed_run_does_not_hide_a_gain():
+    strategy, runs = trials_of(ADD, lambda tiling: 10 if is_untuned(tiling) else 9, 2)
+    while tiling := next_repeat(strategy, runs):
+        time_us = 40 if len(runs) == 3 else 10 if is_untuned(tiling) else 9
+        runs += (Run(len(runs), "repeat", tiling, "done", time_us),)
+    assert decide(strategy, runs)[1:3] == (9, 10)
+
+
 def test_trials_differ_and_keep_to_limits():
     keys = {
         "kernel": "dequantize",
@@ -104,7 +127,7 @@ def test_a_tiling_that_fails_its_check_never_reaches_the_runner(monkeypatch):
     assert [run.tiling.block_dim for run in runs] == [untuned.block_dim] * 4
 
 
-@pytest.mark.parametrize(("gain", "least", "most"), [(0, 0, 3), (0.15, 10, 10)])
+@pytest.mark.parametrize(("gain", "least", "most"), [(0, 0, 0), (0.15, 10, 10)])
 def test_only_a_gain_above_the_noise_replaces_the_untuned_answer(gain, least, most):
     strategy, trials = trials_of(ADD, lambda _: 1, 4)
     draw, replaced = random.Random(0), 0
@@ -208,11 +231,11 @@ def test_an_interrupted_run_resumes_and_a_finished_one_is_only_read():
     winner = tune(runner=second, trials=3)
     assert [run.time_us for run in winner.tuning.trials] == [9, 9, 8]
     assert second.seen[0].launch == first.seen[2].launch
-    assert (winner.tuning.reused, len(second.seen)) == (2, 5)
+    assert (winner.tuning.reused, len(second.seen)) == (2, runs := 1 + len(winner.tuning.repeats))
     assert tune(runner=second, trials=3).data == winner.data
-    assert len(second.seen) == 5
-    assert len(tune(runner=second, trials=4).tuning.trials) == 4
-    assert len(second.seen) == 10
+    assert len(second.seen) == runs
+    report = tune(runner=second, trials=4).tuning
+    assert (len(report.trials), len(second.seen)) == (4, 2 + len(report.repeats))
 
 
 def test_workers_share_a_study_and_measure_no_tiling_twice():

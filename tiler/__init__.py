@@ -14,7 +14,7 @@ from tiler.solver.scoring import estimate
 if TYPE_CHECKING:
     from tiler.emit.compiled import compile_kernel as compile
     from tiler.source.auditing import audit
-    from tiler.tuning import tune
+    from tiler.tuning import tune, tune_many
 
 __all__ = [
     "Estimate",
@@ -34,17 +34,18 @@ __all__ = [
     "solve",
     "solve_many",
     "tune",
+    "tune_many",
 ]
 
 
 def __getattr__(name: str) -> Any:
     """Optuna and ONNX are slow to import, so what needs them loads on first use."""
-    if name == "tune":
-        return import_module("tiler.tuning").tune
     if name == "audit":
         return import_module("tiler.source.auditing").audit
     if name == "compile":
         return import_module("tiler.emit.compiled").compile_kernel
+    if name in ("tune", "tune_many"):
+        return getattr(import_module("tiler.tuning"), name)
     if name == "graph":
         return import_module("tiler.graph")
     raise AttributeError(f"module 'tiler' has no attribute {name!r}")

@@ -31,6 +31,9 @@ Attrs = Annotated[
 Pins = Annotated[
     list[str] | None, Option("--pin", metavar="NAME=VALUE[,VALUE]", help="Fixes a choice.")
 ]
+OperatorMap = Annotated[
+    list[str] | None, Option("--map", metavar="OPERATOR=KERNEL", help="For a profile's operator.")
+]
 MaxCores = Annotated[int | None, Option("--max-cores", help="The most blocks to launch.")]
 MaxUbBytes = Annotated[int | None, Option("--max-ub-bytes", help="The most UB to use.")]
 Warm = Annotated[
@@ -75,6 +78,10 @@ def assignments(key: str, texts: list[str] | None) -> Iterator[tuple[str, str]]:
             raise InvalidRequest(key, f"{shown(name)} is given twice")
         seen.add(name)
         yield name, value
+
+
+def operator_map(texts: list[str] | None) -> dict[str, str]:
+    return {operator: kernel.strip() for operator, kernel in assignments("map", texts)}
 
 
 def request_keys(

@@ -62,6 +62,8 @@ class Kernel(Generic[P]):
     replay: Callable[[Machine, P, Fields], None] | None = None
     opt_in: Callable[[P], OptIn | None] | None = None
     shortcuts: Shortcuts = Shortcuts()  # noqa: RUF009
+    # The choices of the tiling that the kernel comes with, which tuning then has to beat.
+    baseline: Callable[[P, Soc], Mapping[str, int]] | None = None
     # Whether block_dim counts cube cores rather than vector cores.
     on_cube_cores: bool = False
     # Whether `shape` is the first input's, so that a generated host function can read it there.

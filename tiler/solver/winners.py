@@ -9,8 +9,10 @@ import sqlalchemy as sql
 
 from tiler.answer import Tiling, Tuned
 from tiler.errors import Infeasible, InvalidRequest
+from tiler.machine.launch import Launch
 from tiler.request import Request
 from tiler.solver.building import tiling_at
+from tiler.solver.foreign import foreign_tiling, is_foreign
 from tiler.store.database import STUDIES, database, digest, parse_label, request_keys
 from tiler.store.location import StoreName
 
@@ -42,12 +44,28 @@ def measured_winner(request: Request, store: StoreName, label: str | None) -> Ti
 
 
 def stored(tiling: Tiling) -> dict[str, Any]:
-    return {"choices": tiling.choices, "launch": _launch_digest(tiling)}
+    record = {"choices": tiling.choices, "launch": _launch_digest(tiling)}
+    if is_foreign(tiling):
+        return record | {"given": [*tiling.launch[:3], tiling.schedule_mode, tiling.data.hex()]}
+    return record
 
 
 def restored(request: Request, record: Mapping[str, Any]) -> Tiling | None:
     """None if the model no longer turns these choices into the bytes that were measured."""
+    if "given" in record:
+        return _restored_foreign(request, *record["given"])
     return _restored(request, tuple(sorted(record["choices"].items())), record["launch"])
+
+
+@lru_cache(maxsize=4096)
+def _restored_foreign(
+    request: Request, block_dim: int, key: int, workspace: int, schedule_mode: int, data: str
+) -> Tiling | None:
+    try:
+        launch = Launch(block_dim, key, workspace, bytes.fromhex(data))
+        return foreign_tiling(request, launch, schedule_mode)
+    except (Infeasible, InvalidRequest):
+        return None
 
 
 @lru_cache(maxsize=4096)

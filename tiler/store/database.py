@@ -55,10 +55,13 @@ def request_key(request: Request) -> str:
 def request_keys(request: Request) -> list[str]:
     """The keys whose results count for the request, the most exact first.
 
-    A study that holds no digest of its kernel's files counts for any contents of them.
+    A study that holds no digest of its kernel's files counts for any contents of them, and one that
+    says nothing of L2 counts for a request whose inputs are warm there.
     """
-    identity, source = (request.to_dict(), request.kernel.version), request.kernel.source_digest
-    return [digest(*identity, source), digest(*identity)] if source else [digest(*identity)]
+    exact, version, source = request.to_dict(), request.kernel.version, request.kernel.source_digest
+    requests = [exact, {k: v for k, v in exact.items() if k != "warm"}][: 1 + ("warm" in exact)]
+    sources = [(source,), ()] if source else [()]
+    return [digest(keys, version, *files) for files in sources for keys in requests]
 
 
 def parse_label(label: object) -> str:

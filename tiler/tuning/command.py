@@ -21,6 +21,7 @@ from tiler.tuning.msprof import COLUMN, read_log, task_duration
 
 DEFAULT_TIMEOUT_S = 300.0
 PLACEHOLDERS = ("tiling", "answer", "block_dim", "tiling_key", "workspace_bytes", "out")
+CHOICE_PREFIX = "TILER_CHOICE_"
 _PLACEHOLDER = re.compile(r"\{(" + "|".join(PLACEHOLDERS) + r")\}")
 _SHELL_WORD = re.compile(r"\|\|?|&&?|<|[12&]?>>?[^\s=]*")
 _TAIL_BYTES = 1 << 16
@@ -78,8 +79,20 @@ class Command(NamedTuple):
             out.mkdir(mode=0o700)
             values = {**tiling.launch._asdict(), "tiling": data, "answer": answer, "out": out}
             words = [_PLACEHOLDER.sub(lambda m: str(values[m[1]]), word) for word in self.words]
-            code = _run(words, self.timeout, stdout, stderr)
+            code = _run(words, _environment(tiling), self.timeout, stdout, stderr)
             return _time_of(code, out, stdout, stderr)
+
+
+def _environment(tiling: Tiling) -> dict[str, str]:
+    """Ours, with the request and the choices, for a program that works out its own bytes."""
+    request = tiling.request
+    return {
+        **{name: value for name, value in os.environ.items() if not name.startswith(CHOICE_PREFIX)},
+        **{CHOICE_PREFIX + name.upper(): str(value) for name, value in tiling.chosen},
+        "TILER_KERNEL": request["kernel"],
+        "TILER_SHAPE": ",".join(map(str, request["shape"])),
+        "TILER_DTYPE": request["dtype"],
+    }
 
 
 def _time_of(code: int, out: Path, stdout: IO[bytes], stderr: IO[bytes]) -> float:
@@ -97,11 +110,18 @@ def _time_of(code: int, out: Path, stdout: IO[bytes], stderr: IO[bytes]) -> floa
         raise RunFailed.saying(str(no_time), error) from None
 
 
-def _run(words: list[str], timeout: float, stdout: IO[bytes], stderr: IO[bytes]) -> int:
+def _run(
+    words: list[str], env: dict[str, str], timeout: float, stdout: IO[bytes], stderr: IO[bytes]
+) -> int:
     """Output goes to files: a pipe would keep us waiting for any child that outlives it."""
     with subprocess.Popen(_GUARD, stdin=subprocess.PIPE, process_group=0) as guard:
         process = subprocess.Popen(
-            words, stdin=subprocess.DEVNULL, stdout=stdout, stderr=stderr, process_group=guard.pid
+            words,
+            env=env,
+            stdin=subprocess.DEVNULL,
+            stdout=stdout,
+            stderr=stderr,
+            process_group=guard.pid,
         )
         try:
             return process.wait(timeout)

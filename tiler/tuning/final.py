@@ -1,96 +1,159 @@
-"""The leader against the untuned answer: the repeats, the noise that they show, and the winner."""
+"""The leader against the baseline: repeats until a t-test can tell a gain from noise.
+
+The leader's trial was the luckiest of many, so only its repeats count towards a gain.
+"""
 
 import math
 from collections import Counter
 from collections.abc import Sequence
-from itertools import combinations, takewhile
-from statistics import median
+from itertools import takewhile
+from statistics import fmean, median
 from typing import NamedTuple
+
+from scipy.special import stdtrit
 
 from tiler.answer import Tiling
 from tiler.machine.launch import Launch
 from tiler.tuning.runs import Run, times_by_launch
 from tiler.tuning.strategy import Strategy
 
-MAX_REPEATS = 4
-# Of the median gap between two runs of one tiling. Under normal noise, a leader that is no
-# faster clears this in about one study of ten, and one that is four deviations faster in 19 of 20.
-_NOISE_MARGIN = 1.5
-_LEAST_NOISE = 0.001
+MIN_REPEATS, MAX_REPEATS = 4, 24
+_OPEN_RACE = 8  # repeats in which the lead may change hands; a test needs the rest for one leader
+# The chance that the last test takes noise for a gain. Earlier tests are stricter, so that all of
+# a study's tests together do so about 3 times in 1,000.
+_FALSE_GAIN = 0.001
+_LEAST_GAIN = 0.001
+_LEAST_OUTLIER = 0.2  # in log time, from a tiling's median
 
 
 class Decision(NamedTuple):
-    """Times are medians. `noise` is the share of the untuned time that a gain must exceed."""
+    """Times are medians. `noise` is the share of the baseline's time that a gain must exceed."""
 
     winner: Tiling
     time_us: float
-    untuned_us: float | None
+    baseline_us: float | None
     noise: float
 
 
+class _Comparison(NamedTuple):
+    """In log time: the lead in the rival's repeats, its standard error, and the least gain."""
+
+    lead: float
+    error: float
+    margin: float
+
+    @property
+    def is_gain(self) -> bool:
+        return self.lead > self.margin
+
+
 def next_repeat(strategy: Strategy, runs: Sequence[Run]) -> Tiling | None:
-    """The leader and the untuned answer in turn, so that a drifting device favours neither."""
-    repeats = len(_last_repeats(runs))
-    if repeats >= MAX_REPEATS or not times_by_launch(runs):
+    """The leader and the baseline in turn, so that a drifting device favours neither."""
+    repeats, baseline = _last_repeats(runs), strategy.baseline
+    if not times_by_launch(runs) or _runner_is_broken(runs) or len(repeats) >= MAX_REPEATS:
         return None
-    rivals = _rivals(strategy, runs)
-    untuned_works = _untuned_works(strategy, runs)
-    if not rivals:
-        return strategy.checked(strategy.untuned) if untuned_works and repeats < 2 else None
-    if repeats % 2 and untuned_works:
-        return strategy.checked(strategy.untuned)
-    # Once repeats have shown the noise, a time that is faster beyond it outranks any belief.
-    times = times_by_launch(runs)
-    fastest = min(rivals, key=lambda tiling: _cautious(times[tiling.launch]))
-    lead = 1 - _cautious(times[fastest.launch]) / _cautious(times[rivals[0].launch])
-    return strategy.checked(fastest if repeats and lead > _noise(times) else rivals[0])
+    out = disqualified(baseline, runs)
+    if len(repeats) % 2 and baseline.launch not in out:
+        return strategy.checked(baseline)
+    if len(repeats) >= MIN_REPEATS and _is_settled(baseline, runs):
+        return None
+    if (
+        len(repeats) >= _OPEN_RACE
+        and (leader := _leader(baseline, runs))
+        and leader.launch not in out
+    ):
+        return strategy.checked(leader)
+    if rivals := _rivals(strategy, runs):
+        return strategy.checked(rivals[0])
+    return strategy.checked(baseline) if baseline.launch not in out and len(repeats) < 2 else None
 
 
 def decide(strategy: Strategy, runs: Sequence[Run]) -> Decision | None:
     """None if no tiling ran soundly, or if the runner no longer times those that did."""
-    times = times_by_launch(runs)
+    times, baseline = times_by_launch(runs), strategy.baseline
     if not times or {run.state for run in _last_repeats(runs)} == {"failed"}:
         return None
-    noise = max(_noise(times), _LEAST_NOISE)
-    untuned = times.get(strategy.untuned.launch) if _untuned_works(strategy, runs) else None
-    rivals = _rivals(strategy, runs)
-    confirmed = [tiling for tiling in rivals if len(times[tiling.launch]) > 1]
-    leader = min(confirmed, key=lambda tiling: _cautious(times[tiling.launch]), default=None)
-    if untuned is None:
-        leader = leader or next(iter(rivals), None)
-        return Decision(leader, median(times[leader.launch]), None, noise) if leader else None
-    if leader is not None and 1 - _cautious(times[leader.launch]) / median(untuned) > noise:
-        return Decision(leader, median(times[leader.launch]), median(untuned), noise)
-    return Decision(strategy.untuned, median(untuned), median(untuned), noise)
+    out = disqualified(baseline, runs)
+    repeated = {run.tiling.launch: run.tiling for run in runs if run.kind == "repeat"}
+    rivals = [
+        tiling for launch, tiling in repeated.items() if launch not in {*out, baseline.launch}
+    ]
+    rivals = [tiling for tiling in rivals if tiling.launch in times]
+    rivals.sort(key=lambda tiling: median(times[tiling.launch]))
+    if baseline.launch in out or baseline.launch not in times:
+        leader = next(iter(rivals or _rivals(strategy, runs)), None)
+        return Decision(leader, median(times[leader.launch]), None, 0) if leader else None
+    baseline_us = median(times[baseline.launch])
+    comparisons = [_compare(rival, baseline, runs) for rival in rivals]
+    for rival, comparison in zip(rivals, comparisons, strict=True):
+        if comparison.is_gain and (time_us := median(times[rival.launch])) < baseline_us:
+            return Decision(rival, time_us, baseline_us, -math.expm1(-comparison.margin))
+    margin = min((comparison.margin for comparison in comparisons), default=_LEAST_GAIN)
+    return Decision(baseline, baseline_us, baseline_us, -math.expm1(-margin))
+
+
+def disqualified(baseline: Tiling, runs: Sequence[Run]) -> set[Launch]:
+    """A tiling that has failed cannot win, however fast it was when it ran.
+
+    The baseline is forgiven once, since no gain can be told without its time.
+    """
+    failures = Counter(run.tiling.launch for run in runs if run.state == "failed")
+    return set(failures - Counter([baseline.launch]))
 
 
 def _last_repeats(runs: Sequence[Run]) -> list[Run]:
+    """Those since the last trial, the latest first."""
     return list(takewhile(lambda run: run.kind == "repeat", reversed(runs)))
 
 
-def disqualified(untuned: Tiling, runs: Sequence[Run]) -> set[Launch]:
-    """A tiling that has failed cannot win, however fast it was when it ran.
-
-    The untuned answer is forgiven once, since no gain can be told without its time.
-    """
-    failures = Counter(run.tiling.launch for run in runs if run.state == "failed")
-    return set(failures - Counter([untuned.launch]))
+def _runner_is_broken(runs: Sequence[Run]) -> bool:
+    return [run.state for run in _last_repeats(runs)[:MIN_REPEATS]] == ["failed"] * MIN_REPEATS
 
 
-def _untuned_works(strategy: Strategy, runs: Sequence[Run]) -> bool:
-    return strategy.untuned.launch not in disqualified(strategy.untuned, runs)
+def _leader(baseline: Tiling, runs: Sequence[Run]) -> Tiling | None:
+    """The rival that was repeated last."""
+    return next((r.tiling for r in _last_repeats(runs) if r.tiling.launch != baseline.launch), None)
 
 
-def _cautious(times: list[float]) -> float:
-    """A leader's trial was the luckiest of many, so its repeats alone must be as fast."""
-    return max(median(times), median(times[1:] or times))
+def _is_settled(baseline: Tiling, runs: Sequence[Run]) -> bool:
+    """Whether the latest leader is clearly faster, or too close for more repeats to show it."""
+    repeats, out = _last_repeats(runs), disqualified(baseline, runs)
+    leader = _leader(baseline, runs)
+    if leader is None or baseline.launch in out or baseline.launch not in times_by_launch(runs):
+        return True
+    if leader.launch in out:
+        return False
+    comparison = _compare(leader, baseline, runs)
+    if comparison.is_gain or comparison.margin <= _LEAST_GAIN:
+        return True
+    # Going on is futile below a bar that rises, in standard errors, from -0.5 to 2.5.
+    return comparison.lead < comparison.error * (3.6 * len(repeats) / MAX_REPEATS - 1.1)
 
 
-def _noise(times: dict[Launch, list[float]]) -> float:
-    gaps = [abs(math.log(a / b)) for each in times.values() for a, b in combinations(each, 2)]
-    return _NOISE_MARGIN * median(gaps or [0])
+def _compare(rival: Tiling, baseline: Tiling, runs: Sequence[Run]) -> _Comparison:
+    """Student's t-test, with the noise pooled over every tiling that ran more than once."""
+    logs = {launch: list(map(math.log, each)) for launch, each in times_by_launch(runs).items()}
+    gaps = [abs(each - median(row)) for row in logs.values() if len(row) > 2 for each in row]
+    limit = max(10 * median(gaps or [0]), _LEAST_OUTLIER)
+
+    def usual(launch: Launch, row: list[float]) -> list[float]:
+        """Without the rare run that was disturbed, which would hide a real gain."""
+        whole = logs[launch]
+        return [x for x in row if len(whole) < 3 or abs(x - median(whole)) <= limit] or row
+
+    rows = [usual(launch, row) for launch, row in logs.items()]
+    freedom = sum(len(row) - 1 for row in rows)
+    if not freedom or len(logs[rival.launch]) < 2:
+        return _Comparison(0, math.inf, math.inf)
+    variance = sum((x - fmean(row)) ** 2 for row in rows for x in row) / freedom
+    theirs = usual(rival.launch, logs[rival.launch][1:])
+    ours = usual(baseline.launch, logs[baseline.launch])
+    error = math.sqrt(variance * (1 / len(theirs) + 1 / len(ours)))
+    chance = _FALSE_GAIN * min(2 * len(theirs) / MAX_REPEATS, 1) ** 1.5
+    margin = max(float(stdtrit(freedom, 1 - chance)) * error, _LEAST_GAIN)
+    return _Comparison(fmean(ours) - fmean(theirs), error, margin)
 
 
 def _rivals(strategy: Strategy, runs: Sequence[Run]) -> list[Tiling]:
-    out = {strategy.untuned.launch, *disqualified(strategy.untuned, runs)}
-    return [t for t in strategy.ranked(runs) if t.launch not in out and strategy.checked(t)]
+    out = {strategy.baseline.launch, *disqualified(strategy.baseline, runs)}
+    return [t for t in strategy.ranked(tuple(runs)) if t.launch not in out and strategy.checked(t)]

@@ -33,5 +33,10 @@ def measurements(
             if request is not None and study.request_key not in request_keys(request):
                 continue
             for entry in opened.entries(study.name):
-                if entry.time_us and (request is None or restored(request, entry.tiling)):
+                is_modelled = "given" not in entry.tiling
+                if (
+                    entry.time_us
+                    and is_modelled
+                    and (request is None or restored(request, entry.tiling))
+                ):
                     yield study.request, entry.tiling["choices"], entry.time_us, study.basis

@@ -1,9 +1,9 @@
-"""The legal tilings that are worth a thought, and what the model says of each."""
+"""Finds legal tilings that are worth measuring. The tuner reaches the solver only from here."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from functools import cached_property, lru_cache
+from functools import cache, cached_property, lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,25 +13,27 @@ from cost_models.socs import Soc
 from tiler.answer import Tiling
 from tiler.errors import TilerError
 from tiler.machine.launch import Launch
-from tiler.request import Request
+from tiler.request import Pins, Request
 from tiler.search.domains import Domains, domains_at
-from tiler.search.grid import best_of_grid, grid_candidates
+from tiler.search.grid import grid_candidates
 from tiler.solver.building import task_of, tiling_at
 from tiler.tuning.batch import Batch
 
-GRID_BEST = 64
-CHIPS = 32
-CONSTANT_DOUBT = 0.3  # standard deviation of a constant's logarithm
+CHIPS = 16
+CONSTANT_DOUBT = 0.25  # standard deviation of a constant's logarithm
 SMALL = 128  # past this, a step of one only spoils an alignment
-_FACTORS = (1 / 16, 1 / 8, 1 / 4, 1 / 3, 1 / 2, 2 / 3, 5 / 6, 6 / 5, 3 / 2, 2, 3, 4, 8, 16)
+_GRID_BEST = 48
+_EACH_SEARCH = 4  # tilings kept from one search under a limit or a pin
+_CORE_STEP = 1.25  # between one limit on the cores and the next
+_FACTORS = (1 / 8, 1 / 4, 1 / 3, 1 / 2, 2 / 3, 5 / 6, 6 / 5, 3 / 2, 2, 3, 4, 8)
 
 
 @lru_cache(maxsize=16)
 def plausible_chips(soc: Soc) -> list[Soc]:
     """What the chip might really be like, given that each of its constants is in doubt."""
     constants = vars(soc.constants)
-    shifts = np.random.default_rng(0).normal(0, CONSTANT_DOUBT, (CHIPS // 2, len(constants)))
-    moved = np.exp([*shifts, *-shifts]) * list(constants.values())
+    shifts = np.random.default_rng(0).normal(0, CONSTANT_DOUBT, (CHIPS, len(constants)))
+    moved = np.exp(shifts) * list(constants.values())
     # The share of overlapped work that shows cannot pass 1, as a profile at its limit would.
     return [
         with_constants(soc, values | {"overlap_leak": min(values["overlap_leak"], 1)})
@@ -40,36 +42,97 @@ def plausible_chips(soc: Soc) -> list[Soc]:
 
 
 class Pool:
-    """Starts from the model's best on this chip and on each plausible one, and their neighbours.
+    """Tilings of the request that `start` answers. Each keeps to its pins and limits."""
 
-    It holds one tiling for each launch, and each keeps to the request's pins and limits.
-    """
-
-    def __init__(self, untuned: Tiling) -> None:
-        self.request: Request = untuned.parsed
-        self._untuned = untuned
+    def __init__(self, start: Tiling) -> None:
+        self.start = start
+        self.request: Request = start.parsed
         self._task = task_of(self.request)
-        self._chips = plausible_chips(self._task.soc)
-        self._domains: dict[tuple[tuple[str, int], ...], Domains] = {}
+        self._log_times: dict[Launch, NDArray[np.float64]] = {}
+        self.domains = cache(self._domains)
+        self.neighbours = cache(self._neighbours)
+        self._search = cache(self._search_anew)
 
     @cached_property
-    def tilings(self) -> list[Tiling]:
-        found = grid_candidates(self._task, GRID_BEST)
-        found += filter(None, (best_of_grid(self._task._replace(soc=s)) for s in self._chips))
-        best = self._built(candidate.choices for candidate in found)
-        return distinct([self._untuned, *best, *self.neighbours(self._untuned)])
+    def opening(self) -> list[Tiling]:
+        """The model's best, its best on each branch with ever fewer cores, and those nearby."""
+        found = [
+            self.start,
+            *self._built(c.choices for c in grid_candidates(self._task, _GRID_BEST)),
+        ]
+        branches = [
+            {name: [option]}
+            for name in self.domains(self.start).branches
+            for option in (self.start.choices[name], *self._moves(self.start, name))
+        ]
+        for branch in branches or [{}]:
+            limit = None
+            while limit != 0 and (best := self.best_with(branch, limit)):
+                found += best
+                limit = min(round(best[0].block_dim / _CORE_STEP), best[0].block_dim - 1)
+        for name in self.start.choices:
+            for value in self._moves(self.start, name)[::2]:
+                found += self.best_with({name: [value]})[:1]
+        return distinct([*found, *self.neighbours(self.start)])
 
-    def domains(self, tiling: Tiling) -> Domains:
-        if tiling.chosen not in self._domains:
-            self._domains[tiling.chosen] = domains_at(self._task, tiling.choices)
-        return self._domains[tiling.chosen]
+    @cached_property
+    def varying_options(self) -> list[tuple[str, int]]:
+        """Each option of each branch, such as the tiling key, that has several in the opening."""
+        options = (pair for t in self.opening for pair in t.chosen if pair[0] in self._branches)
+        return sorted({pair for pair in options if pair[0] in self._varying})
 
-    def neighbours(self, tiling: Tiling) -> list[Tiling]:
-        """Each choice moved, with the others held and with the others chosen anew."""
-        choices = tiling.choices
-        moves = [{name: value} for name in choices for value in self._moves(tiling, name)]
-        held = self._built(choices | move for move in moves)
-        return held + [found for move in moves if (found := self.best_with(move))]
+    @cached_property
+    def varying_sizes(self) -> list[str]:
+        """The other choices that have several values in the opening."""
+        return sorted(self._varying - self._branches)
+
+    @cached_property
+    def _branches(self) -> set[str]:
+        return {name for tiling in self.opening for name in self.domains(tiling).branches}
+
+    @cached_property
+    def _varying(self) -> set[str]:
+        return {
+            name for name, _ in {p for t in self.opening for p in t.chosen} - set(self.start.chosen)
+        }
+
+    def best_with(
+        self, pins: Mapping[str, Sequence[int]], cores: int | None = None
+    ) -> list[Tiling]:
+        """The model's best few that keep to these further pins, on at most so many cores."""
+        allowed = {name: tuple(values) for name, values in self._task.pins.items()}
+        for name, values in pins.items():
+            allowed[name] = tuple(v for v in values if v in allowed.get(name, values))
+        if not all(allowed.values()):
+            return []
+        return self._search(tuple(sorted(allowed.items())), cores)
+
+    def _search_anew(self, pins: Pins, cores: int | None) -> list[Tiling]:
+        limit = min(filter(None, (cores, self.request.max_cores)), default=None)
+        with suppress(TilerError):
+            task = task_of(self.request._replace(max_cores=limit))._replace(pins=dict(pins))
+            return self._built(found.choices for found in grid_candidates(task, _EACH_SEARCH))
+        return []
+
+    def _neighbours(self, tiling: Tiling) -> list[Tiling]:
+        """Each choice moved with the others held, and the best on slightly more or fewer cores."""
+        choices, cores = tiling.choices, tiling.block_dim
+        found = self._built(
+            choices | {name: value} for name in choices for value in self._moves(tiling, name)
+        )
+        branch = self.branch_of(tiling)
+        for near in range(max(cores - 2, 1), cores + 3):
+            # A limit alone never leads to more cores than the model wants.
+            exactly = {"cores": [near]} if choices.get("cores") == cores else {}
+            found += self.best_with(branch | exactly, None if exactly else near)
+        return found
+
+    def branch_of(self, tiling: Tiling) -> dict[str, list[int]]:
+        """The pins that keep a search on the tiling's branch."""
+        return {name: [tiling.choices[name]] for name in self.domains(tiling).branches}
+
+    def _domains(self, tiling: Tiling) -> Domains:
+        return domains_at(self._task, tiling.choices)
 
     def _moves(self, tiling: Tiling, name: str) -> list[int]:
         value, domains = tiling.choices[name], self.domains(tiling)
@@ -84,12 +147,6 @@ class Pool:
             values = (min(max(near, lo), hi) for near in _ladder(value))
         return sorted(set(values) - {value})
 
-    def best_with(self, fixed: Mapping[str, int]) -> Tiling | None:
-        """The grid's best tiling that has these choices."""
-        pins = {**self._task.pins, **{name: (value,) for name, value in fixed.items()}}
-        best = best_of_grid(self._task._replace(pins=pins))
-        return next(iter(self._built([best.choices] if best else [])), None)
-
     def _built(self, choices: Iterable[Mapping[str, int]]) -> list[Tiling]:
         tilings = []
         for each in choices:
@@ -99,16 +156,18 @@ class Pool:
 
     def plausible_log_times(self, tilings: Sequence[Tiling]) -> NDArray[np.float64]:
         """A row for each tiling, and a column for each plausible chip."""
-        branches: dict[tuple[int, ...], list[int]] = defaultdict(list)
-        for row, tiling in enumerate(tilings):
-            choices = tiling.choices
-            branches[tuple(choices[name] for name in self.domains(tiling).branches)].append(row)
-        cycles = np.empty((len(tilings), CHIPS))
-        for rows in branches.values():
-            batch = Batch([tilings[row].choices for row in rows])
-            for column, chip in enumerate(self._chips):
-                cycles[rows, column] = self._task._replace(soc=chip).run(batch).cost.cycles
-        return np.log(np.maximum(cycles, 1) / self._task.soc.mhz)
+        branches: dict[str, list[Tiling]] = defaultdict(list)
+        for tiling in tilings:
+            if tiling.launch not in self._log_times:
+                branches[str(self.branch_of(tiling))].append(tiling)
+        for members in branches.values():
+            batch = Batch([tiling.choices for tiling in members])
+            cycles = np.empty((len(members), CHIPS))
+            for column, chip in enumerate(plausible_chips(self._task.soc)):
+                cycles[:, column] = self._task._replace(soc=chip).run(batch).cost.cycles
+            rows = np.log(np.maximum(cycles, 1) / self._task.soc.mhz)
+            self._log_times.update(zip((t.launch for t in members), rows, strict=True))
+        return np.array([self._log_times[tiling.launch] for tiling in tilings])
 
 
 def _ladder(value: int) -> Iterator[int]:

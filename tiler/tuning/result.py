@@ -8,7 +8,11 @@ from tiler.tuning.runs import Run
 
 
 class Report(NamedTuple):
-    """`untuned_us` is None if the untuned answer kept failing. `store` has no password."""
+    """How a study went. `store` has no password.
+
+    `untuned_us` and `kept_untuned` speak of the baseline, which by default is the untuned answer.
+    The time is None if the baseline kept failing.
+    """
 
     basis: Basis
     label: str
@@ -23,7 +27,7 @@ class Report(NamedTuple):
 
     @property
     def gain(self) -> float | None:
-        """The share of the untuned time that the winner saves."""
+        """The share of the baseline's time that the winner saves."""
         return None if self.untuned_us is None else 1 - self.time_us / self.untuned_us
 
     def to_dict(self) -> dict[str, Any]:

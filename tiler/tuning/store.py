@@ -38,7 +38,7 @@ class Record(NamedTuple):
     basis: Basis
     trials: int
     timeout: float | None
-    untuned: dict[str, Any]
+    untuned: dict[str, Any]  # the baseline
     first_run: int = 0  # runs before it are of an attempt that ended with no winner
     winner: dict[str, Any] | None = None
 

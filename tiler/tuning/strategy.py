@@ -1,7 +1,9 @@
 """Which tiling to measure next. It depends on the runs alone, so any worker can go on from any."""
 
-from collections.abc import Sequence
-from functools import lru_cache
+from collections.abc import Iterator, Sequence
+from functools import cached_property, lru_cache
+from statistics import median
+from typing import TypeAlias
 
 import numpy as np
 
@@ -9,26 +11,38 @@ from tiler.answer import Tiling
 from tiler.checking import Level
 from tiler.errors import ModelError
 from tiler.machine.launch import Launch
-from tiler.solver import checked
-from tiler.tuning.belief import believe
+from tiler.solver import checked, solve_request
+from tiler.solver.foreign import is_foreign
+from tiler.tuning.belief import Belief
+from tiler.tuning.detours import detours
+from tiler.tuning.evidence import Evidence
 from tiler.tuning.pool import Pool, distinct
 from tiler.tuning.runs import Run, times_by_launch
 from tiler.tuning.suggestions import suggestions
 
-OPENING = 4  # trials that the model picks alone, before any time is heeded
-REMEMBERED = 48  # of the fastest tilings, and as many of the latest; keeps long studies quick
+Earlier: TypeAlias = tuple[Evidence, ...]
+
+REMEMBERED = 24  # of the fastest runs, and as many of the latest; keeps long studies quick
+_LONG_STUDY = 10  # trials, after which Optuna's suggestions widen the search
 _SEARCHES = 4  # for an untried tiling, before there is taken to be none
+_FAILED = 1.5  # a failed trial counts as this much slower than predicted, to steer away from it
 
 
 class Strategy:
-    def __init__(self, untuned: Tiling, level: Level) -> None:
-        self.untuned = untuned
+    """Tries the `baseline` first. `earlier` holds other requests' times on the same device."""
+
+    def __init__(self, baseline: Tiling, level: Level, earlier: Earlier = ()) -> None:
+        self.baseline = baseline
         self._level = level
+        self._earlier = earlier
         self._verdicts: dict[Launch, Tiling | None] = {}
-        self._neighbours: dict[Launch, list[Tiling]] = {untuned.launch: []}
-        self._pool = Pool(untuned)
         # Waiting workers and status requests ask the same again and again.
         self.next_trial = lru_cache(maxsize=1)(self._next_trial)
+        self.ranked = lru_cache(maxsize=1)(self._ranked)
+
+    @cached_property
+    def _pool(self) -> Pool:
+        return _pool_of(solve_request(self.baseline.parsed))
 
     def checked(self, tiling: Tiling) -> Tiling | None:
         """The tiling with its verdict, or None if it fails its check."""
@@ -39,48 +53,61 @@ class Strategy:
                 self._verdicts[tiling.launch] = None
         return self._verdicts[tiling.launch]
 
+    def evidence(self, runs: Sequence[Run], *, with_failed: bool = False) -> Evidence | None:
+        """The times of the tilings that the model knows; None if there are none yet."""
+        runs = [run for run in runs if not is_foreign(run.tiling)]
+        timed = [(run.tiling, run.time_us) for run in runs if run.time_us is not None]
+        if not timed:
+            return None
+        if with_failed:
+            scale = _FAILED * median(t / max(tiling.cost.time_us, 1e-6) for tiling, t in timed)
+            failed = (run.tiling for run in runs if run.state == "failed")
+            timed = [*((t, scale * max(t.cost.time_us, 1e-6)) for t in failed), *timed]
+        if len(timed) > 2 * REMEMBERED:
+            fastest = sorted(timed[:-REMEMBERED], key=lambda pair: pair[1])[:REMEMBERED]
+            timed = [*fastest, *timed[-REMEMBERED:]]
+        return Evidence(self._pool, [pair[0] for pair in timed], [pair[1] for pair in timed])
+
     def _next_trial(self, trials: tuple[Run, ...]) -> Tiling | None:
         """A checked tiling that none of `trials` has; None if there is none left to find."""
         tried = {run.tiling.launch for run in trials}
-        if self.untuned.launch not in tried:
-            return self.checked(self.untuned)
-        times = _remembered(times_by_launch(trials)) if len(trials) >= OPENING else {}
-        # A tiling that failed, like one that is still out, makes those like it less attractive.
-        unknown = [run.tiling for run in trials if run.time_us is None or not times][-REMEMBERED:]
-        known = [run.tiling for run in trials if run.tiling.launch in times]
+        candidates = (t for t in self._best_first(trials) if t.launch not in tried)
+        return next(filter(None, map(self.checked, candidates)), None)
+
+    def _best_first(self, trials: Sequence[Run]) -> Iterator[Tiling]:
+        yield self.baseline
+        pool = self._pool
+        if (evidence := self.evidence(trials, with_failed=True)) is None:
+            if not self._earlier:
+                yield pool.start
+            # Until a time comes in, the model's own prediction stands for one.
+            evidence = Evidence(pool, [pool.start], [max(pool.start.cost.time_us, 1e-6)])
+        belief = Belief(evidence, self._earlier)
+        untimed = (run.tiling for run in trials if run.time_us is None)
+        pending = [tiling for tiling in untimed if not is_foreign(tiling)][-REMEMBERED:]
+        found = distinct([*pool.opening, *evidence.tilings])
+        found = distinct([*found, *detours(pool, belief.devices, found)])
         for search in range(_SEARCHES):
-            found = list(self._pool.tilings)
-            if times:
-                found += self._around(min(known, key=lambda tiling: times[tiling.launch]))
-            if times or search:
-                found += suggestions(self._pool, trials, len(trials) * _SEARCHES + search)
-            tilings = distinct([*known, *unknown, *found])
-            promise = believe(self._pool, tilings, times, [t.launch for t in unknown]).promise
-            for row in np.argsort(-promise, kind="stable"):
-                if tilings[row].launch not in tried and (tiling := self.checked(tilings[row])):
-                    return tiling
-        return None
+            promising = found[int(belief.expected_gains(found, pending).argmax())]
+            leader = evidence.tilings[int(belief.log_times(evidence.tilings).argmin())]
+            found += [*pool.neighbours(promising), *pool.neighbours(leader)]
+            if search or len(trials) >= _LONG_STUDY:
+                known = [run for run in trials if not is_foreign(run.tiling)]
+                found += suggestions(pool, known, len(trials) * _SEARCHES + search)
+            found = distinct(found)
+            gains = belief.expected_gains(found, pending)
+            yield from (found[row] for row in np.argsort(-gains, kind="stable"))
 
-    def _around(self, leader: Tiling) -> list[Tiling]:
-        if leader.launch not in self._neighbours:
-            self._neighbours[leader.launch] = self._pool.neighbours(leader)
-        return self._neighbours[leader.launch]
-
-    def ranked(self, runs: Sequence[Run]) -> list[Tiling]:
+    def _ranked(self, runs: tuple[Run, ...]) -> list[Tiling]:
         """The tilings that have a time, the likeliest to be fastest first."""
-        times = _remembered(times_by_launch(runs))
+        times = times_by_launch(runs)
         tilings = distinct(run.tiling for run in runs if run.tiling.launch in times)
-        if len(tilings) < 2:
-            return tilings
-        log_times = believe(self._pool, tilings, times).log_times
-        return [tilings[row] for row in np.argsort(log_times, kind="stable")]
+        expected = {launch: float(np.log(median(each))) for launch, each in times.items()}
+        if len(tilings) > 2 and (evidence := self.evidence(runs)):
+            believed = Belief(evidence, self._earlier).log_times(evidence.tilings)
+            expected.update(zip((t.launch for t in evidence.tilings), believed, strict=True))
+        return sorted(tilings, key=lambda tiling: expected[tiling.launch])
 
 
-def _remembered(times: dict[Launch, list[float]]) -> dict[Launch, list[float]]:
-    fastest = sorted(times, key=lambda launch: min(times[launch]))[:REMEMBERED]
-    return {launch: times[launch] for launch in [*fastest, *list(times)[-REMEMBERED:]]}
-
-
-@lru_cache(maxsize=32)
-def strategy_for(untuned: Tiling, level: Level) -> Strategy:
-    return Strategy(untuned, level)
+_pool_of = lru_cache(maxsize=32)(Pool)
+strategy_for = lru_cache(maxsize=32)(Strategy)

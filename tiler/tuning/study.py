@@ -15,11 +15,12 @@ from tiler.request import Request
 from tiler.solver.winners import restored, stored
 from tiler.store.database import digest, parse_label, request_key
 from tiler.tuning.command import DEFAULT_TIMEOUT_S
+from tiler.tuning.evidence import Evidence
 from tiler.tuning.final import decide, disqualified, next_repeat
 from tiler.tuning.result import Report, TunedTiling
 from tiler.tuning.runs import Kind, Run
 from tiler.tuning.store import Entry, Record, Store
-from tiler.tuning.strategy import Strategy, strategy_for
+from tiler.tuning.strategy import Earlier, Strategy, strategy_for
 
 MAX_TRIALS = 1000
 MAX_TIMEOUT_S = 7 * 24 * 3600
@@ -62,35 +63,44 @@ def parse_limits(trials: object, timeout: object) -> tuple[int, float | None]:
 class Study:
     """Holds no state of its own: each call reads the store under the study's lock."""
 
-    def __init__(self, store: Store, name: str, request: Request, level: Level = "auto") -> None:
+    def __init__(
+        self,
+        store: Store,
+        name: str,
+        request: Request,
+        level: Level = "auto",
+        earlier: Earlier = (),
+    ) -> None:
         self.name = name
         self._store = store
         self._request = request
         self._level = level
+        self._earlier = earlier
 
     @classmethod
     def open(
         cls,
         store: Store,
-        untuned: Tiling,
+        baseline: Tiling,
         *,
         label: str,
         basis: Basis,
         trials: int,
         timeout: float | None,
         level: Level = "auto",
+        earlier: Earlier = (),
     ) -> "Study":
-        """Creates the study or joins it. The latest caller's limits hold for all its workers."""
-        request, key = untuned.parsed, request_key(untuned.parsed)
+        """Creates the study or joins it. The latest caller's baseline and limits hold for all."""
+        request, key = baseline.parsed, request_key(baseline.parsed)
         name = digest(key, parse_label(label), basis)
         identity = (name, key, request.to_dict(), request.kernel.version, label, basis)
-        record = Record(*identity, *parse_limits(trials, timeout), stored(untuned))
-        study = cls(store, name, request, level)
+        record = Record(*identity, *parse_limits(trials, timeout), stored(baseline))
+        study = cls(store, name, request, level, earlier)
         with store.database.lock(name):
             [old] = store.studies(name=name) or [record]
             record = record._replace(first_run=old.first_run, winner=old.winner)
             store.save(record)
-            # Whoever comes back to a study that has failed has mended the runner.
+            # A study that failed starts anew, since its runner may have been mended.
             entries = store.entries(name)
             if study._has_failed(entries[record.first_run :], old.trials):
                 store.save(record._replace(first_run=len(entries)))
@@ -143,6 +153,12 @@ class Study:
         with self._store.database.lock(self.name):
             return self._read()[2]
 
+    def evidence(self) -> Evidence | None:
+        """What the study has measured, for the study of another request to learn from."""
+        with self._store.database.lock(self.name):
+            _, strategy, runs = self._read()
+            return strategy.evidence(runs)
+
     def result(self) -> TunedTiling | None:
         """None while the study runs; raises TuningFailed if it has ended with no winner."""
         with self._store.database.lock(self.name):
@@ -158,7 +174,7 @@ class Study:
 
     def _read(self) -> tuple[Record, Strategy, list[Run]]:
         [record] = self._store.studies(name=self.name)
-        if (untuned := restored(self._request, record.untuned)) is None:
+        if (baseline := restored(self._request, record.untuned)) is None:
             raise InvalidRequest("study", "the kernel's model has changed; create the study again")
         runs = []
         for entry in self._store.entries(self.name)[record.first_run :]:
@@ -169,9 +185,9 @@ class Study:
                 outcome = (entry.state, entry.time_us, entry.error)
                 runs.append(Run(entry.number, entry.kind, tiling, *outcome))
         winner = record.winner and restored(self._request, record.winner)
-        if winner and winner.launch in disqualified(untuned, _counted(runs)):
+        if winner and winner.launch in disqualified(baseline, _counted(runs)):
             self._store.save(record := record._replace(winner=None))
-        return record, strategy_for(untuned, self._level), runs
+        return record, strategy_for(baseline, self._level, self._earlier), runs
 
     def _why_lost(self, entry: Entry) -> str | None:
         if entry.worker and not self._store.database.is_locked(entry.worker):
@@ -190,8 +206,8 @@ class Study:
             record.label,
             str(self._store.database.location),
             decision.time_us,
-            decision.untuned_us,
-            tiling.launch == strategy.untuned.launch,
+            decision.baseline_us,
+            tiling.launch == strategy.baseline.launch,
             decision.noise,
             tuple(run for run in counted if run.kind == "trial"),
             tuple(run for run in counted if run.kind == "repeat"),
@@ -203,8 +219,8 @@ def _next_step(
     strategy: Strategy, runs: Sequence[Run], budget: int
 ) -> tuple[Kind, Tiling] | Literal["wait", "finished"]:
     trials = tuple(run for run in runs if run.kind == "trial")
-    untuned_tried = any(run.tiling.launch == strategy.untuned.launch for run in trials)
-    if (len(trials) < budget or not untuned_tried) and (tiling := strategy.next_trial(trials)):
+    baseline_tried = any(run.tiling.launch == strategy.baseline.launch for run in trials)
+    if (len(trials) < budget or not baseline_tried) and (tiling := strategy.next_trial(trials)):
         return "trial", tiling
     if any(run.state == "pending" for run in runs):
         return "wait"

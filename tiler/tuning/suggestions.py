@@ -22,7 +22,7 @@ def suggestions(pool: Pool, trials: Sequence[Run], seed: int) -> Iterator[Tiling
     if not timed:
         return
     leader = min(timed, key=lambda pair: pair[1])[0]
-    space, grains = _search_space(pool, leader, [*pool.tilings, *(pair[0] for pair in timed)])
+    space, grains = _search_space(pool, leader, [*pool.opening, *(pair[0] for pair in timed)])
     with quiet_optuna():
         sampler = optuna.samplers.TPESampler(n_startup_trials=0, n_ei_candidates=4, seed=seed)
         study = optuna.create_study(sampler=sampler)
@@ -39,8 +39,7 @@ def suggestions(pool: Pool, trials: Sequence[Run], seed: int) -> Iterator[Tiling
         # Choices depend on each other: keep as much of the wish as is legal, and then less.
         kept = len(wish)
         while kept:
-            if (legal := pool.best_with(dict(wish[:kept]))) is not None:
-                yield legal
+            yield from pool.best_with({name: [value] for name, value in wish[:kept]})[:1]
             kept //= 2
 
 

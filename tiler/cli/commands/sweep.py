@@ -1,29 +1,21 @@
-import shutil
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from pathlib import Path
-from tempfile import TemporaryDirectory
-from typing import Annotated, Any
+from typing import Annotated
 
 from typer import Argument, Exit, Option
 
 from tiler.cli import options
+from tiler.cli.sources import Texts, defaults_of, rereadable
 from tiler.errors import InvalidRequest, TilerError
 from tiler.io.outputs import Output, check_outputs, is_same_file
-from tiler.kernels.registry import find_kernel, find_soc
-from tiler.modelling.dtypes import parse_dtype
-from tiler.modelling.values import list_from_text, parse_integer
-from tiler.request import parse_warm, warm_from_text
 from tiler.sweep.files import file_source
 from tiler.sweep.formats import FormatName
-from tiler.sweep.items import Defaults
 from tiler.sweep.output import REPORT, ROWS, ROWS_TO_RESUME, Existing, draft_of
 from tiler.sweep.ranges import range_source
 from tiler.sweep.run import Target, sweep
 from tiler.sweep.work import Job, Shipped
 
-Texts = list[str] | None
 _NOT_WRITTEN = (".xlsx", ".xls", ".ods", ".tsv")
 _RANGES = "Dimensions such as 1/8/32,256..4096:256 or 2^10..2^20."
 
@@ -40,9 +32,7 @@ def command(
     dims: Annotated[
         Texts, Option("--dim", metavar="NAME=RANGE", help="A size that shapes and attrs share.")
     ] = None,
-    mapping: Annotated[
-        Texts, Option("--map", metavar="OPERATOR=KERNEL", help="For a profile's operator.")
-    ] = None,
+    mapping: options.OperatorMap = None,
     attrs: options.Attrs = None,
     pins: options.Pins = None,
     max_cores: options.MaxCores = None,
@@ -94,16 +84,7 @@ def command(
             f"{out} would hold JSON Lines; for a spreadsheet, name it .csv",
         ),
     )
-    limits = {"max_cores": max_cores, "max_ub_bytes": max_ub_bytes}
-    defaults = Defaults(
-        _names(kernels, find_kernel),
-        _names(socs, find_soc),
-        _names(dtypes, parse_dtype),
-        dict(options.assignments("attrs", attrs)),
-        {name: list_from_text(text) for name, text in options.assignments("pin", pins)},
-        {key: parse_integer(most, key, 1) for key, most in limits.items() if most is not None}
-        | ({} if warm is None else {"warm": parse_warm(warm_from_text(warm))}),
-    )
+    defaults = defaults_of(kernels, socs, dtypes, attrs, pins, max_cores, max_ub_bytes, warm)
     job = Job(
         format_name or ("csv" if out and out.suffix.lower() == ".csv" else "jsonl"),
         engine,
@@ -119,8 +100,8 @@ def command(
         if shapes:
             source = range_source(shapes, dict(options.assignments("dim", dims)), defaults)
         else:
-            operators = {op: name.strip() for op, name in options.assignments("map", mapping)}
-            source = file_source(stack.enter_context(_rereadable(file)), defaults, operators)
+            operators = options.operator_map(mapping)
+            source = file_source(stack.enter_context(rereadable(file)), defaults, operators)
         try:
             raise Exit(0 if sweep(source, job, Target(rows, page, existing), jobs, cluster) else 1)
         except (KeyboardInterrupt, TilerError) as stop:
@@ -134,11 +115,6 @@ def _refuse(**faults: tuple[object, str]) -> None:
     for key, (applies, problem) in faults.items():
         if applies:
             raise InvalidRequest(key, problem)
-
-
-def _names(texts: Texts, find: Callable[[str], Any]) -> list[str]:
-    parts = [part for text in texts or () for part in text.replace("/", ",").split(",")]
-    return list(dict.fromkeys(find(part).name for part in parts))
 
 
 def _opened_store(store: str, label: str | None) -> str:
@@ -157,17 +133,3 @@ def _valid_profile(path: Path) -> Shipped:
 
     read_profile(path)
     return Shipped.of(path)
-
-
-@contextmanager
-def _rereadable(file: Path | None) -> Iterator[Path]:
-    """A pipe is saved first, since its format and its length are read before its rows."""
-    if file is not None and file.is_file():
-        yield file
-        return
-    with ExitStack() as stack:
-        pipe = sys.stdin.buffer if file is None else stack.enter_context(file.open("rb"))
-        saved = Path(stack.enter_context(TemporaryDirectory(prefix="tiler-"))) / "input"
-        with saved.open("wb") as stream:
-            shutil.copyfileobj(pipe, stream)
-        yield saved
