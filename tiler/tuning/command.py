@@ -25,7 +25,7 @@ CHOICE_PREFIX = "TILER_CHOICE_"
 _PLACEHOLDER = re.compile(r"\{(" + "|".join(PLACEHOLDERS) + r")\}")
 _SHELL_WORD = re.compile(r"\|\|?|&&?|<|[12&]?>>?[^\s=]*")
 _TAIL_BYTES = 1 << 16
-# Leads the command's process group, and ends that group if its stdin closes because we died.
+# If tiler is killed, this guard's stdin closes, and it kills the command's whole process group.
 _GUARD = ("/bin/sh", "-c", "read line; kill -KILL 0")
 
 
@@ -113,7 +113,7 @@ def _time_of(code: int, out: Path, stdout: IO[bytes], stderr: IO[bytes]) -> floa
 def _run(
     words: list[str], env: dict[str, str], timeout: float, stdout: IO[bytes], stderr: IO[bytes]
 ) -> int:
-    """Output goes to files: a pipe would keep us waiting for any child that outlives it."""
+    """The exit status. Output goes to files, as a child that lives on would hold a pipe open."""
     with subprocess.Popen(_GUARD, stdin=subprocess.PIPE, process_group=0) as guard:
         process = subprocess.Popen(
             words,
@@ -128,7 +128,7 @@ def _run(
         except subprocess.TimeoutExpired:
             raise RunFailed.after(timeout) from None
         finally:
-            # Whatever stayed would share the device with the next run.
+            # A process left running would share the device with the next run.
             top = psutil.Process(process.pid) if process.returncode is None else None
             family = [top, *top.children(recursive=True)] if top else []
             with suppress(ProcessLookupError, PermissionError):
@@ -136,7 +136,7 @@ def _run(
             for member in family:  # some may have left the group
                 with suppress(psutil.Error):
                     member.kill()
-            with suppress(subprocess.TimeoutExpired):  # a call stuck in the driver outlasts a kill
+            with suppress(subprocess.TimeoutExpired):  # a process stuck in the driver cannot die
                 process.wait(5)
 
 

@@ -21,7 +21,7 @@ from tiler.tuning.batch import Batch
 
 CHIPS = 16
 CONSTANT_DOUBT = 0.25  # standard deviation of a constant's logarithm
-SMALL = 128  # past this, a step of one only spoils an alignment
+SMALL = 128  # larger values are sizes, which a step of one would only misalign
 _GRID_BEST = 48
 _EACH_SEARCH = 4  # tilings kept from one search under a limit or a pin
 _CORE_STEP = 1.25  # between one limit on the cores and the next
@@ -34,7 +34,7 @@ def plausible_chips(soc: Soc) -> list[Soc]:
     constants = vars(soc.constants)
     shifts = np.random.default_rng(0).normal(0, CONSTANT_DOUBT, (CHIPS, len(constants)))
     moved = np.exp(shifts) * list(constants.values())
-    # The share of overlapped work that shows cannot pass 1, as a profile at its limit would.
+    # `overlap_leak` is a share, so it cannot pass 1.
     return [
         with_constants(soc, values | {"overlap_leak": min(values["overlap_leak"], 1)})
         for values in (dict(zip(constants, row, strict=True)) for row in moved.tolist())
@@ -171,7 +171,7 @@ class Pool:
 
 
 def _ladder(value: int) -> Iterator[int]:
-    """Values near and far."""
+    """Values to try in place of `value`: the next ones, and round multiples and fractions."""
     if value <= SMALL:
         yield from (value - 2, value - 1, value + 1, value + 2)
     for factor in _FACTORS:

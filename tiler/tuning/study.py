@@ -24,9 +24,9 @@ from tiler.tuning.strategy import Earlier, Strategy, strategy_for
 
 MAX_TRIALS = 1000
 MAX_TIMEOUT_S = 7 * 24 * 3600
-MAX_LOSSES = 5  # a tiling that is lost so often may be what kills its workers
+MAX_LOSSES = 5  # a tiling whose workers die this often counts as failed: it may be the cause
 MAX_REASON = 1000
-_GRACE_S = 60  # for a worker whose lock shows that it lives, and which enforces the timeout itself
+_GRACE_S = 60  # past the timeout, for a local worker, which ends a slow run by itself
 
 
 class TuningFailed(TilerError):
@@ -121,7 +121,7 @@ class Study:
             record, strategy, runs = self._read()
             step = _next_step(strategy, _counted(runs), record.trials)
             if step == "finished":
-                self._crown(record, strategy, runs)
+                self._settle_winner(record, strategy, runs)
             if isinstance(step, str):
                 return step
             kind, tiling = step
@@ -166,7 +166,7 @@ class Study:
             counted = _counted(runs)
             if _next_step(strategy, counted, record.trials) != "finished":
                 return None
-            if (winner := self._crown(record, strategy, runs)) is None:
+            if (winner := self._settle_winner(record, strategy, runs)) is None:
                 reasons = Counter(run.error for run in counted if run.error).most_common(3)
                 listed = "; ".join(f"{reason} ({count}x)" for reason, count in reasons)
                 raise TuningFailed(f"no tiling ran soundly in {len(counted)} runs: {listed}")
@@ -194,7 +194,9 @@ class Study:
             return "its worker ended"
         return "it expired unreported" if time.time() > (entry.expires or math.inf) else None
 
-    def _crown(self, record: Record, strategy: Strategy, runs: list[Run]) -> TunedTiling | None:
+    def _settle_winner(
+        self, record: Record, strategy: Strategy, runs: list[Run]
+    ) -> TunedTiling | None:
         counted = _counted(runs)
         decision = decide(strategy, counted)
         if decision is None or (tiling := strategy.checked(decision.winner)) is None:
@@ -242,5 +244,5 @@ def _counted(runs: Sequence[Run]) -> list[Run]:
 
 
 def _printable(reason: str) -> str:
-    """A runner's words end up on terminals."""
+    """Without control characters, since a runner's output is shown on terminals."""
     return "".join(c if c.isprintable() else " " for c in reason[:MAX_REASON]).strip() or "failed"

@@ -17,7 +17,7 @@ SUGGESTIONS = 8
 
 
 def suggestions(pool: Pool, trials: Sequence[Run], seed: int) -> Iterator[Tiling]:
-    """They are asked of a copy of the study, so that one that is dropped leaves no trial."""
+    """From a study in memory, so that suggestions which never run leave nothing in the store."""
     timed = [(run.tiling, run.time_us) for run in trials if run.time_us is not None]
     if not timed:
         return
@@ -36,7 +36,7 @@ def suggestions(pool: Pool, trials: Sequence[Run], seed: int) -> Iterator[Tiling
         wish = [(name, value * grains[name]) for name, value in study.ask(space).params.items()]
         wish = [(n, v if v <= SMALL or n in listed else rounded(v, 4)) for n, v in wish]
         draw.shuffle(wish)
-        # Choices depend on each other: keep as much of the wish as is legal, and then less.
+        # The suggested values may clash, so pin all of them, then half, and so on.
         kept = len(wish)
         while kept:
             yield from pool.best_with({name: [value] for name, value in wish[:kept]})[:1]
@@ -46,7 +46,7 @@ def suggestions(pool: Pool, trials: Sequence[Run], seed: int) -> Iterator[Tiling
 def _search_space(
     pool: Pool, leader: Tiling, known: Sequence[Tiling]
 ) -> tuple[dict[str, BaseDistribution], dict[str, int]]:
-    """The span of the known values of each of the leader's choices, in their common grain."""
+    """For each of the leader's choices: the range of its known values, and their common divisor."""
     space: dict[str, BaseDistribution] = {}
     grains = {}
     choices = [tiling.choices for tiling in known]
