@@ -87,7 +87,9 @@ def overrun(
     """
     verb, stop = "write" if writes else "read", start + length
     if start < 0:
-        return Fault(f"gm_{verb}_out_of_bounds", f"{op} {verb}s {-start} B before {name}")
+        return Fault(
+            f"gm_{verb}_out_of_bounds", f"{op} {verb}s {-start} B before the start of {name}"
+        )
     if stop <= size_bytes:
         return None
     detail = f"{op} {verb}s {stop - size_bytes} B past the end of {name}, which has {size_bytes} B"
