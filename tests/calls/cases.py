@@ -131,6 +131,9 @@ CASES = {
         lambda x, y: 16 + np.arange(8) ^ np.arange(8)
     ),
     "ArithProgression(z, 3.f, 0.5f, 70);": lambda x, y: 3 + np.arange(70) / 2,
+    "t = x * y; bits = t > y; Select(z, bits, t, y, SELMODE::VSEL_TENSOR_TENSOR_MODE, 512);": (
+        lambda x, y: np.maximum(x * y, y)
+    ),
     # Masks and strides
     "Add(z, x, y, 20, 3, {1, 1, 1, 4, 8, 0});": (
         lambda x, y: padded(rows(x, 64)[:3, :20] + y[:20], 32)

@@ -123,4 +123,17 @@ void Select(const LocalTensor<T>& dst, const LocalTensor<T>& src0, const LocalTe
     TILER_MASKED(false, "Select", dst, src0, src1, selMode, repeatTime, TILER_BINARY_STRIDES);
 }
 
+// An operator gives its call, which the assignment to a tensor then makes for all of that tensor.
+#define TILER_SIGN(sign, Name, ...) \
+    template <class T> \
+    auto operator sign(const LocalTensor<T>& src0, const LocalTensor<T>& src1) { \
+        return [=](const auto& dst) -> void { Name(dst, src0, src1, __VA_ARGS__); }; \
+    }
+#define TILER_ARITHMETIC_SIGN(sign, Name) TILER_SIGN(sign, Name, dst.GetSize())
+#define TILER_COMPARING_SIGN(sign, mode) TILER_SIGN(sign, Compare, CMPMODE::mode, src0.GetSize())
+TILER_ARITHMETIC_SIGN(+, Add) TILER_ARITHMETIC_SIGN(-, Sub) TILER_ARITHMETIC_SIGN(*, Mul)
+TILER_ARITHMETIC_SIGN(/, Div) TILER_ARITHMETIC_SIGN(&, And) TILER_ARITHMETIC_SIGN(|, Or)
+TILER_COMPARING_SIGN(<, LT) TILER_COMPARING_SIGN(>, GT) TILER_COMPARING_SIGN(<=, LE)
+TILER_COMPARING_SIGN(>=, GE) TILER_COMPARING_SIGN(==, EQ) TILER_COMPARING_SIGN(!=, NE)
+
 }  // namespace AscendC

@@ -47,6 +47,10 @@ public:
     void SetValue(uint32_t index, U value) const { *at(index, tiler::Access::write) = static_cast<T>(value); }
     T& operator()(uint32_t index) const { return *at(index, tiler::Access::either); }
 
+    // `dst = src0 + src1` and the like make their call here.
+    template <class Call>
+    auto operator=(const Call& call) const -> decltype(call(*this)) { call(*this); }
+
     LocalTensor operator[](uint32_t offset) const {
         LocalTensor rest = *this;
         // Addresses in the UB have 32 bits, so an offset that wrapped round steps back.
