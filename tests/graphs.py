@@ -44,13 +44,22 @@ def random(shape, dtype="float32", seed=0):
     return np.asarray(rng.uniform(0.1, 0.9, shape)).astype(dtype)
 
 
+def kernel_inputs(model, node, feeds):
+    """The node's inputs, under the kernel's names for them."""
+    values = _values(model, feeds)
+    return {ours: values[theirs] for ours, theirs in node.inputs.items()}
+
+
+def _values(model, feeds):
+    return {t.name: numpy_helper.to_array(t) for t in model.graph.initializer} | feeds
+
+
 def replayed(model, node, feeds):
-    """The only node's result by our replay, with its tensors passed as the answer says."""
-    values = {t.name: numpy_helper.to_array(t) for t in model.graph.initializer} | feeds
-    inputs = {ours: values[theirs] for ours, theirs in node.inputs.items()}
+    """The only node's results by our replay, with its tensors passed as the answer says."""
+    values, inputs = _values(model, feeds), kernel_inputs(model, node, feeds)
     tiling, request = node.tiling, node.tiling.request
     if request["kernel"] == "elementwise":
-        return _by_tiles(model, tiling, node.inputs.values(), values)
+        return [_by_tiles(model, tiling, node.inputs.values(), values)]
     if request["kernel"] == "dequantize":
         operands = [values[name] for name in model.graph.node[0].input[1:] if name]
         inputs |= _ranges(tiling, *operands)
@@ -58,11 +67,11 @@ def replayed(model, node, feeds):
         inputs["x"] = inputs["x"].view(np.complex64)
     if "bias" in inputs:
         inputs["bias"] = inputs["bias"].astype(np.float32)
-    (result,) = tiler.execute(tiling, **inputs).values()
+    result, *others = tiler.execute(tiling, **inputs).values()
     if request["kernel"] == "stft":
         result = result.reshape(request["shape"][0], request["attrs"]["n_fft"], -1).swapaxes(1, 2)
-        return np.stack([result.real, result.imag], -1)
-    return result
+        result = np.stack([result.real, result.imag], -1)
+    return [result, *others]
 
 
 def _by_tiles(model, tiling, names, values):
@@ -93,8 +102,8 @@ def assert_close(ours, expected):
     np.testing.assert_allclose(ours, expected, rtol=0, atol=tolerance * largest)
 
 
-def assert_matches_onnx(model, soc, feeds):
-    (node,) = tiler.graph(model, soc)
+def assert_matches_onnx(model, soc, feeds, **options):
+    *_, node = tiler.graph(model, soc, **options)
     assert node.skipped is None
-    assert_close(replayed(model, node, feeds), ReferenceEvaluator(model).run(None, feeds)[0])
+    assert_close(replayed(model, node, feeds)[0], ReferenceEvaluator(model).run(None, feeds)[0])
     return node.tiling.request

@@ -2,6 +2,7 @@
 
 import json
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import onnx
@@ -10,7 +11,7 @@ from onnx import helper
 
 import tiler
 from tests.graphs import A2, model_of, parsed, random, typed
-from tiler.graph import tile_graph, tilings
+from tiler.graph import tile_graph, tiling_pass
 
 # How exporters write mask[:, None, :].expand(-1, x.shape[1], -1) and x.view(x.shape[0], -1).
 EXPORTED = """
@@ -62,8 +63,7 @@ def attached(path):
 
 def test_shapes_computed_in_the_graph_are_followed():
     graph = tile_graph(parsed(EXPORTED), "910b2", DIMS)
-    assert shapes(graph) == {"Expand": [4, 1, 24], "Add": [4, 576]}
-    assert graph[9].tiling.request["attrs"] == {"out_shape": [4, 24, 24]}
+    assert shapes(graph) == {"Expand": [4, 24, 24], "Add": [4, 576]}
     assert graph.tilings[14].data == tiler.solve(**graph[14].tiling.request).data
     assert "known before the graph runs" in graph[6].skipped
 
@@ -90,7 +90,7 @@ def test_an_annotation_carries_shapes_past_an_unknown_operator():
     model = parsed("g (float[n] x) => (float[n] y) <float[n] t> {t = mine.Add(x, x) y = Abs(t)}")
     model.opset_import.add(domain="mine", version=1)
     graph = tile_graph(model, A2, {"n": 30})
-    assert (graph[0].skipped, shapes(graph)) == ("no kernel for mine.Add", {"Abs": [30]})
+    assert (graph[0].skipped, shapes(graph)) == ("no kernel for mine.Add; see --map", {"Abs": [30]})
 
 
 def test_shapes_pass_through_functions_sequences_and_decided_branches():
@@ -118,13 +118,51 @@ def test_an_initializer_that_a_run_may_override_is_no_constant():
 
 
 def test_each_distinct_request_is_solved_once_even_without_a_tiling(monkeypatch):
-    requests, solve = [], tilings.solve_request
-    monkeypatch.setattr(tilings, "solve_request", lambda *a: requests.append(a) or solve(*a))
-    model = parsed("g (float[999] x) => (float[999] y) {a = Add(x, x) b = Exp(a) y = Add(b, a)}")
+    requests, solve = [], tiling_pass.solve_request
+    monkeypatch.setattr(tiling_pass, "solve_request", lambda *a: requests.append(a) or solve(*a))
+    model = parsed("g (float[999] x) => (float[999] y) {a = Exp(x) b = Add(a, a) y = Add(b, a)}")
     assert (len(tile_graph(model, A2).tilings), len(requests)) == (3, 2)
     starved = tile_graph(model, A2, max_ub_bytes=8)
     assert all("has no tiling" in node.skipped for node in starved)
     assert len(requests) == 4
+
+
+def test_what_recent_nodes_left_in_l2_is_warm():
+    model = parsed("""g (float[n, 64] x, float[64, 64] w) => (float[n, 64] y) {
+        a = Exp(x) view = Identity(a) b = MatMul(view, w) c = Abs(b) d = Abs(c) y = Sub(d, a)
+    }""")
+
+    def warm(n):
+        return [t.request.get("warm", 0) for t in tile_graph(model, A2, {"n": n}).tilings.values()]
+
+    assert warm(192) == [0, 0.75, 1, 1, 1]
+    assert warm(1 << 18)[-1] == 0.5  # 64 MiB a tensor: three launches have pushed `a` out
+    assert warm(1 << 22) == [0] * 5
+
+
+def test_a_users_kernel_goes_by_its_name_or_by_a_mapping():
+    for name in ("rms_norm", "softmax"):
+        tiler.load_kernel_file(Path(__file__).parents[1] / f"examples/{name}.py")
+    model = parsed("""g (float[9, 64] x) => (float[9, 64] y) {
+        a = Softmax(x) b = Softmax<axis = 0>(x) c = mine.RmsNorm<buffers = 1>(a) y = mine.Other(b)
+    }""")
+    model.opset_import.add(domain="mine", version=1)
+    requests = [t.request for t in tile_graph(model, A2).tilings.values()]
+    assert [request["kernel"] for request in requests] == ["softmax", "fused", "rms_norm"]
+    assert requests[2]["attrs"] == {"buffers": 1}
+    mapped = tile_graph(model, A2, mapping={"Other": "rms_norm", "softmax": "fused"})
+    assert [t.request["kernel"] for t in mapped.tilings.values()] == ["fused"] * 2 + [
+        "rms_norm"
+    ] * 2
+
+
+def test_a_custom_operator_takes_the_users_formula(cli, tmp_path):
+    model = parsed("g (float[9, 64] x, float[64] g) => (float[9, 64] y) {y = mine.Gate(x, g)}")
+    model.opset_import.add(domain="mine", version=1)
+    onnx.save(model, tmp_path / "m.onnx")
+    command = ["graph", tmp_path / "m.onnx", "--soc", A2, "--map", "Gate=fused"]
+    assert "give --attr mine.Gate.formula=" in cli(*command).out
+    assert "1 of 1 nodes tiled" in cli(*command, "--attr", "Gate.formula=y = x0 / x1").err
 
 
 def test_threads_share_a_model_and_nothing_is_printed(capfd):
@@ -167,6 +205,8 @@ def test_a_name_cannot_steer_the_terminal(cli, tmp_path):
         (["--dim", "batch=many"], "dims.batch"),
         (["--dim", "batch=-1"], "at least 0"),
         (["--dim", "batch"], "NAME=VALUE"),
+        (["--map", "Ad=fused"], "no operator or node 'ad'"),
+        (["--map", "Add=fuse"], "Did you mean 'fused'"),
         (["--max-cores", "0"], "max_cores"),
         (["--dim=batch=4", "--dim=length=4", "--profile", "absent.json"], "cannot read"),
         (["--attach", "absent/model.onnx"], "cannot write"),

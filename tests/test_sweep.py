@@ -4,6 +4,7 @@ import csv
 import io
 import json
 import os
+import re
 import sys
 from pathlib import Path
 
@@ -12,6 +13,7 @@ import pytest
 import tiler
 from cost_models.constants import shipped_constants
 from tiler.sweep import work
+from tiler.sweep.formats import Outcome
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 ADD = {"kernel": "add_example_v2", "soc": "Ascend910B2", "shape": [4096], "dtype": "float32"}
@@ -216,6 +218,17 @@ def test_the_report(cli):
     assert "<script" not in page and "http:" not in page and "https:" not in page
     cli("sweep", source, "--out", "out.csv", "--report", "report.html", "--resume")
     assert Path("report.html").read_text().partition("</pre>")[2] == page.partition("</pre>")[2]
+
+
+def test_a_narrow_range_of_times_still_has_an_axis():
+    from tiler.sweep.charts import charts
+
+    requests = [{**ADD, "shape": [size]} for size in (1, 10**6)]
+    records = [
+        {"request": r, "cost": {"time_us": t}} for r, t in zip(requests, (3, 7), strict=True)
+    ]
+    time_chart = charts("add", [Outcome.of(r)._replace(block_dim=1) for r in records])
+    assert re.search(r">[46]</text>", time_chart.partition("Predicted time")[0])
 
 
 def test_text_inside_json_in_a_cell_stays_text(cli):

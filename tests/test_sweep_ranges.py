@@ -92,3 +92,21 @@ def test_any_text_is_refused_or_gives_as_many_requests_as_it_says(text):
     items = list(islice(found.items, 50))
     assert len(items) == min(found.lines, 50) > 0
     assert all(type(size) is int for item in items for size in item.request["shape"])
+
+
+def test_a_line_is_described_by_its_request():
+    found = source("1/3..5,8/9", "7", socs=["a", "b"])
+    for item in found.items:
+        request = item.request
+        assert found.request_at(item.line) == f"add_example_v2 {request['soc']} t{request['shape']}"
+
+
+def test_a_failure_is_shown_by_its_request(cli):
+    options = ["--kernel", "matmul", "--soc", "910B2", "--dtype", "float16", "--check", "none"]
+    result = cli("sweep", *options, "--shape", "8,8,8", "--shape", "4/5,6")
+    assert "2  matmul Ascend910B2 float16[4, 6]: shape: " in result.err
+
+
+def test_a_formula_is_one_value():
+    (item,) = source("8", kernel="fused", attrs={"formula": "y = a / b"}).items
+    assert item.request["attrs"] == {"formula": "y = a / b"}

@@ -12,7 +12,7 @@ from tiler.solver import solve, solve_many
 from tiler.solver.scoring import estimate
 
 if TYPE_CHECKING:
-    from tiler.emit.compiled import compile_kernel as compile
+    from tiler.compiling import compile
     from tiler.source.auditing import audit
     from tiler.tuning import tune, tune_many
 
@@ -43,7 +43,7 @@ def __getattr__(name: str) -> Any:
     if name == "audit":
         return import_module("tiler.source.auditing").audit
     if name == "compile":
-        return import_module("tiler.emit.compiled").compile_kernel
+        return import_module("tiler.compiling").compile
     if name in ("tune", "tune_many"):
         return getattr(import_module("tiler.tuning"), name)
     if name == "graph":

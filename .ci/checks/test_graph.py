@@ -4,28 +4,41 @@ import json
 import random
 import warnings
 from collections import Counter
+from functools import cache
+from itertools import chain
 
 import numpy as np
 import onnx
 import pytest
+from huggingface_hub import hf_hub_download
 from onnx import numpy_helper
 from onnx.backend.test.case.node import collect_testcases
 
 import tiler
+from benchmarks.decoder import decoder
+from benchmarks.graph import TARGET_SHARE, shares
 from tests.graphs import A2, A5, assert_close, parsed, replayed
 from tests.test_graph import DIMS, EXPORTED
 from tiler.graph.inference import infer
+from tiler.operators.sizes import value_of
+from tiler.operators.table import OPERATORS
 
-# The input that a compiler would know, which the cases pass at run time.
-CONSTANT_INPUT = {"Expand": 1, "CumSum": 1}
+# The inputs that a compiler would know, which the cases pass at run time.
+CONSTANT_INPUTS = {
+    **dict.fromkeys(("CumSum", "Expand", "Slice", "Split", "Tile", "Trilu"), slice(1, None)),
+    **{name: slice(1, None) for name in OPERATORS if name.startswith("Reduce")},
+    **dict.fromkeys(("ConstantOfShape", "Range"), slice(None)),
+}
+# Their cases are all of a kind that is skipped or needs no launch.
+WITHOUT_A_CASE = {"Gather", "Identity", "STFT"}
 
 
 def as_array(value):
     return numpy_helper.to_array(value) if isinstance(value, onnx.TensorProto) else value
 
 
-@pytest.fixture(scope="module")
-def cases():
+@cache
+def backend_cases():
     """Each as its model, feeds and results. The outputs' types are removed, lest they be read."""
     with warnings.catch_warnings(action="ignore"):
         collected = collect_testcases()
@@ -35,15 +48,18 @@ def cases():
         feeds = {info.name: as_array(v) for info, v in zip(graph.input, inputs, strict=False)}
         for output in graph.output:
             output.ClearField("type")
-        if position := CONSTANT_INPUT.get(graph.node[0].op_type):
-            name = graph.input.pop(position).name
-            graph.initializer.append(numpy_helper.from_array(np.asarray(feeds.pop(name)), name))
+        for name in filter(
+            None, graph.node[0].input[CONSTANT_INPUTS.get(graph.node[0].op_type, slice(0))]
+        ):
+            if len(graph.node) == 1:
+                graph.input.remove(next(info for info in graph.input if info.name == name))
+                graph.initializer.append(numpy_helper.from_array(np.asarray(feeds.pop(name)), name))
         found[case.name] = case.model, feeds, [as_array(output) for output in outputs]
     return found
 
 
-def test_inferred_shapes_are_the_real_ones(cases):
-    known, wrong = 0, []
+def test_inferred_shapes_are_the_real_ones():
+    cases, known, wrong = backend_cases(), 0, []
     for name, (model, _, results) in cases.items():
         tensors = infer(model, {}).tensors
         for output, result in zip(model.graph.output, results, strict=False):
@@ -54,18 +70,61 @@ def test_inferred_shapes_are_the_real_ones(cases):
     assert known > len(cases) * 0.7
 
 
-def test_each_tiled_case_gives_the_expected_result(cases):
-    kernels = Counter()
-    for name, (model, feeds, results) in cases.items():
-        for soc in (A2, A5):
-            graph = tiler.graph(model, soc)
-            if len(graph) == 1 and graph.tilings:
-                print(name)
-                with warnings.catch_warnings(action="ignore"):
-                    assert_close(replayed(model, graph[0], feeds), results[0])
-                kernels[graph[0].tiling.request["kernel"]] += 1
-    print(kernels)
-    assert set(kernels) >= {"add_example_v2", "dequantize", "elementwise", "expandv", "matmul"}
+def tiled_cases(soc=A2):
+    """For each case of one node that gets a tiling: its name, model, node, feeds and results."""
+    for name, (model, feeds, results) in backend_cases().items():
+        if len(model.graph.node) == 1 and (graph := tiler.graph(model, soc)).tilings:
+            yield name, model, graph[0], feeds, results
+
+
+def test_each_tiled_case_gives_the_expected_result():
+    held, wrong = set(), []
+    on_the_950 = (case for case in tiled_cases(A5) if case[2].tiling.request["kernel"] != "fused")
+    for name, model, node, feeds, results in chain(tiled_cases(), on_the_950):
+        held.add(node.op)
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                for pair in zip(replayed(model, node, feeds), results, strict=True):
+                    assert_close(*pair)
+        except (AssertionError, tiler.TilerError) as fault:
+            wrong.append((name, " ".join(str(fault).split())[:200]))
+    assert not wrong
+    assert {name for name in OPERATORS if onnx.defs.has(name)} - held <= WITHOUT_A_CASE
+
+
+def test_dynamic_shapes_are_the_static_ones_of_each_case():
+    """Every size over 1 of the inputs becomes a dimension, whose name is that size."""
+    followed, wrong = 0, []
+    for name, (model, _, _) in backend_cases().items():
+        dynamic, dims = onnx.ModelProto.FromString(model.SerializeToString()), {}
+        for dim in (d for info in dynamic.graph.input for d in info.type.tensor_type.shape.dim):
+            if (size := dim.dim_value) > 1:
+                dim.dim_param, dims[f"n{size}"] = f"n{size}", size
+        found = infer(dynamic, {})
+        if dims and all(condition.holds(dims) for condition in found.conditions):
+            for output, static in infer(model, {}).tensors.items():
+                if static.shape and output in found.tensors and found.tensors[output].shape:
+                    shape = tuple(value_of(size, dims) for size in found.tensors[output].shape)
+                    wrong += [(name, output, shape)] * (shape != static.shape)
+                    followed += 1
+    assert not wrong
+    assert followed > 5000
+
+
+def test_minilm_is_tiled():
+    path = hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx")
+    for dims in ((1, 7), (8, 128)):
+        sizes = dict(zip(("batch_size", "sequence_length"), dims, strict=True))
+        assert min(shares(tiler.graph(path, A2, sizes, check="bounds"))) >= TARGET_SHARE
+    graph = tiler.graph(path, A2)
+    assert [str(condition) for condition in graph.conditions] == ["sequence_length <= 512"]
+    assert {node.op for node in graph if node.launches and not node.dynamic} == {"Gather"}
+
+
+@pytest.mark.parametrize(("batch", "sequence", "past"), [(1, 512, 0), (16, 1, 2047)])
+def test_a_decoder_is_tiled(batch, sequence, past):
+    dims = {"batch": batch, "sequence": sequence, "past": past, "total": past + sequence}
+    assert min(shares(tiler.graph(decoder(2), A2, dims, check="bounds"))) >= TARGET_SHARE
 
 
 def test_a_damaged_model_gives_lines_or_a_clear_error(tmp_path):

@@ -3,6 +3,7 @@
 import json
 import os
 import pty
+import re
 import shutil
 import signal
 import subprocess
@@ -15,6 +16,7 @@ import pytest
 from playwright.sync_api import sync_playwright
 
 import tiler
+from benchmarks.coverage import TARGET, tiled_share, timed_rows
 
 SWEEP = [sys.executable, "-m", "tiler", "sweep"]
 ADD = ["--kernel", "add_example_v2", "--soc", "910B2", "--dtype", "float32", "--check", "none"]
@@ -30,11 +32,22 @@ def sweep(*arguments):
 
 def test_a_real_profile_of_adds(reference):
     profile = reference / "hardware/samples/op_summary_add_910b3.csv"
-    code, (row,), summary = sweep(profile, "--soc", "910B3", "--map", "add_kernel=add_example_v2")
+    code, rows, summary = sweep(profile, "--soc", "910B3", "--map", "add_kernel=add_example_v2")
+    (row,) = [row for row in rows if row["operator"] == "add_kernel"]
     assert (code, row["request"]["shape"], row["weight"]) == (0, [1 << 24], 11)
     assert row["profiled_us"] == pytest.approx(307.2, abs=0.01)
-    assert "22  DSARandomNormal" in summary
-    assert "3  TensorMove" in summary
+    assert re.search(r"DSARandomNormal +22 .* 22 skipped", summary)
+
+
+def test_every_row_with_shapes_is_tiled(reference):
+    code, rows, summary = sweep(reference / "inputs/profile_rows.csv", "--soc", "910B3")
+    assert (code, sum(row["weight"] for row in rows)) == (0, 8)
+    assert "skipped rows of the profile: 2" in summary
+    assert "Level1" not in summary
+
+
+def test_most_of_real_models_time_is_tiled(reference):
+    assert tiled_share(timed_rows(reference / "hardware/operator_times.csv")) >= TARGET
 
 
 def test_a_real_profile_without_shapes(reference):

@@ -32,7 +32,8 @@ Pins = Annotated[
     list[str] | None, Option("--pin", metavar="NAME=VALUE[,VALUE]", help="Fixes a choice.")
 ]
 OperatorMap = Annotated[
-    list[str] | None, Option("--map", metavar="OPERATOR=KERNEL", help="For a profile's operator.")
+    list[str] | None,
+    Option("--map", metavar="OPERATOR=KERNEL", help="For an operator's type or name."),
 ]
 MaxCores = Annotated[int | None, Option("--max-cores", help="The most blocks to launch.")]
 MaxUbBytes = Annotated[int | None, Option("--max-ub-bytes", help="The most UB to use.")]

@@ -12,7 +12,14 @@ from tiler.emit.pattern import Pattern
 from tiler.errors import InvalidRequest, shown
 from tiler.modelling.structs import Struct
 
-_TAKEN = ("main", "std", "TilerLaunch", "tiler_support")
+SUPPORT = Path(__file__).with_name("support.h").read_text(encoding="ascii")
+_TAKEN = ("main", "std", "TilerLaunch", "TilerNode", "tiler_support")
+
+
+def require_function_name(name: str, declared: str = "") -> None:
+    reserved = is_reserved(name) or name in _TAKEN or f"struct {name} " in declared
+    if reserved or not re.fullmatch(r"(?!.*_t$)[A-Za-z][A-Za-z0-9_]*", name):
+        raise InvalidRequest("name", f"{shown(name)} cannot name a C++ function")
 
 
 def header(
@@ -30,9 +37,7 @@ def header(
     It may call `functions`, which stand before it.
     """
     declared = declarations(struct)
-    reserved = is_reserved(name) or name in _TAKEN or f"struct {name} " in declared
-    if reserved or not re.fullmatch(r"(?!.*_t$)[A-Za-z][A-Za-z0-9_]*", name):
-        raise InvalidRequest("name", f"{shown(name)} cannot name a C++ function")
+    require_function_name(name, declared)
     # Two kernels may give their structs one name, so each layout has a namespace of its own.
     space = f"tiler_struct_{digest(declared)}"
     wrapper = tiling_func(name, pattern) if op_host else ""
@@ -43,7 +48,7 @@ def header(
         *map(comment, notes),
         f"#ifndef {own.upper()}\n#define {own.upper()}\n",
         *([INCLUDES] if op_host else []),
-        Path(__file__).with_name("support.h").read_text(encoding="ascii"),
+        SUPPORT,
         f"#ifndef {space.upper()}\n#define {space.upper()}",
         f"namespace {space} {{\n{declared}}}  // namespace {space}\n#endif\n",
         # A host file already has the kernel's own declaration of that name.

@@ -9,7 +9,8 @@ from tiler.errors import TilerError
 if find_spec("onnx") is None:
     raise TilerError("tiling a graph needs ONNX: in tiler's clone, run pip install '.[onnx]'")
 
-from tiler.graph.tilings import GraphTilings, NodeTiling, tile_graph
+from tiler.graph.tiling_pass import tile_graph
+from tiler.graph.tilings import GraphTilings, NodeTiling
 
 __all__ = ["GraphTilings", "NodeTiling", "tile_graph"]
 

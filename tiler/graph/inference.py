@@ -7,17 +7,21 @@ about one node at a time, and small constants are evaluated on the way, so it kn
 from collections import ChainMap
 from collections.abc import Iterator, Mapping, MutableMapping
 from itertools import chain
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from onnx import GraphProto, ModelProto, NodeProto, TensorProto, checker, defs, helper
 from onnx.reference import ReferenceEvaluator
 from onnx.shape_inference import InferenceError, infer_shapes
 
-from tiler.graph.dims import named_type
-from tiler.graph.tensors import Tensor, of_stored, of_type
+from tiler.graph.dims import input_dims, named_type
+from tiler.graph.dynamic_shapes import Condition, Conditions, dynamic_shapes, ties
+from tiler.graph.dynamic_values import dynamic_values
+from tiler.graph.tensors import Tensor, dim_param, of_stored, of_type
+from tiler.operators.sizes import Polynomial, Size, value_of
 
 STANDARD_DOMAINS = ("", "ai.onnx")
+SIZE_DTYPES = ("int64", "int32", "bool")  # in which graphs compute shapes
 _OVERRIDABLE_FROM_IR = 4  # since then, an initializer that is also an input is only a default
 # What shapes, axes and scalars are computed with. None is random, and all are quick.
 _FOLDED = frozenset(
@@ -35,15 +39,25 @@ Outputs = list[Tensor | None]
 class Inferred(NamedTuple):
     tensors: Mapping[str, Tensor]
     faults: Mapping[int, str]  # by a node's index: why ONNX rejects it
+    conditions: tuple[Condition, ...]  # on the dynamic dimensions, for these shapes to hold
 
 
 def infer(model: ModelProto, sizes: Mapping[str, int]) -> Inferred:
-    inference, graph = _Inference(model, sizes), model.graph
-    tensors = _initializers(graph)
-    for given in graph.input:
-        if given.name not in tensors or model.ir_version >= _OVERRIDABLE_FROM_IR:
-            tensors[given.name] = of_type(named_type(given), sizes)
-    return Inferred(tensors, inference.walk(graph, tensors))
+    """An input's dimension that has no size stays dynamic."""
+    graph = model.graph
+    dims: dict[str, Size] = {name: Polynomial.named(name) for name in input_dims(graph)} | {**sizes}
+    required: list[Condition] = []
+    while True:
+        inference, tensors = _Inference(model, dims), _initializers(graph)
+        for given in graph.input:
+            if given.name not in tensors or model.ir_version >= _OVERRIDABLE_FROM_IR:
+                tensors[given.name] = of_type(named_type(given), dims)
+        faults = inference.walk(graph, tensors)
+        # A dimension that must equal another size becomes it, so that shapes compare equal.
+        if not (tied := ties(inference.conditions)):
+            return Inferred(tensors, faults, (*required, *inference.conditions))
+        required += [Condition(Polynomial.named(name), "==", size) for name, size in tied.items()]
+        dims = {name: value_of(size, tied) for name, size in dims.items()}
 
 
 def subgraphs(node: NodeProto) -> list[GraphProto]:
@@ -58,15 +72,16 @@ def _initializers(graph: GraphProto) -> dict[str, Tensor]:
     return tensors
 
 
-def _names_read(node: NodeProto) -> Iterator[str]:
+def names_read(node: NodeProto) -> Iterator[str]:
     yield from node.input
     for graph in subgraphs(node):
-        yield from chain.from_iterable(map(_names_read, graph.node))
+        yield from chain.from_iterable(map(names_read, graph.node))
 
 
 class _Inference:
-    def __init__(self, model: ModelProto, sizes: Mapping[str, int]) -> None:
+    def __init__(self, model: ModelProto, sizes: Mapping[str, Size]) -> None:
         self.sizes = sizes
+        self.conditions = Conditions()
         self.context = checker.C.CheckerContext()
         self.context.ir_version = model.ir_version
         self.opsets = {
@@ -121,7 +136,7 @@ class _Inference:
         return self.seen[key]
 
     def ask_onnx(self, original: NodeProto, tensors: Mapping[str, Tensor]) -> Outputs:
-        inputs = {name: tensors[name] for name in _names_read(original) if name in tensors}
+        inputs = {name: tensors[name] for name in names_read(original) if name in tensors}
         model = self.model_of(original, inputs)
         node = model.graph.node[0]
         if (node.domain, node.op_type) in self.function_names:
@@ -131,12 +146,39 @@ class _Inference:
         elif not subgraphs(node) and not any(a.t.external_data for a in node.attribute):
             checker.check_node(node, self.context)
         inferred = infer_shapes(model, check_type=True, strict_mode=True).graph.value_info
-        found = {info.name: of_type(info.type) for info in inferred}
+        dims = (size for tensor in inputs.values() for size in tensor.shape or ())
+        sizes = {dim_param(size): size for size in dims if not isinstance(size, int)}
+        found = {info.name: of_type(info.type, sizes) for info in inferred}
+        if not node.domain and any(tensor.is_dynamic for tensor in inputs.values()):
+            return self.with_dynamic_sizes(node, inputs, [found.get(name) for name in node.output])
         if not node.domain and all(name in found and found[name].is_small for name in node.output):
             for name, value in zip(node.output, _evaluate(model, inputs), strict=False):
                 if value.shape == found[name].shape and value.dtype.name == found[name].dtype:
                     found[name] = found[name].holding(value)
         return [found.get(name) for name in node.output]
+
+    def with_dynamic_sizes(
+        self, node: NodeProto, inputs: Mapping[str, Tensor], outputs: Outputs
+    ) -> Outputs:
+        """ONNX passes a dynamic size on, but does no arithmetic with it."""
+        given = [inputs.get(name) for name in node.input]
+        if not any(0 in (tensor.shape or ()) for tensor in inputs.values()):
+            # Some of ONNX's rules, such as Attention's, read a dynamic size as 0.
+            outputs = [t.shaped(None) if t and 0 in (t.shape or ()) else t for t in outputs]
+        typed = [tensor for tensor in outputs if tensor]
+        if len(typed) < len(outputs) or any(t.shape is None for t in inputs.values()):
+            return outputs
+        if shapes := dynamic_shapes(node, given, self.conditions):
+            typed = [tensor.shaped(shape) for tensor, shape in zip(typed, shapes, strict=True)]
+
+        def evaluate(constants: Mapping[str, Tensor]) -> list[np.ndarray]:
+            return _evaluate(self.model_of(node, constants), constants)
+
+        if all(tensor.is_small and tensor.dtype in SIZE_DTYPES for tensor in typed):
+            for place, value in enumerate(dynamic_values(node, given, evaluate)[: len(typed)]):
+                if value.shape == typed[place].shape:
+                    typed[place] = typed[place].holding(value)
+        return list(typed)
 
     def model_of(self, node: NodeProto, inputs: Mapping[str, Tensor]) -> ModelProto:
         model = ModelProto(ir_version=max(self.context.ir_version, _OVERRIDABLE_FROM_IR))
@@ -165,7 +207,7 @@ def _branch_taken(node: NodeProto, tensors: Mapping[str, Tensor]) -> GraphProto 
 def _evaluate(model: ModelProto, inputs: Mapping[str, Tensor]) -> list[np.ndarray]:
     """The values of the only node's outputs, or none if they depend on the run."""
     node = model.graph.node[0]
-    feeds = {}
+    feeds: dict[str, Any] = {}
     if node.op_type in ("Shape", "Size") and (shape := inputs[node.input[0]].shape) is not None:
         feeds[node.input[0]] = shape
     elif node.op_type not in _FOLDED or model.graph.input:

@@ -25,6 +25,7 @@ class Outcome(NamedTuple):
     predicted_us: float
     floor_us: float
     bound_by: str
+    operator: str | None
     profiled_us: float | None
     given: dict[str, Any] | None
     model_digest: str | None
@@ -41,6 +42,7 @@ class Outcome(NamedTuple):
             cost.get("time_us", 0.0),
             cost.get("floor_us", 0.0),
             cost.get("bound_by", ""),
+            get("operator"),
             get("profiled_us"),
             get("given"),
             get("model_digest"),
@@ -90,6 +92,7 @@ _PLACES: dict[str, Place] = {
     "check": ("check", "level"),
     "tuned_us": ("tuned", "time_us"),
     "tuned_basis": ("tuned", "basis"),
+    "operator": ("operator", ""),
     "profiled_us": ("profiled_us", ""),
     "given_verdict": ("given", "verdict"),
     "given_predicted_us": ("given", "time_us"),
@@ -99,7 +102,7 @@ _PLACES: dict[str, Place] = {
     **{key: (key, "") for key in ("model_digest", "line", "error", "notes", "data")},
 }
 COLUMNS = tuple(_PLACES)
-_WORDS = {"kernel", "soc", "dtype", "bound_by", "error"}
+_WORDS = {"kernel", "soc", "dtype", "bound_by", "operator", "error"}
 _WORDS |= {"given_verdict", "given_reason", "given_digest", "model_digest"}
 _NOT_IN_OUTCOME = {"search", "check", "tuned_basis", "notes", "data"}
 

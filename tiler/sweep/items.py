@@ -1,13 +1,15 @@
 """What every source gives, and what the command line adds to each request."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from tiler.errors import unknown
 from tiler.kernels.kernel import Kernel
 from tiler.kernels.registry import find_kernel, kernel_names
+from tiler.operators.matching import in_scope
+from tiler.operators.table import OPERATOR_ATTRS
 
 
 class Item(NamedTuple):
@@ -19,6 +21,16 @@ class Item(NamedTuple):
     weight: float | None = None
     given: dict[str, Any] | None = None  # someone's answer to the request, or their refusal
     profiled_us: float | None = None  # the mean duration in a profile
+    operator: str | None = None  # its name there
+
+
+class Profiled(NamedTuple):
+    """A profile's items, in order, and the rows and time of each of its operators."""
+
+    socs: Sequence[str]
+    items: Sequence[Item]
+    rows: Counter[str]
+    total_us: Mapping[str, float]
 
 
 @dataclass
@@ -29,6 +41,8 @@ class Source:
     lines: int
     notes: set[str] = field(default_factory=set)
     skipped: Counter[tuple[str, str]] = field(default_factory=Counter)  # by operator and reason
+    profiled: Profiled | None = None
+    request_at: Callable[[int], str] | None = None  # describes a line, where there is no file
 
 
 @dataclass(frozen=True)
@@ -47,6 +61,7 @@ class Defaults:
             return
         kernels = [find_kernel(name) for name in self.kernels or kernel_names()]
         attrs = [name for kernel in kernels for name in kernel.attrs]
+        attrs += [name.rpartition(".")[2] for name in self.attrs if _is_of_an_operator(name)]
         choices = [name for kernel in kernels for name in kernel.choices]
         for key, given, known in (("attrs", self.attrs, attrs), ("pin", self.pins, choices)):
             for name in given:
@@ -71,25 +86,20 @@ class Defaults:
                 "the prefix of --attr or --pin", scopes[0], self.kernels or kernel_names()
             )
 
-    def attr_texts(self, kernel: Kernel[Any], operator: str = "") -> dict[str, str]:
-        return _in_scope(self.attrs, kernel.attrs, kernel.name, operator)
+    def attr_texts(self, kernel: Kernel[Any]) -> dict[str, str]:
+        return in_scope(self.attrs, kernel.attrs, kernel.name)
 
-    def attrs_of(self, kernel: Kernel[Any], operator: str = "") -> dict[str, Any]:
-        texts = self.attr_texts(kernel, operator)
+    def attrs_of(self, kernel: Kernel[Any]) -> dict[str, Any]:
+        texts = self.attr_texts(kernel)
         return {name: kernel.attrs[name].from_text(text) for name, text in texts.items()}
 
     def constraints(self, kernel: Kernel[Any], operator: str = "") -> dict[str, Any]:
         """The request's limits and pins."""
-        pins = _in_scope(self.pins, kernel.choices, kernel.name, operator)
+        pins = in_scope(self.pins, kernel.choices, kernel.name, operator)
         return {**self.limits, **({"pin": pins} if pins else {})}
 
 
-def _in_scope(given: Mapping[str, Any], known: Mapping[str, Any], *scopes: str) -> dict[str, Any]:
-    """`axis` is for every kernel that has one; `cumsum.axis` is for that kernel or operator."""
-    values = {name: value for name, value in given.items() if name in known}
-    for scope in filter(None, scopes):
-        for key, value in given.items():
-            prefix, _, name = key.rpartition(".")
-            if name in known and prefix.lower() == scope.lower():
-                values[name] = value
-    return values
+def _is_of_an_operator(name: str) -> bool:
+    """As `Transpose.perm` is, which no kernel has."""
+    scope, _, bare = name.rpartition(".")
+    return bool(scope) and bare in OPERATOR_ATTRS

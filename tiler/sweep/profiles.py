@@ -1,17 +1,19 @@
 """Requests from msprof's `op_summary` and the PyTorch profiler's `kernel_details.csv`."""
 
-from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from cost_models.socs import Soc
 from tiler.errors import InvalidRequest, shown
 from tiler.io.tables import Row
 from tiler.kernels.registry import find_kernel, find_soc
 from tiler.modelling.dtypes import parse_dtype
 from tiler.modelling.values import list_from_text, parse_shape
-from tiler.sweep.items import Defaults, Item, Source
-from tiler.sweep.operators import Call, Skip, Tensor, match, usual_kernel
+from tiler.operators import Call, Match, Overrides, Skip, Tensor, match
+from tiler.operators.table import known_gap
+from tiler.sweep.items import Defaults, Item, Profiled, Source
 
 PROFILE_HEADERS = (("op_type",), ("type", "input_shapes"), ("type", "duration_us"))
 
@@ -20,6 +22,8 @@ _TENSOR_COLUMNS = [
 ]
 # Their shapes are the logical ones; FRACTAL_NZ, NC1HWC0 and the like are padded blocks.
 _PLAIN_FORMATS = {"", "ND", "NCL", "NCHW", "NHWC", "HWCN", "CHWN", "NCDHW", "NDHWC", "DHWCN"}
+_PLAIN_FORMATS |= {"DEFAULT", "DEFAULTFORMAT", "NULL", "N/A", "UNDEFINED"}
+_UNRECORDED = ("", "N/A")
 
 
 @dataclass
@@ -28,6 +32,10 @@ class _Repeats:
     count: int = 0
     timed: int = 0
     total_us: float = 0.0
+
+    @property
+    def mean_us(self) -> float | None:
+        return self.total_us / self.timed if self.timed else None
 
     def absorb(self, other: "_Repeats") -> None:
         self.count += other.count
@@ -44,33 +52,35 @@ def profile_source(
     if defaults.kernels or defaults.dtypes:
         problem = "a profile names its own operators and dtypes; use --map OPERATOR=KERNEL"
         raise InvalidRequest("kernel" if defaults.kernels else "dtype", problem)
-    kernels = {operator.lower(): find_kernel(name).name for operator, name in mapping.items()}
-    skipped: Counter[tuple[str, str]] = Counter()
-    notes: set[str] = set()
-    calls = _distinct_calls(rows, kernels, skipped, notes)
-    requests: dict[str, tuple[dict[str, Any], str | None, _Repeats]] = {}
-    for soc in defaults.socs:
-        for (operator, *cells), repeats in calls.items():
-            try:
-                request, error = _request(operator, cells, kernels, soc, defaults)
-            except (Skip, InvalidRequest) as reason:
-                if isinstance(reason, _OtherFamily) or soc == defaults.socs[0]:
-                    skipped[operator, str(reason)] += repeats.count
-                continue
-            entry = request, error, _Repeats(repeats.line)
-            requests.setdefault(repr(request), entry)[2].absorb(repeats)
-    present = {operator.lower() for operator, *_ in calls}
-    for names, purpose in ((mapping, "to map"), (defaults.other_scopes(), "for --attr or --pin")):
-        notes |= {f"the profile has no {n!r} {purpose}" for n in names if n.lower() not in present}
+    overrides = Overrides(mapping, defaults.attrs)
+    source = Source(iter(()), 0)
+    calls = _distinct_calls(rows, overrides.kernels, source.skipped, source.notes)
+    has_shapes = any(cell.strip('" ').upper() not in _UNRECORDED for k in calls for cell in k[1::3])
+    matches = {}
+    for key, repeats in calls.items():
+        try:
+            matches[key] = _matched(_call(*key), overrides, has_shapes, source.notes)
+        except (Skip, InvalidRequest) as reason:
+            source.skipped[key[0], str(reason)] += repeats.count
     items = [
-        Item(r.line, request, error, r.count, None, r.total_us / r.timed if r.timed else None)
-        for request, error, r in requests.values()
+        item
+        for soc in map(find_soc, defaults.socs)
+        for item in _items(((k[0], m, calls[k]) for k, m in matches.items()), soc, defaults, source)
     ]
-    return Source(iter(items), max((item.line for item in items), default=0), notes, skipped)
-
-
-class _OtherFamily(Skip):
-    """The one reason that depends on the chip."""
+    counts: Counter[str] = Counter()
+    total_us: defaultdict[str, float] = defaultdict(float)
+    for (operator, *_), repeats in calls.items():
+        counts[operator] += repeats.count
+        total_us[operator] += repeats.count * (repeats.mean_us or 0)
+    present = {operator.lower() for operator in counts}
+    for names, purpose in ((mapping, "to map"), (defaults.other_scopes(), "for --attr or --pin")):
+        absent = [name for name in names if name.lower() not in present]
+        source.notes |= {f"the profile has no {name!r} {purpose}" for name in absent}
+    source.items, source.lines = iter(items), max((item.line for item in items), default=0)
+    source.profiled = Profiled(
+        [find_soc(soc).name for soc in defaults.socs], items, counts, total_us
+    )
+    return source
 
 
 def _distinct_calls(
@@ -113,54 +123,80 @@ def _duration_us(row: Row) -> float:
     return 0 if row.get(column, "N/A").upper() == "N/A" else row.number(column)
 
 
-def _request(
-    operator: str, cells: list[str], mapped: Mapping[str, str], soc: str, defaults: Defaults
-) -> tuple[dict[str, Any], str | None]:
-    """The request, and what it still lacks."""
-    call = Call(operator, list(_tensors(*cells[:3])), list(_tensors(*cells[3:])))
-    if not call.inputs and not call.outputs:
-        raise Skip("no shapes were recorded; profile with --task-time=l1, or at Level1 in PyTorch")
-    name = mapped.get(operator.lower()) or usual_kernel(operator)
-    if not call.inputs or not call.outputs:
-        raise Skip("its inputs or outputs were not recorded")
-    found = match(call, name, exact=operator.lower() in mapped)
-    kernel, chip = find_kernel(found.kernel), find_soc(soc)
-    if found.dtype not in kernel.dtypes:
-        raise Skip(f"{kernel.name} does not take {found.dtype}")
-    if chip.family not in kernel.families:
-        raise _OtherFamily(f"{kernel.name} is not built for {chip.name}")
-    attrs = {**found.usual, **defaults.attrs_of(kernel, operator), **found.attrs}
-    if operator.lower() not in mapped:  # a formula meant for Gelu must not replace that of Mul
-        named = {name.lower() for name in defaults.attrs}
-        attrs |= {n: v for n, v in found.usual.items() if f"{operator.lower()}.{n}" not in named}
-    request: dict[str, Any] = {"kernel": kernel.name, "soc": chip.name, "shape": list(found.shape)}
-    request |= {"dtype": found.dtype, "attrs": attrs, **defaults.constraints(kernel, operator)}
-    if lacking := [name for name in found.unknown if name not in attrs]:
-        is_formula = kernel.name == "elementwise"  # each operator has its own
-        scope = f"{operator}." if is_formula else ""
-        advice = "give " + " ".join(f"--attr {scope}{name}=VALUE" for name in lacking)
-        if is_formula and operator.lower() not in mapped:
-            raise Skip(f"elementwise needs your formula for it; {advice}")
-        attrs |= dict.fromkeys(lacking)  # or the row, read back, would take their defaults
-        return request, f"attrs.{lacking[0]}: the profile does not hold it; {advice}"
-    return request, found.objection(attrs)
+def _matched(call: Call, overrides: Overrides, has_shapes: bool, notes: set[str]) -> Match:
+    """`has_shapes` says whether any row of the profile has them."""
+    if not any(call.inputs) and not any(call.outputs):
+        advice = "no shapes were recorded; profile with --task-time=l1, or at Level1 in PyTorch"
+        unrecorded = "the profiler records no shapes for it" if has_shapes else advice
+        raise Skip(known_gap(call.operator) or unrecorded)
+    if not any(call.inputs) or not any(call.outputs):
+        raise Skip(known_gap(call.operator) or "its inputs or outputs were not recorded")
+    found = match(call, overrides)
+    notes.update(f"{call.operator}: {note}" for note in call.notes)
+    return found
 
 
-def _tensors(shapes: str, dtypes: str, formats: str) -> Iterator[Tensor]:
+def _items(
+    matches: Iterable[tuple[str, Match, _Repeats]], soc: Soc, defaults: Defaults, source: Source
+) -> list[Item]:
+    """One for each operator and distinct request."""
+    merged: dict[str, tuple[Item, _Repeats]] = {}
+    for operator, found, repeats in matches:
+        kernel = find_kernel(found.kernel)
+        if soc.family not in kernel.families:
+            source.skipped[operator, f"{kernel.name} is not built for {soc.name}"] += repeats.count
+            continue
+        # Without the None, a row that lacks an attr would take its default when read back.
+        attrs = {**found.attrs, **dict.fromkeys(found.lacking)}
+        request: dict[str, Any] = {
+            "kernel": kernel.name,
+            "soc": soc.name,
+            "shape": list(found.shape),
+        }
+        request |= {"dtype": found.dtype, "attrs": attrs, **defaults.constraints(kernel, operator)}
+        item = Item(repeats.line, request, _objection(operator, found), operator=operator)
+        entry = item, _Repeats(repeats.line)
+        merged.setdefault(repr((operator, request)), entry)[1].absorb(repeats)
+    return [item._replace(weight=r.count, profiled_us=r.mean_us) for item, r in merged.values()]
+
+
+def _objection(operator: str, found: Match) -> str | None:
+    if not found.lacking:
+        return found.objection(found.attrs)
+    scope = f"{operator}." if found.kernel in ("elementwise", "fused") else ""  # each has its own
+    advice = " ".join(f"--attr {scope}{name}=VALUE" for name in found.lacking)
+    return f"attrs.{found.lacking[0]}: the profile does not hold it; give {advice}"
+
+
+def _call(operator: str, *cells: str) -> Call:
+    try:
+        return Call(operator, _tensors(*cells[:3]), _tensors(*cells[3:]), profiled=True)
+    except (Skip, InvalidRequest) as fault:
+        raise Skip(known_gap(operator) or str(fault)) from None
+
+
+def _tensors(shapes: str, dtypes: str, formats: str) -> list[Tensor | None]:
     """An empty shape is a scalar, and an optional tensor that is absent has no dtype."""
     sizes, types, layouts = (
-        cell.strip('" ').upper().split(";") for cell in (shapes, dtypes, formats)
+        [part.strip().rstrip("_") for part in cell.strip('" ').upper().split(";")]
+        for cell in (shapes, dtypes, formats)
     )
     if sizes == ["N/A"] or types == [""]:
-        return
+        return []
     if len(sizes) != len(types):
         raise Skip("its shapes and dtypes differ in number")
     for layout in layouts:
-        if layout.strip().removeprefix("FORMAT_") not in {*_PLAIN_FORMATS, "NULL", "N/A"}:
+        if layout.removeprefix("FORMAT_") not in _PLAIN_FORMATS:
             raise Skip(f"a tensor is stored as {shown(layout)}, not row by row")
-    for size, dtype in zip(sizes, types, strict=True):
-        if not dtype.strip().endswith("UNDEFINED"):
-            yield Tensor(parse_shape(list_from_text(size)), _dtype(dtype))
+    tensors = [
+        None
+        if dtype.endswith("UNDEFINED")
+        else Tensor(parse_shape(list_from_text(size)), _dtype(dtype))
+        for size, dtype in zip(sizes, types, strict=True)
+    ]
+    while tensors and tensors[-1] is None:
+        tensors.pop()
+    return tensors
 
 
 def _dtype(text: str) -> str:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from itertools import chain
 from math import prod
 from typing import Any, TypeAlias
@@ -17,6 +18,7 @@ Values: TypeAlias = list[Sequence[Any]]  # runs of values, one after the other
 
 _NUMBER = r"-?[0-9]{1,18}|[0-9]{1,18}\^[0-9]{1,2}"
 _RANGE = re.compile(rf"({_NUMBER})(?:\.\.({_NUMBER})(?::([x*]?)({_NUMBER}))?)?")
+_LISTED_KINDS = ("boolean", "option", "names")
 _FORMS = "write 8, 1/8/32, 1..64, 0..4096:256, 3..3072:x2 or 2^10..2^20"
 
 
@@ -65,6 +67,18 @@ def _product(axes: Sequence[Values]) -> Iterator[tuple[Any, ...]]:
             yield (*start, value)
 
 
+def _nth(axes: Sequence[Values], index: int) -> tuple[Any, ...]:
+    """What `_product` gives at `index`."""
+    point = []
+    for values in reversed(axes):
+        index, place = divmod(index, _count([values]))
+        for run in values:
+            if 0 <= place < len(run):
+                point.append(run[place])
+            place -= len(run)
+    return tuple(reversed(point))
+
+
 class _Grid:
     """The axes of a product. Each number in a request is the index of its axis."""
 
@@ -106,7 +120,22 @@ def range_source(shapes: Sequence[str], dims: Mapping[str, str], defaults: Defau
     if total > MAX_REQUESTS:
         raise InvalidRequest("shape", f"the ranges make over {MAX_REQUESTS:,} requests, the limit")
     requests = chain.from_iterable(sweep.requests() for sweep in sweeps)
-    return Source((Item(line, request) for line, request in enumerate(requests, 1)), total)
+    items = (Item(line, request) for line, request in enumerate(requests, 1))
+    return Source(items, total, request_at=partial(_described, sweeps))
+
+
+def _described(sweeps: Sequence["_Sweep"], line: int) -> str:
+    """The request that is the `line`-th of all, counted from 1."""
+    index = line - 1
+    for sweep in sweeps:
+        if index < sweep.count():
+            break
+        index -= sweep.count()
+    request = sweep.request(_nth(sweep.axes, index))
+    attrs = [f"{name}={value}" for name, value in request["attrs"].items()]
+    return " ".join(
+        [request["kernel"], request["soc"], f"{request['dtype']}{request['shape']}", *attrs]
+    )
 
 
 class _Sweep:
@@ -115,7 +144,6 @@ class _Sweep:
     def __init__(self, name: str, shape: str, dims: Mapping[str, str], defaults: Defaults) -> None:
         kernel = find_kernel(name)
         self.grid = grid = _Grid(dims)
-        self.chips: list[Values] = [[defaults.socs], [defaults.dtypes]]
         self.fixed = {"kernel": kernel.name, **defaults.constraints(kernel)}
         self.attrs: dict[str, int | list[int]] = {}
         for attr_name, text in defaults.attr_texts(kernel).items():
@@ -125,21 +153,25 @@ class _Sweep:
             elif attr.kind == "integer":
                 self.attrs[attr_name] = grid.number(text.strip(), key)
             else:
-                values = [attr.from_text(part) for part in re.split(r"[/|]", text)]
-                self.attrs[attr_name] = grid.add([values])
+                # In free text, such as a formula, these signs are not separators.
+                parts = re.split(r"[/|]", text) if attr.kind in _LISTED_KINDS else [text]
+                self.attrs[attr_name] = grid.add([[attr.from_text(part) for part in parts]])
         self.shape = grid.shape(shape, "shape")
         for unused in grid.unused:  # another shape's, which must not repeat this one's requests
             grid.axes[grid.named[unused]] = [[None]]
+        self.axes: list[Values] = [[defaults.socs], [defaults.dtypes], *grid.axes]
 
     def count(self) -> int:
-        return _count(self.chips + self.grid.axes)
+        return _count(self.axes)
 
     def requests(self) -> Iterator[dict[str, Any]]:
-        for soc, dtype in _product(self.chips):
-            keys = {**self.fixed, "soc": soc, "dtype": dtype}
-            for point in _product(self.grid.axes):
-                attrs = {
-                    name: [point[axis] for axis in at] if isinstance(at, list) else point[at]
-                    for name, at in self.attrs.items()
-                }
-                yield {**keys, "shape": [point[axis] for axis in self.shape], "attrs": attrs}
+        return map(self.request, _product(self.axes))
+
+    def request(self, values: Sequence[Any]) -> dict[str, Any]:
+        soc, dtype, *point = values
+        attrs = {
+            name: [point[axis] for axis in at] if isinstance(at, list) else point[at]
+            for name, at in self.attrs.items()
+        }
+        shape = [point[axis] for axis in self.shape]
+        return {**self.fixed, "soc": soc, "dtype": dtype, "shape": shape, "attrs": attrs}

@@ -13,6 +13,7 @@ from tiler.errors import InvalidRequest
 from tiler.io.outputs import Output
 from tiler.sweep.formats import Outcome
 from tiler.sweep.output import Existing
+from tiler.sweep.ranking import ERROR_MARGIN, Ranking, sure_gain_us
 
 MAX_POINTS = 1000  # for each kernel
 RANKED = 15
@@ -51,10 +52,10 @@ class Report:
         elif (place := self._random.randrange(kernel.rows)) < MAX_POINTS:
             kernel.sample[place] = outcome
         self._rank("roofline", outcome, outcome.floor_us, outcome.predicted_us - outcome.floor_us)
-        given_us = (outcome.given or {}).get("time_us")
-        for name, other_us in (("given", given_us), ("profile", outcome.profiled_us)):
-            if other_us is not None:
-                self._rank(name, outcome, other_us, other_us - outcome.predicted_us)
+        if (given_us := (outcome.given or {}).get("time_us")) is not None:
+            self._rank("given", outcome, given_us, given_us - outcome.predicted_us)
+        if (profiled_us := outcome.profiled_us) is not None:
+            self._rank("profile", outcome, profiled_us, sure_gain_us(outcome))
 
     def _rank(self, name: str, outcome: Outcome, other_us: float, gain_us: float) -> None:
         if (gain := outcome.calls * gain_us) > 0:
@@ -62,7 +63,7 @@ class Report:
             push = heapq.heappush if len(heap) < RANKED else heapq.heappushpop
             push(heap, (gain, next(self._order), other_us, outcome))
 
-    def write(self, summary: list[str]) -> None:
+    def write(self, summary: list[str], operators: Ranking | None) -> None:
         from jinja2 import Environment, StrictUndefined
 
         from tiler.sweep.charts import charts
@@ -71,6 +72,8 @@ class Report:
         jinja = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True)
         page = jinja.from_string(template).render(
             summary=summary,
+            operators=operators,
+            margin=ERROR_MARGIN,
             kernels=[
                 (name, rows, charts(name, rows.sample)) for name, rows in self.kernels.items()
             ],

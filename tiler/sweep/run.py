@@ -27,7 +27,7 @@ class Target(NamedTuple):
 
 def sweep(source: Source, job: Job, target: Target, jobs: int | None, cluster: str | None) -> bool:
     """Whether there were requests and each has a tiling."""
-    start, summary, report = time.perf_counter(), Summary(), None
+    start, summary, report = time.perf_counter(), Summary(source), None
     if target.report is not None:
         from tiler.sweep.report import Report
 
@@ -47,7 +47,7 @@ def sweep(source: Source, job: Job, target: Target, jobs: int | None, cluster: s
     if (first := next(source.items, None)) is None:
         if not source.skipped:
             raise InvalidRequest("file", "holds no requests")
-        print(*summary.lines(source, 0), sep="\n", file=sys.stderr)
+        print(*summary.lines(0), sep="\n", file=sys.stderr)
         return False
     items: Iterator[Item] = chain([first], source.items)
     with ExitStack() as stack:
@@ -70,10 +70,10 @@ def sweep(source: Source, job: Job, target: Target, jobs: int | None, cluster: s
                 add(outcome)
             show(done.reached)
         show(source.lines)
-    lines = summary.lines(source, time.perf_counter() - start)
-    print(*lines, sep="\n", file=sys.stderr)
+    seconds = time.perf_counter() - start
+    print(*summary.lines(seconds), sep="\n", file=sys.stderr)
     if report is not None:
-        report.write(lines)
+        report.write(summary.lines(seconds, ranked=False), summary.ranking)
     return not summary.failures.total
 
 

@@ -3,12 +3,13 @@
 import math
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
 from tiler.sweep.formats import Outcome
 from tiler.sweep.items import Source
+from tiler.sweep.ranking import Ranking
 
 SHOWN = 10
 MAX_KINDS = 1000
@@ -31,27 +32,31 @@ class Reasons:
             if len(lines) <= SHOWN and line not in lines:  # a line may make several rows
                 lines.append(line)
 
-    def lines(self) -> Iterator[str]:
+    def lines(self, request_at: Callable[[int], str] | None = None) -> Iterator[str]:
+        """Rows go by their lines, or else by what `request_at` says of the first."""
         commonest = self.counts.most_common(SHOWN)
         for kind, count in commonest:
-            message, lines = self.firsts[kind]
-            others = ", ".join(map(str, lines[1:SHOWN])) + (", ..." if lines[SHOWN:] else "")
-            yield f"  {count:>6,}  line {lines[0]}: {message}" + (
-                f" (also {others})" if others else ""
+            message, (first, *later) = self.firsts[kind]
+            if request_at and first is not None:
+                others = f" (and {count - 1:,} more)" if count > 1 else ""
+                yield f"  {count:>6,}  {request_at(first)}: {message}{others}"
+                continue
+            others = ", ".join(map(str, later[: SHOWN - 1])) + (
+                ", ..." if later[SHOWN - 1 :] else ""
             )
+            yield f"  {count:>6,}  line {first}: {message}" + (f" (also {others})" if later else "")
         if rest := self.total - sum(count for _, count in commonest):
             yield f"  {rest:>6,}  others"
 
 
 @dataclass
 class Summary:
+    source: Source
     tiled: int = 0
     resumed: int = 0
     weighted: bool = False
     predicted_us: float = 0.0
     floor_us: float = 0.0
-    profiled_us: float = 0.0
-    predicted_for_profiled_us: float = 0.0
     failures: Reasons = field(default_factory=Reasons)
     verdicts: Counter[str] = field(default_factory=Counter)
     wrong: Reasons = field(default_factory=Reasons)
@@ -60,11 +65,17 @@ class Summary:
     least_speedup: float = math.inf
     most_speedup: float = 0.0
 
+    def __post_init__(self) -> None:
+        profiled = self.source.profiled
+        self.ranking = None if profiled is None else Ranking(profiled, self.source.skipped)
+
     @property
     def rows(self) -> int:
         return self.tiled + self.failures.total
 
     def add(self, outcome: Outcome) -> None:
+        if self.ranking is not None:
+            self.ranking.add(outcome)
         if outcome.error is not None:
             self.failures.add(outcome.error, outcome.line)
         else:
@@ -73,9 +84,6 @@ class Summary:
             self.weighted |= calls != 1
             self.predicted_us += calls * outcome.predicted_us
             self.floor_us += calls * outcome.floor_us
-            if outcome.profiled_us:
-                self.profiled_us += calls * outcome.profiled_us
-                self.predicted_for_profiled_us += calls * outcome.predicted_us
         if outcome.given is not None:
             self._add_given(outcome.given, outcome.line)
 
@@ -89,28 +97,22 @@ class Summary:
             self.least_speedup = min(self.least_speedup, speedup)
             self.most_speedup = max(self.most_speedup, speedup)
 
-    def lines(self, source: Source, seconds: float) -> list[str]:
+    def lines(self, seconds: float, *, ranked: bool = True) -> list[str]:
         """Safe to print: a file's text may hold a terminal's escapes."""
-        lines = self._lines(source, seconds)
+        lines = [*(self.ranking.lines() if self.ranking and ranked else ()), *self._lines(seconds)]
         return ["".join(c if c.isprintable() else "?" for c in line) for line in lines]
 
-    def _lines(self, source: Source, seconds: float) -> Iterator[str]:
+    def _lines(self, seconds: float) -> Iterator[str]:
+        source = self.source
         kept = f" ({self.resumed:,} kept from before)" if self.resumed else ""
         yield f"{self.tiled:,} of {self.rows:,} requests tiled in {seconds:.1f} s{kept}"
-        if self.predicted_us:
+        if self.predicted_us and self.ranking is None:
             total = f"{self.predicted_us:,.1f} us in all{', by weight' if self.weighted else ''}"
             share = self.floor_us / self.predicted_us
             yield f"predicted: {total}; the roofline is {share:.1%} of that"
-        if self.profiled_us:
-            ours = f"{self.predicted_for_profiled_us:,.1f} us predicted for those rows"
-            yield f"profiled: {self.profiled_us:,.1f} us as they ran, against {ours}"
         if self.failures.total:
             yield f"failed: {self.failures.total:,}"
-            yield from self.failures.lines()
-        if source.skipped:
-            yield f"skipped rows of the profile: {source.skipped.total():,}"
-            for (operator, reason), count in source.skipped.most_common():
-                yield f"  {count:>6,}  {operator[:100]}: {reason}"
+            yield from self.failures.lines(source.request_at)
         if self.verdicts:
             kinds = [
                 kind for kind in ("ok", "wrong", "refused", "unchecked") if self.verdicts[kind]

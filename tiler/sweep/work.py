@@ -126,6 +126,8 @@ def _record(job: Job, item: Item, result: Tiling | str) -> Record:
         record = tiling.to_dict()
         if item.weight is not None:
             record = _head(record["request"], item) | record
+    if item.operator is not None:
+        record["operator"] = item.operator
     if item.profiled_us is not None:
         record["profiled_us"] = item.profiled_us
     if item.given is not None:
