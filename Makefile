@@ -15,8 +15,10 @@ test: $(VENV)/.development
 	$(BIN)/pytest -q -n auto
 
 # ANSWERS names a folder of the vendor's recorded answers, to compare with those too.
+# TIMINGS names runs.csv, beside the other device timings, to hold the cost model to them.
 bench: $(VENV)/.development
-	$(BIN)/python -m benchmarks $(if $(ANSWERS),--answers '$(ANSWERS)')
+	$(BIN)/python -m benchmarks $(if $(ANSWERS),--answers '$(ANSWERS)') \
+		$(if $(TIMINGS),--timings '$(TIMINGS)')
 
 $(BIN)/pip:
 	$(PYTHON) -m venv $(VENV)

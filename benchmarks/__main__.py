@@ -14,10 +14,14 @@ _STANDALONE = (
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--answers", type=Path, help="the folder of the vendor's recorded answers")
-    answers = parser.parse_args().answers
+    parser.add_argument("--timings", type=Path, help="runs.csv, beside the other device timings")
+    options = parser.parse_args()
+    answers = options.answers
     runs = [[name] for name in _STANDALONE]
     if answers is not None:
         runs.append(["versus_vendor", str(answers), "--picture", "docs/speedup.png"])
+    if options.timings is not None:
+        runs.append(["accuracy", str(options.timings), "--leave-out"])
     missed = []
     for name, *arguments in runs:
         print(f"## {name}\n", flush=True)

@@ -12,7 +12,7 @@ from statistics import mean
 
 import tiler
 from benchmarks.report import print_table
-from benchmarks.versus_vendor import simulated_us
+from benchmarks.sensitivity import simulated_us
 from benchmarks.workloads import KERNELS, random_requests
 from tiler.search.grid import best_of_grid
 from tiler.solver import candidates

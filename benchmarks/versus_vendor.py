@@ -1,5 +1,6 @@
 """Our tilings against the vendor's recorded ones, both timed by the simulator.
 
+A second table repeats this with the unmeasured costs halved and doubled.
 It exits 1 if one of ours is wrong, or over 5% behind a right one of the vendor's.
 """
 
@@ -14,8 +15,8 @@ import numpy as np
 
 import tiler
 from benchmarks.report import figure, print_table
-from cost_models.simulator import simulate
-from tiler.checking import Answer, parse_answer, trace_of
+from benchmarks.sensitivity import Pair, print_sensitivity, simulated_us
+from tiler.checking import parse_answer
 from tiler.kernels.registry import kernel_names
 
 MOST_BEHIND = 1.05
@@ -29,10 +30,7 @@ class Results(NamedTuple):
     gains: list[float]
     our_roofline: list[float]
     their_roofline: list[float]
-
-
-def simulated_us(answer: Answer) -> float:
-    return simulate(trace_of(answer), parse_answer(answer).request.soc).time_us
+    pairs: list[Pair]
 
 
 def _baseline(line: dict[str, Any]) -> dict[str, Any] | None:
@@ -58,10 +56,13 @@ def compare(file: Path) -> Results:
     ours = tiler.solve_many(map(like_for_like, lines))
     verdicts = [tiler.check(tiling).ok for tiling in ours if isinstance(tiling, tiler.Tiling)]
     theirs_right = sum("error" not in line and tiler.check(line).ok for line in lines)
-    results = Results(len(lines), sum(verdicts), verdicts.count(False), theirs_right, [], [], [])
+    results = Results(
+        len(lines), sum(verdicts), verdicts.count(False), theirs_right, [], [], [], []
+    )
     for line, tiling in zip(lines, ours, strict=True):
         if isinstance(tiling, tiler.Tiling) and (theirs := _baseline(line)):
             our_us, their_us = simulated_us(tiling), simulated_us(theirs)
+            results.pairs.append((tiling, theirs))
             results.gains.append(their_us / our_us)
             results.our_roofline.append(tiling.cost.floor_us / our_us)
             results.their_roofline.append(tiling.cost.floor_us / their_us)
@@ -95,6 +96,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path, help="holds KERNEL.jsonl for each kernel")
     parser.add_argument("--picture", type=Path)
+    parser.add_argument(
+        "--each", action="store_true", help="also move the unmeasured constants one at a time"
+    )
     arguments = parser.parse_args()
     files = (arguments.folder / f"{name}.jsonl" for name in kernel_names())
     results = {file.stem: compare(file) for file in files if file.exists()}
@@ -119,6 +123,8 @@ def main() -> None:
             for name, r in results.items()
         ),
     )
+    print()
+    print_sensitivity({name: r.pairs for name, r in results.items()}, arguments.each)
     if arguments.picture:
         draw(results, arguments.picture)
     sys.exit(any(r.ours_wrong or min(r.gains) * MOST_BEHIND < 1 for r in results.values()))

@@ -22,3 +22,13 @@ def architecture_file(architecture: int) -> dict[str, Any]:
 def shipped_constants(architecture: int) -> Constants:
     entries = architecture_file(architecture)["constants"]
     return Constants(**{name: entry["value"] for name, entry in entries.items()})
+
+
+def unmeasured(architecture: int) -> list[str]:
+    """The constants that no timing of this architecture pins down."""
+    entries = architecture_file(architecture)["constants"]
+    return [
+        name
+        for name, entry in entries.items()
+        if "to" not in entry and not entry["source"].startswith("measured")
+    ]

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from functools import lru_cache
 from typing import NamedTuple
 
+from cost_models import hedges
 from cost_models.ops import Int, maximum, where
 from cost_models.socs import Soc
 
@@ -13,11 +14,20 @@ _SHARES = 256  # to a whole
 
 
 class Cost(NamedTuple):
-    """A launch's time in cycles. The rest is asked of the winner only."""
+    """A launch's cost. The functions are called for the winner only."""
 
-    cycles: Int
+    cycles: Int  # what a search minimises: the launch's time, plus any hedge
     pipes: Callable[[], dict[str, Int]]  # busy cycles on the busiest core, with launch and memory
     floor: Callable[[], Int]  # the roofline: no tiling can be faster
+    hedge: Int = 0
+
+    @property
+    def predicted_cycles(self) -> Int:
+        return self.cycles - self.hedge
+
+    def hedged(self, cycles: Int) -> "Cost":
+        """With a charge for a risk, which counts in the search but not in the predicted time."""
+        return self._replace(cycles=self.cycles + cycles, hedge=self.hedge + cycles)
 
 
 class _Traffic(NamedTuple):
@@ -108,8 +118,9 @@ def launch_cost(
 ) -> Cost:
     """The cost of a launch. `floor` defaults to `memory_cycles`, the memory roofline."""
     launch = start_up(soc, cores)
-    return Cost(
+    cost = Cost(
         launch + overlap(soc, busiest_core, memory_cycles),
         lambda: {"launch": launch, "memory": memory_cycles, **pipes()},
         floor or (lambda: memory_cycles),
     )
+    return cost.hedged(hedges.warm_loads(soc, busiest_core)) if soc.warm else cost

@@ -1,5 +1,6 @@
 import json
 import os
+from pathlib import Path
 
 import pytest
 
@@ -86,3 +87,12 @@ def test_the_most_extreme_profile_still_gives_right_tilings(write, kernel, end):
     constants = {name: plausible_range(soc.architecture, name)[end] for name in vars(soc.constants)}
     path = write(architecture=soc.architecture, constants=constants)
     assert tiler.solve(kernel, **example, profile=path, check="bounds").check.ok
+
+
+@pytest.mark.parametrize(
+    ("elements", "time_us"), [(4096, 2.474), (1 << 23, 60.246), (1 << 25, 307.269)]
+)
+def test_a_profile_without_rates_for_writes_predicts_what_it_did_when_stored(elements, time_us):
+    stored = Path(__file__).with_name("stored") / "profile_1.json"
+    tiling = tiler.solve("add_example_v2", "Ascend910B2", [elements], "float32", profile=stored)
+    assert tiling.cost.time_us == pytest.approx(time_us, rel=1e-3)

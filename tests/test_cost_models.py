@@ -132,3 +132,21 @@ def test_the_score_counts_distinct_pairs_of_a_series_and_a_tie_as_wrong(tmp_path
     score = accuracy.score(list(zip(runs, (110, 104, 110, 400), strict=True)))
     assert (score.ordered, score.pairs, score.meets_targets) == (1, 2, False)
     assert (score.median, score.worst) == pytest.approx((0.05, 0.45))
+
+
+OPERATORS = """\
+dataset,soc,op_type,input_shapes,input_dtypes,output_shapes,output_dtypes,duration_us
+cann-bench-910b2,Ascend910B2,Sigmoid,"2048,2048",float32,,,9
+cannbot-torch,Ascend910B2,Sigmoid,"2048,2048",float32,,,9
+vTriton,Ascend910B2,Sigmoid,"2048,2048",float32,,,9
+vTriton,Ascend910B2,MatMulV2,"64,512;256,512",float16;float16,"64,256",float16,30
+vTriton,Ascend910B2,RmsNorm,"64,512;512",float16;float16,,,9
+"""
+
+
+def test_an_operator_call_is_predicted_with_l2_as_its_source_left_it(tmp_path):
+    (tmp_path / "calls.csv").write_text(OPERATORS)
+    calls = accuracy.read_scored_calls(tmp_path / "calls.csv")
+    flushed, warm, in_a_model, matmul = (us for _, us in accuracy.predicted([], calls, {}).calls)
+    assert warm < flushed < in_a_model
+    assert 1 < matmul < 10

@@ -31,7 +31,8 @@ class Estimate(NamedTuple):
     def of(cls, cost: Cost, soc: Soc) -> "Estimate":
         mhz, pipes = soc.mhz, cost.pipes()
         busy = tuple([(name, cycles / mhz) for name, cycles in pipes.items()])
-        return cls(cost.cycles / mhz, max(pipes, key=pipes.__getitem__), cost.floor() / mhz, busy)
+        bound_by = max(pipes, key=pipes.__getitem__)
+        return cls(cost.predicted_cycles / mhz, bound_by, cost.floor() / mhz, busy)
 
     def to_dict(self) -> dict[str, Any]:
         return {

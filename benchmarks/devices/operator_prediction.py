@@ -131,7 +131,7 @@ def _elementwise(call: Call, soc: Soc) -> Callable[[Soc], int]:
 
     def cycles(chip: Soc, tile: int) -> int:
         tiles = Split(share, tile, ceil_div(share, tile))
-        return int(stream.cost(chip, elements, cores, tiles, tiles.tail, True).cycles)
+        return int(stream.cost(chip, elements, cores, tiles, tiles.tail, True).predicted_cycles)
 
     fewest = ceil_div(share, stream.largest_tile(soc))
     sizes = (round_up(ceil_div(share, fewest * times), stream.block) for times in range(1, 9))
@@ -160,9 +160,13 @@ def _matmul(call: Call, soc: Soc) -> Callable[[Soc], int]:
         basic = Blocking(rows, columns, depth, 1, 1, 4, 4, 2, 2, 2, 2, db_l0c=1, order=0)
         problem, one = problem._replace(unit_flag=True), Batches(1, 1, 1)
         return lambda chip: (
-            launch_of_products(chip, problem, rows, columns, basic, soc.cube_cores, one).cycles
+            launch_of_products(
+                chip, problem, rows, columns, basic, soc.cube_cores, one
+            ).predicted_cycles
         )
     choices = solve_request(request._replace(max_cores=call.blocks or None)).choices
     block = choices["single_m"], choices["single_n"]
     blocking = Blocking(*(choices[name] for name in Blocking._fields))
-    return lambda chip: launch_of_products(chip, problem, *block, blocking, choices["cores"]).cycles
+    return lambda chip: (
+        launch_of_products(chip, problem, *block, blocking, choices["cores"]).predicted_cycles
+    )

@@ -161,7 +161,9 @@ class _Predictor:
         socs = {soc: with_constants(soc, constants) for soc in self.socs}
         return np.array(
             [
-                task.model(Point(choices, strict=False), task.problem, socs[task.soc]).cost.cycles
+                task.model(
+                    Point(choices, strict=False), task.problem, socs[task.soc]
+                ).cost.predicted_cycles
                 / task.soc.mhz
                 for task, choices in self.points
             ]

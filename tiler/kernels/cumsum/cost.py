@@ -57,7 +57,8 @@ def of(layout: Layout, soc: Soc) -> Cost:
         busy, more = cost.pipes(), _pipes(joins) | {"memory": shared, "barrier": barriers}
         return {name: busy.get(name, 0) + more.get(name, 0) for name in busy | more}
 
-    return Cost(cost.cycles + barriers + overlap(soc, _longest(joins), shared), pipes, cost.floor)
+    joined = cost.cycles + barriers + overlap(soc, _longest(joins), shared)
+    return cost._replace(cycles=joined, pipes=pipes)
 
 
 def _longest(cores: list[Work]) -> Int:

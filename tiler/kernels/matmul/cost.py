@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from cost_models import cube, rates
+from cost_models import cube, hedges, rates
 from cost_models.cube import ROW_ALIGNMENT, copy_cycles, within_lines
 from cost_models.launch import Cost, launch_cost, memory
 from cost_models.ops import Bool, Int, ceil_div, maximum, minimum, where
@@ -79,14 +79,16 @@ def launch_of_products(
         fractals = terms * itemsize // (FRACTAL**2 * BLOCK_BYTES * soc.cube_cores)
         return max(cube.mmad(soc, itemsize)(fractals, 0), memory(soc, read=a + b, written=c))
 
-    return launch_cost(
+    busy = timing.pipes()
+    cost = launch_cost(
         soc,
         cores=cores,
         busiest_core=busiest,
         memory_cycles=traffic * unit,
-        pipes=lambda: {pipe: tasks * cycles for pipe, cycles in timing.pipes().items()},
+        pipes=lambda: {pipe: tasks * cycles for pipe, cycles in busy.items()},
         floor=floor,
     )
+    return cost.hedged(tasks * hedges.hidden_loads(busy["mte2"], busy["mte1"]))
 
 
 def product_time(soc: Soc, p: Matmul, m: Int, n: Int, t: Blocking) -> Timing:

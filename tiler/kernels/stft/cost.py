@@ -3,7 +3,7 @@
 from functools import lru_cache
 from typing import NamedTuple
 
-from cost_models import cube, rates
+from cost_models import cube, hedges, rates
 from cost_models.launch import Cost, launch_cost, memory
 from cost_models.ops import Bool, Int, ceil_div, maximum, minimum, round_up
 from cost_models.pipeline import Stages, queued
@@ -137,7 +137,8 @@ def stft_cost(
     unit = 1 + (p.outputs * p.n_fft >> 32)
     runs, parts = 2 * cores * p.batch, shares.batch_cores
     frames, results = 8 * p.n_fft * n, m * n
-    loaded = frames + PRODUCTS * (timing.a.bytes + timing.b.bytes) + 16 * results
+    to_l1 = timing.a.bytes + timing.b.bytes
+    loaded = frames + PRODUCTS * to_l1 + 16 * results
     traffic = memory(
         soc,
         read=read // unit,
@@ -158,7 +159,7 @@ def stft_cost(
         fractals = PRODUCTS * p.outputs * p.n_fft * 4 // (FRACTAL**2 * BLOCK_BYTES * soc.cube_cores)
         return max(cube.mmad(soc, 4)(fractals, 0), memory(soc, read=read, written=y))
 
-    return launch_cost(
+    cost = launch_cost(
         soc,
         cores=cores,
         busiest_core=busiest,
@@ -166,3 +167,6 @@ def stft_cost(
         pipes=pipes,
         floor=floor,
     )
+    reloaded = to_l1 - 4 * p.n_fft * (m + n)
+    hedge = hedges.free_rows(to_l1, reloaded, timing.pipes()["cube"])
+    return cost.hedged(2 * PRODUCTS * items * hedge)
