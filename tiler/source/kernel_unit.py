@@ -1,5 +1,6 @@
 """Writes the C++ that the toolkit's build would put round a kernel, for one dtype and key."""
 
+import json
 import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -90,10 +91,19 @@ def unit_text(
                 for name, c_type in KERNEL_TYPES.items()
             ),
             *_macro_structs(notes, definition.op_type),
-            include_line(entry.file),
+            _without_launches(entry),
             f'extern "C" void tiler_entry(uint8_t** args) {{ {function}({tensors}); }}\n',
         ]
     )
+
+
+def _without_launches(entry: Entry) -> str:
+    """Includes the kernel's file. A launch `kernel<<<...>>>(...)` in it is no C++, and unused."""
+    if "<<<" not in entry.unit.code[entry.file]:
+        return include_line(entry.file)
+    text = entry.file.read_bytes().decode("utf-8-sig", "surrogateescape")
+    text = re.sub(r"<<<[^;]*?>>>", lambda launch: "\n" * launch[0].count("\n"), text)
+    return f"#line 1 {json.dumps(str(entry.file), ensure_ascii=False)}\n{text}\n"
 
 
 def _tiling_type(entry: Entry, macro_struct: str | None) -> str:

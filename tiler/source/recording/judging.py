@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from tiler.errors import InvalidRequest
 from tiler.machine.instruction import Instruction
 from tiler.source.recording.bounds import address_faults, buffer_notes, call_faults
 from tiler.source.recording.footprints import WRITES, Footprint, Overlap, footprints
@@ -17,10 +18,19 @@ from tiler.source.recording.reloads import early_reloads
 from tiler.source.recording.run import Run
 from tiler.source.recording.steps import Touch
 from tiler.source.recording.stream import Stream
-from tiler.source.recording.tensors import Argument, Values, given_values, is_integer, made_up
+from tiler.source.recording.tensors import (
+    PLAIN_VALUES,
+    Argument,
+    Values,
+    given_values,
+    made_up,
+    may_steer,
+)
 
 # Sums that cores add up atomically round differently in another order.
 _REORDERED_SUM_TOLERANCE = {"float32": 1e-3, "float16": 5e-2, "bfloat16": 2e-1}
+
+_WHATEVER_THE_VALUES = {"missing_sync", "ub_no_buffer", "queue_exhausted", "queue_overflow"}
 
 
 class _Checked(NamedTuple):
@@ -34,7 +44,10 @@ def run_without_values(job: Job) -> Run:
     """Where the kernel reads a value, it gets 1, and in a second run 0. Its calls must agree."""
     soc, values = job.decoder.soc, given_values(job.tensors)
     log, too_long = record(job, values, Conditions(leftover=None))
-    if log.guess and not _same_work(log, record(job, values, Conditions(None, guess=0))[0]):
+    asserted = any(finding.kind == "assertion" for _, finding in log.met)
+    if log.guess and (
+        asserted or not _same_work(log, record(job, values, Conditions(None, guess=0))[0])
+    ):
         detail = "later calls depend on a value that is read here, so they were not checked"
         note = found(
             "note", "needs_values", detail, log.guess.place, int(log.cores_at(log.guess.position))
@@ -54,26 +67,38 @@ def run_without_values(job: Job) -> Run:
 
 
 def run_with_values(job: Job, *, twice: bool) -> Run:
-    """Made-up integers may be wrong as indices, so a fault must show with 0s and 1s too."""
+    """Made-up values may be wrong as indices or settings. A fault that they could have caused
+    must show with plainer ones too."""
     given = given_values(job.tensors)
     missing = [t for t in job.tensors[:-2] if t.is_input and t not in given]
+    steering = [t for t in missing if may_steer(t)]
     runs: list[Run] = []
-    for integers in (None, 0, 1):
-        values = given | {t: made_up(t, seed, integers) for seed, t in enumerate(missing)}
+    for plain in (None, *PLAIN_VALUES):
+        values = given | {t: made_up(t, seed, plain) for seed, t in enumerate(missing)}
         run, log = _run_on(job, values, twice=twice)
-        if run.verdict.ok or not (any(map(is_integer, missing)) and _reads_values(log)):
+        kinds = {fault.kind for fault in run.verdict.faults}
+        if not (kinds and missing and _reads_values(log)) or kinds & _WHATEVER_THE_VALUES:
             break
         runs.append(run)
+        if not steering:
+            return _unless_asserted(run, missing)
     else:
-        return min(runs, key=lambda run: len(run.verdict.faults))
-    if runs:
-        fault, names = (
-            runs[0].verdict.faults[0],
-            ", ".join(t.name for t in missing if is_integer(t)),
+        return _unless_asserted(min(runs, key=lambda run: len(run.verdict.faults)), missing)
+    if runs and run.verdict.ok:
+        fault, names = runs[0].verdict.faults[0], ", ".join(t.name for t in steering)
+        detail = (
+            f"random values in {names} gave {fault.kind}, plain ones not; give real ones"
         )
-        detail = f"{names} held only {integers}s, since integers from 1 to 99 gave {fault.kind}"
-        detail += "; give real values to check more"
         run.found.append(Found("note", fault._replace(kind="needs_values", detail=detail)))
+    return run
+
+
+def _unless_asserted(run: Run, missing: list[Argument]) -> Run:
+    for fault in run.verdict.faults:
+        if fault.kind == "assertion":
+            names = ", ".join(tensor.name for tensor in missing)
+            problem = f"{fault.file}:{fault.line}: {fault.detail}; give the values of {names}"
+            raise InvalidRequest("inputs", f"made-up values do not suit the kernel. {problem}")
     return run
 
 

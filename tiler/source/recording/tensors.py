@@ -23,6 +23,9 @@ _GAP_BYTES = 1 << 36
 _PAGE_BYTES = 1 << 16  # the largest in use
 _SAMPLE_PERIOD = 65_521  # a prime, so that no tile's length hides a misplaced tile
 
+# An integer and a float that suit most inputs that may steer a kernel.
+PLAIN_VALUES = ((0, 2.0), (1, 1.0))
+
 
 @dataclass(frozen=True, eq=False)
 class Argument:
@@ -62,9 +65,10 @@ def tensors_of(arguments: Arguments, launch: Launch) -> list[Argument]:
     """Each tensor once, then the workspace and the tiling."""
     given = [[each] if isinstance(each, Argument) else each or [] for each in arguments]
     workspace, byte = max(launch.workspace_bytes - SYSTEM_WORKSPACE_BYTES, 0), DTYPES["uint8"]
+    after = "" if workspace else f" after the system's {SYSTEM_WORKSPACE_BYTES >> 20} MiB"
     return [
         *dict.fromkeys(tensor for group in given for tensor in group),
-        Argument("the workspace", [workspace], byte),
+        Argument(f"the workspace{after}", [workspace], byte),
         Argument("the tiling", [len(launch.data)], byte, np.frombuffer(launch.data, np.uint8)),
     ]
 
@@ -80,16 +84,17 @@ def given_values(tensors: Sequence[Argument]) -> dict[Argument, NDArray[Any]]:
     }
 
 
-def made_up(tensor: Argument, seed: int, integers: int | None = None) -> NDArray[Any]:
-    """Floats from -1 to 1 and never 0. Integers from 1 to 99, or all equal to `integers`."""
-    if integers is not None and is_integer(tensor):
-        return np.full(tensor.shape, integers, tensor.dtype.numpy)
+def made_up(tensor: Argument, seed: int, plain: tuple[int, float] | None = None) -> NDArray[Any]:
+    """Floats from -1 to 1 and never 0, or integers from 1 to 99, unless told to be `plain`."""
+    if plain and may_steer(tensor):
+        return np.full(tensor.shape, plain["int" not in tensor.dtype.name], tensor.dtype.numpy)
     period, elements = _period(tensor.dtype, seed), prod(tensor.shape)
     return np.resize(period[:elements], elements).reshape(tensor.shape)
 
 
-def is_integer(tensor: Argument) -> bool:
-    return "int" in tensor.dtype.name
+def may_steer(tensor: Argument) -> bool:
+    """Integers may be indices or counts, and a single number may be a setting."""
+    return "int" in tensor.dtype.name or prod(tensor.shape) == 1
 
 
 @lru_cache(maxsize=128)

@@ -42,6 +42,7 @@ public:
 
     template <class T>
     LocalTensor<T> DeQue() { return LocalTensor<T>(tiler::dequeue(buffers_, depth, {}, route)); }
+    void DeQue() { DeQue<uint8_t>(); }
     template <class T>
     void DeQue(LocalTensor<T>& tensor) { tensor = LocalTensor<T>(tiler::dequeue(buffers_, depth, tensor, route)); }
     template <TPosition a, TPosition b, class T>

@@ -20,7 +20,7 @@ constexpr DType dtype_of =
     : std::is_same_v<T, float> ? DType::f32
     : std::is_same_v<T, double> ? DType::f64
     : std::is_same_v<T, bool> ? DType::boolean
-    : std::is_same_v<T, complex64> ? DType::c64
+    : std::is_same_v<T, AscendC::complex64> ? DType::c64
     : std::is_same_v<T, int4b_t> ? DType::i4
     : DType((std::is_signed_v<T> ? 4 : 0) + (sizeof(T) > 1) + (sizeof(T) > 2) + (sizeof(T) > 4));
 

@@ -41,6 +41,7 @@ struct TQueSync {
 enum class MemDsbT : uint8_t { ALL, DDR, UB, SEQ };
 template <MemDsbT>
 void DataSyncBarrier() {}
+inline void Barrier() {}  // only to the compiler
 
 template <bool isAIVOnly = true>
 void SyncAll() { tiler::sync_all(0); }

@@ -56,6 +56,7 @@ TILER_OPERATOR(+) TILER_OPERATOR(-) TILER_OPERATOR(*) TILER_OPERATOR(/)
 
 using half = tiler::ShortFloat<5>;
 using bfloat16_t = tiler::ShortFloat<8>;
+#define __bf16 bfloat16_t
 using float16_t = half;
 using float32_t = float;
 
@@ -77,4 +78,7 @@ using complex64 = Complex<float>;
 
 }  // namespace AscendC
 
-using AscendC::complex32, AscendC::complex64, AscendC::int4b_t;
+#if __NPU_ARCH__ == 3510
+using AscendC::complex32, AscendC::complex64;
+#endif
+using AscendC::int4b_t;
