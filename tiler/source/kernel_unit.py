@@ -15,6 +15,7 @@ _ENTRY = re.compile(
     r"(?:template\s*<(?P<template>[^;{}#]*)>\s*)?(?:extern\s*\"C\"\s*)?(?:__aicore__\s+)?"
     r"(?:__schedmode__\(\d\)\s*)?__global__\s[^;{}]*?\bvoid\s+(?P<name>\w+)\s*\((?P<parameters>[^;{}]*)\)"
 )
+_LAUNCH = re.compile(r"[\w:]+\s*(?:<[^;{}]*?>\s*)?<<<[^;]*>>>[^;]*")
 _KEYED_STRUCT = re.compile(r'REGISTER_TILING_FOR_TILINGKEY\s*\(\s*"([^"]*)"\s*,\s*([^;]*)\)\s*;')
 
 
@@ -102,7 +103,7 @@ def _without_launches(entry: Entry) -> str:
     if "<<<" not in entry.unit.code[entry.file]:
         return include_line(entry.file)
     text = entry.file.read_bytes().decode("utf-8-sig", "surrogateescape")
-    text = re.sub(r"<<<[^;]*?>>>", lambda launch: "\n" * launch[0].count("\n"), text)
+    text = _LAUNCH.sub(lambda launch: "\n" * launch[0].count("\n"), text)
     return f"#line 1 {json.dumps(str(entry.file), ensure_ascii=False)}\n{text}\n"
 
 

@@ -86,9 +86,7 @@ def run_with_values(job: Job, *, twice: bool) -> Run:
         return _unless_asserted(min(runs, key=lambda run: len(run.verdict.faults)), missing)
     if runs and run.verdict.ok:
         fault, names = runs[0].verdict.faults[0], ", ".join(t.name for t in steering)
-        detail = (
-            f"random values in {names} gave {fault.kind}, plain ones not; give real ones"
-        )
+        detail = f"random values in {names} gave {fault.kind}, plain ones not; give real ones"
         run.found.append(Found("note", fault._replace(kind="needs_values", detail=detail)))
     return run
 
