@@ -18,7 +18,8 @@ from statistics import fmean
 from typing import Any, NamedTuple
 
 import tiler
-from benchmarks.tuning import A5, B2, REQUESTS, TRIALS, Device
+from benchmarks.tuning import A5, B2, REQUESTS, TRIALS
+from benchmarks.tuning_devices import Device
 from tiler.calibration.fit import calibrate
 from tiler.calibration.sources import from_store
 from tiler.solver import solve_request
@@ -32,7 +33,7 @@ class SameDevice(Device):
     """The constants of `first`, for another request."""
 
     def __init__(self, keys: Keys, seed: int, first: Device) -> None:
-        super().__init__(keys, seed)
+        super().__init__(keys, "constants", seed)
         self._truth = self.request._replace(soc=first._truth.soc)
 
     def knowing_answer(self) -> tiler.Tiling:
@@ -55,7 +56,8 @@ def resized(keys: Keys, factor: float) -> Keys:
 
 
 def losses(requests: list[Keys], seed: int, folder: Path) -> Iterator[tuple[str, Losses]]:
-    first, store, profile = Device(requests[0], seed), folder / "runs.db", folder / "profile.json"
+    first = Device(requests[0], "constants", seed)
+    store, profile = folder / "runs.db", folder / "profile.json"
     for keys in requests:
         tiler.tune(**keys, runner=SameDevice(keys, seed, first).measure, trials=TRIALS, store=store)
     calibration = calibrate(row._replace(basis="simulated") for row in from_store(store))
