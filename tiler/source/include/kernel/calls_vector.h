@@ -132,7 +132,7 @@ void Select(const LocalTensor<T>& dst, const LocalTensor<T>& src0, const LocalTe
 #define TILER_ARITHMETIC_SIGN(sign, Name) TILER_SIGN(sign, Name, dst.GetSize())
 #define TILER_COMPARING_SIGN(sign, mode) TILER_SIGN(sign, Compare, CMPMODE::mode, src0.GetSize())
 TILER_ARITHMETIC_SIGN(+, Add) TILER_ARITHMETIC_SIGN(-, Sub) TILER_ARITHMETIC_SIGN(*, Mul)
-TILER_ARITHMETIC_SIGN(/, Div) TILER_ARITHMETIC_SIGN(&, And) TILER_ARITHMETIC_SIGN(|, Or)
+TILER_ARITHMETIC_SIGN(/, Div) TILER_SIGN(&, And, dst.GetLength() / 2) TILER_SIGN(|, Or, dst.GetLength() / 2)
 TILER_COMPARING_SIGN(<, LT) TILER_COMPARING_SIGN(>, GT) TILER_COMPARING_SIGN(<=, LE)
 TILER_COMPARING_SIGN(>=, GE) TILER_COMPARING_SIGN(==, EQ) TILER_COMPARING_SIGN(!=, NE)
 
