@@ -182,22 +182,26 @@ class Core:
         if reach is None:
             return
         kind, size = reach.kind, tensor.itemsize
-        start = self.touch(tensor, start, reach.elements, writes=kind != "read")
+        if start < 0 or start + reach.elements > tensor.elements:
+            start = self.touch(tensor, start, reach.elements, writes=kind != "read")
         runs = tensor.track(reach, start, self.index, self._history) if tensor.is_shared else []
         if self.computes:
             held = tensor.claim(runs, self.index) if kind == "write" else None
             execute(instruction, self._memory, tensor.raw, start * size)
             if held:
                 tensor.require_unchanged(held)
-        self.record(off_line if start * size % LINE_BYTES else instruction, 0, tensor.name, start)
+        else:
+            self.steps.append(off_line if start * size % LINE_BYTES else instruction)
+            self._history.append((instruction, tensor.name, start))
+        self.machine.spend(self._weight * _EFFORT_OF_A_STEP)
 
-    def record(self, step: Step, effort: float = 0, tensor: str = "", start: int = 0) -> None:
+    def record(self, step: Step, effort: float = 0) -> None:
         """Adds a step to the stream. A full run spends about `effort` microseconds on it."""
         self.machine.spend(self._weight * (effort + _EFFORT_OF_A_STEP))
         if not self.computes:
             self.steps.append(step)
             if isinstance(step, Instruction):
-                self._history.append((step, tensor, start))
+                self._history.append((step, "", 0))
 
     def touch(self, tensor: Tensor, start: int, count: int, *, writes: bool = False) -> int:
         """Checks an access to global memory; returns `start` as a 64-bit address leaves it."""
@@ -238,10 +242,10 @@ def _check(soc: Soc, call: Call, allocated_bytes: int = 0) -> _Checked:
     )
 
 
-_checked = lru_cache(maxsize=4096)(_check)
+_checked = lru_cache(maxsize=1024)(_check)
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=1024)
 def _copy(
     soc: Soc, buffer: Local, dtype: DType, count: int, pad: bool, atomic: int | None
 ) -> _Checked:

@@ -33,10 +33,12 @@ def execute(
     if instruction.meaning is None:
         return
     operands, step = instruction.operands, instruction.serial
-    views = [_view(operand, memory, tensor, offset) for operand in operands]
-    if instruction.pipe != "vector" and len(views) == 2 and not instruction.atomic:
-        views[0][...] = instruction.meaning(views[1])  # a plain copy, which is the commonest
+    if instruction.pipe != "vector" and len(operands) == 2 and not instruction.atomic:
+        to, source = operands  # a plain copy, which is the commonest
+        values = instruction.meaning(_view(source, memory, tensor, offset))
+        _view(to, memory, tensor, offset)[...] = values
         return
+    views = [_view(operand, memory, tensor, offset) for operand in operands]
     if not step:
         _apply(instruction, operands, views, memory)
         return

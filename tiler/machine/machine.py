@@ -16,7 +16,7 @@ from tiler.machine.launch import Launch
 from tiler.machine.ledger import Ledger
 from tiler.machine.price import StreamPrices
 from tiler.machine.stream import CoreStream, joined
-from tiler.machine.tensors import Tensor, given_values, sample
+from tiler.machine.tensors import Tensor, fill_with_samples, given_values
 from tiler.modelling.dtypes import DType
 
 _EFFORT_OF_AN_ELEMENT = 0.008  # to make it, and to compute and compare its reference
@@ -90,8 +90,10 @@ class Machine(Ledger):
         tensor.is_shared = False
         if name in self._given:
             tensor.values[:] = given_values(self._given[name], tensor)
+        elif self.computes and make:
+            tensor.values[:] = np.ravel(make())
         elif self.computes:
-            tensor.values[:] = np.ravel(make() if make else sample(dtype, elements, self.rng))
+            fill_with_samples(tensor, len(self.inputs))
         return tensor
 
     def output(

@@ -1,6 +1,7 @@
 """Tensors in global memory: their bounds, their values and which parts were written."""
 
 from collections.abc import Sequence
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,6 +18,7 @@ from tiler.machine.sharing import Issued, Touch, require_no_race
 from tiler.machine.work import Transfer
 from tiler.modelling.dtypes import DType
 
+_POOL_PERIOD = 65521  # a prime, so that no stride of a tiling brings the same values round
 Run = tuple[int, int]  # the start and stop of some elements
 
 
@@ -104,9 +106,12 @@ class Tensor:
     def track(self, reach: Reach, start: int, core: int, history: Sequence[Issued]) -> list[Run]:
         """Notes a core's access from element `start`, which comes next in its `history`."""
         kind, _, runs = reach
-        if len(runs) > 2 and not self.must_be_covered and not hasattr(self, "memory"):
-            runs = [runs[0], runs[-1]]  # so that a bounds run does not grow with the rows
-        runs = [(start + first, start + stop) for first, stop in runs]
+        if len(runs) == 1:
+            runs = [(start, start + reach.elements)]
+        else:
+            if not self.must_be_covered and not hasattr(self, "memory"):
+                runs = [runs[0], runs[-1]]  # so that a bounds run does not grow with the rows
+            runs = [(start + first, start + stop) for first, stop in runs]
         if kind == "write":
             self.written += runs
         for first, stop in runs:
@@ -185,6 +190,20 @@ def given_values(given: ArrayLike, tensor: Tensor) -> NDArray[Any]:
     if converted.dtype.kind in "iub" and (converted != values).any():
         raise InvalidRequest("inputs", f"{name} has values that {dtype.name} cannot hold")
     return converted
+
+
+def fill_with_samples(tensor: Tensor, which: int) -> None:
+    """Gives the `which`-th input test data of its own, cut from one pool for each dtype."""
+    pool, values = _pool(tensor.dtype), tensor.values
+    shift = which * 7919 % _POOL_PERIOD
+    for start in range(0, len(values), _POOL_PERIOD):
+        part = values[start : start + _POOL_PERIOD]
+        part[:] = pool[shift : shift + len(part)]
+
+
+@cache
+def _pool(dtype: DType) -> NDArray[Any]:
+    return np.tile(sample(dtype, _POOL_PERIOD, np.random.default_rng(0)), 2)
 
 
 def sample(dtype: DType, elements: int, rng: np.random.Generator) -> NDArray[Any]:

@@ -1,6 +1,7 @@
 """dequantize's loops."""
 
 from collections.abc import Iterator
+from functools import lru_cache
 from math import prod
 
 import numpy as np
@@ -12,7 +13,7 @@ from tiler.machine.faults import require_range
 from tiler.machine.indexing import broadcast_levels, levels_of, require_same_index
 from tiler.machine.integers import c_divmod
 from tiler.machine.nddma import nddma
-from tiler.machine.stream import outlined
+from tiler.machine.stream import Step, outlined
 from tiler.machine.work import Registers, Scalar, Vector, Work
 from tiler.modelling.dtypes import DTYPES
 from tiler.modelling.structs import Fields
@@ -173,11 +174,16 @@ class _Kernel:
                 *(x.view(dtype, count), low.view(FLOAT, count), high.view(FLOAT, count), mode),
                 *(np.float32(self.fields["bias"]), np.float32(self.fields["inv_range"])),
             )
-        cast, passes = ("Cast", Vector(count, 4)), count / LANES
-        calls: list[tuple[str, Work]] = [cast] * (2 if dtype.itemsize == 1 else 1)
-        calls.append(("scale", Registers(count, passes * (5 if mode == "SCALED" else 9))))
-        if mode == "MIN_FIRST" and dtype.itemsize == 1:
-            calls += [("zero point", Registers(count, passes * 6, slow=passes)), cast, cast]
-            calls.append(("correct", Registers(count, passes * 10)))
-        for op, work in calls:
-            core.record(outlined(op, "vector", work), count / 1000)
+        for call in _vector_calls(count, dtype.itemsize, mode):
+            core.record(call, count / 1000)
+
+
+@lru_cache(maxsize=64)
+def _vector_calls(count: int, itemsize: int, mode: str) -> list[Step]:
+    cast, passes = ("Cast", Vector(count, 4)), count / LANES
+    calls: list[tuple[str, Work]] = [cast] * (2 if itemsize == 1 else 1)
+    calls.append(("scale", Registers(count, passes * (5 if mode == "SCALED" else 9))))
+    if mode == "MIN_FIRST" and itemsize == 1:
+        calls += [("zero point", Registers(count, passes * 6, slow=passes)), cast, cast]
+        calls.append(("correct", Registers(count, passes * 10)))
+    return [outlined(op, "vector", work) for op, work in calls]

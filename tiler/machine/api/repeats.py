@@ -95,8 +95,10 @@ class Repeats:
     def elementwise(self, operands: Sequence[Operand], meaning: Meaning) -> Instruction:
         """The instruction of a call that treats each element alike. Its destination comes first."""
         a, serial = self._a, 0
-        if "count" not in a and self.times > 1 and self.elements and self._chained(operands):
+        if self.times > 1 and self.elements and self._chained(operands):
             operands, serial = [_listed(operand) for operand in operands], len(self.active)
+            if "count" in a:  # with strides of 0 it is a documented way to accumulate
+                a.warn("operands_overlap", "overwrites part of its source before it reads that")
         work = a.vector_work(self.elements, self.itemsize)
         return a.instruction(operands, meaning, work, serial=serial)
 
@@ -106,6 +108,12 @@ class Repeats:
         for source in operands:
             if source.access == "write" or source.start >= to.stop or to.start >= source.stop:
                 continue
+            if (
+                self.count
+                and to.lanes is None
+                and (source.start, source.stop) == (to.start, to.stop)
+            ):
+                continue  # in place, the usual case
             turns = self.positions.ravel() // self.width
             written, read = _blocks(to), _blocks(source)
             first = np.full(max(written.max(), read.max()) + 1, self.times)
