@@ -254,7 +254,33 @@ CASES = {
     "Sort<float, true>(t, x, i.ReinterpretCast<uint32_t>(), y, 5); Extract(z, i.ReinterpretCast<uint32_t>(), t, 5);": (
         lambda x, y: np.sort(x[:160])[::-1]
     ),
+    "TopK(z, i, x, i, LocalTensor<bool>(), 3, 0, {2, 32, 30}, false);": (
+        lambda x, y: padded(np.sort(rows(x[:64], 32)[:, :30])[:, :3], 8)
+    ),
+    # Scaled integers
+    f"auto q = t.ReinterpretCast<int8_t>(); AscendQuant(q, x, 8.f, 1.f, 256); Cast(h, q, RoundMode::CAST_NONE, 256); {BACK}": (
+        lambda x, y: np.round(x[:256].astype(F16) * 8 + 1)
+    ),
+    f"auto q = t.ReinterpretCast<int8_t>(); AscendQuant(q, h, bits, g, half(9), 32, 256); Cast(h, q, RoundMode::CAST_NONE, 256); {BACK}": (
+        lambda x, y: np.round(rows(x[:256], 32).astype(F16) * y[:32].astype(F16) + 9)
+    ),
+    "AscendDequant(z, i, y, {3, 16, 10});": (
+        lambda x, y: padded(rows(np.arange(48), 16)[:, :10] * y[:10], 16)
+    ),
+    "AscendDequant(z, i, 0.5f, bits, {1, 32, 8});": lambda x, y: np.arange(32) / 2,
+    "auto q = t.ReinterpretCast<int8_t>(); Cast(q, h, RoundMode::CAST_FLOOR, 256); q.SetSize(256);"
+    f"AscendAntiQuant<int8_t, half, false>(h, q, g, g, 8, {{2, 32, 2, 32}}); {BACK}": lambda x, y: (
+        (s := y[:64].astype(F16).astype(F32).reshape(2, 1, 32))
+        * (np.floor(x[:256].astype(F16)).reshape(2, 4, 32) + s)
+    ).astype(F16),
     # Rows
+    "SoftMaxShapeInfo s{1, 16, 1, 16}; SoftmaxFlashV2(y, t, t[8], x, t[16], t, t[8], {}, s);"
+    "SoftmaxFlashV2<float, true>(z, z[16], t[8], x[16], t[16], t, t[8], {}, s);": lambda x, y: (
+        [*(e := np.exp(x[:32] - x[:32].max()))[16:], *[e.sum()] * 8]
+    ),
+    "LogSoftMax(z, t, t[8], x, bits, tiling::SoftMaxTiling{1, 16});": (
+        lambda x, y: np.log10(softmax(rows(x[:16], 16)))
+    ),
     "SoftMax(z, x, bits, {}, {4, 24, 4, 20});": (
         lambda x, y: padded(softmax(rows(x[:96], 24)[:, :20]), 24)
     ),

@@ -14,7 +14,7 @@ from tiler.source.recording import Argument, build_kernel
 
 pytestmark = pytest.mark.skipif(not shutil.which("g++"), reason="needs g++")
 
-WITHOUT_ENTRY = "AscendQuant<float>(bits, x, 1.f, 0.f, 8);"
+WITHOUT_ENTRY = "CastDeq<uint8_t, int32_t, true>(bits, i, 8);"
 SNIPPETS = [*CASES, WITHOUT_ENTRY]
 KERNEL = """
 using namespace AscendC;
@@ -84,5 +84,5 @@ def test_a_call_computes_what_numpy_does_and_writes_no_more(kernel, code):
 
 
 def test_a_call_without_an_entry_is_named(kernel):
-    with pytest.raises(Unsupported, match=r"calls.cpp:\d+: AscendQuant is not supported"):
+    with pytest.raises(Unsupported, match=r"calls.cpp:\d+: CastDeq is not supported"):
         run(kernel, WITHOUT_ENTRY)

@@ -41,7 +41,7 @@ def found(op, allocated=0, **arguments):
     ("op", "arguments", "kinds"),  # a ? marks a warning
     [
         ("Abs", {"dst": Y, "src": X, "count": 256}, ""),
-        ("Abs", {"dst": Y, "src": X, "count": 257}, "ub_write_past_buffer ub_read_past_buffer?"),
+        ("Abs", {"dst": X, "src": Y, "count": 257}, "ub_write_past_buffer ub_read_past_buffer?"),
         ("Abs", {"dst": Y, "src": X.at(4), "count": 8}, "ub_misaligned"),
         ("Abs", {"dst": Y, "src": X.at(4), "count": 0}, ""),
         ("Abs", {"dst": X, "src": X.at(64), "count": 128}, ""),

@@ -1,4 +1,4 @@
-"""What cumsum's instructions cost. The cost model adds these up, and the trace lists them."""
+"""What cumsum's instructions cost. The cost model adds these up."""
 
 from functools import lru_cache
 from typing import NamedTuple

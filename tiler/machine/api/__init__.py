@@ -8,6 +8,7 @@ from tiler.machine.api import (  # noqa: F401  (each fills its part of the table
     gathers,
     layouts,
     normalising,
+    quantising,
     reductions,
     selection,
     sorting,

@@ -41,7 +41,7 @@ class _Rows:
         return a.vector_work(a.rows * a.length, 4, self._rounds)
 
 
-@entry("SoftMax", 1, 1, 1, 1, 1, 2)
+@entry("SoftMax LogSoftMax", 1, 1, 1, 1, 1, 2)
 def _softmax(a: Arguments) -> Instruction:
     rows = _Rows(a)
     rows.scratch(a.src.dtype.itemsize < 4)
@@ -51,7 +51,8 @@ def _softmax(a: Arguments) -> Instruction:
         top = wide(x).max(axis=1, keepdims=True)
         powers = np.exp(wide(x) - top)
         total = powers.sum(axis=1, keepdims=True)
-        y: Array = powers / total
+        # The library's LogSoftMax is to the base 10, as its manual says.
+        y: Array = powers / total if a.op == "SoftMax" else np.log10(powers / total)
         return (y, total, top) if extras else y
 
     operands = [rows.operand(a.dst, "write"), *extras, rows.operand(a.src)]
@@ -68,6 +69,33 @@ def _softmax_from_totals(a: Arguments) -> Instruction:
         lambda total, top, x: np.exp(wide(x) - wide(top[:, :1])) / wide(total[:, :1]),
         rows.work(),
     )
+
+
+@entry("SoftmaxFlashV2", 1, 1, 1, 1, 1)
+def _flash_softmax(a: Arguments) -> Instruction:
+    """Leaves out the division. With `isUpdate` it carries on from the earlier columns' totals."""
+    rows = _Rows(a)
+    rows.scratch(a.src.dtype.itemsize < 4)
+    operands = [rows.operand(a.dst, "write"), rows.blocks(a.sum), rows.blocks(a.max)]
+    operands.append(rows.operand(a.src))
+    if a.isUpdate:
+        operands += [
+            rows.blocks(a.expMax),
+            rows.blocks(a.inSum, "read"),
+            rows.blocks(a.inMax, "read"),
+        ]
+
+    def meaning(x: Array, *earlier: Array) -> tuple[Array, ...]:
+        top = wide(x).max(axis=1, keepdims=True)
+        if not earlier:
+            powers = np.exp(wide(x) - top)
+            return powers, powers.sum(axis=1, keepdims=True), top
+        old_total, old_top = (wide(blocks[:, :1]) for blocks in earlier)
+        top = np.maximum(top, old_top)
+        powers, decay = np.exp(wide(x) - top), np.exp(old_top - top)
+        return powers, decay * old_total + powers.sum(axis=1, keepdims=True), top, decay
+
+    return a.instruction(operands, meaning, rows.work())
 
 
 @entry("SoftmaxGrad SoftmaxGradFront", 1, 1, 1, 1, 1)

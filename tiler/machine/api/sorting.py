@@ -2,9 +2,13 @@
 
 import numpy as np
 
+from cost_models.ops import round_up
+from cost_models.socs import BLOCK_BYTES
 from tiler.machine.api.entry import FLOATS, UINT32, Arguments, Array, entry, register, wide
 from tiler.machine.api.repeats import MAX_REPEATS
-from tiler.machine.instruction import Instruction, packed
+from tiler.machine.call import Local
+from tiler.machine.faults import Unsupported
+from tiler.machine.instruction import Instruction, Operand, packed
 from tiler.modelling.dtypes import DTYPES, DType
 
 _RECORD = DTYPES["uint64"]
@@ -69,6 +73,35 @@ def _merge(a: Arguments) -> Instruction:
 
     work = a.vector_work(times * total, 8)
     return a.instruction([to, *lists, counts], meaning, work, alignment=(32, 8))
+
+
+@entry("TopK", _SORT_WEIGHT, _MERGE_WEIGHT, 1, 1)
+def _top(a: Arguments) -> Instruction:
+    """The first `k` of each sorted row of `n`. Rows of results are padded, unless it `isSmall`."""
+    if a.isHasfinish:
+        raise Unsupported("TopK with finished rows")
+    rows, size, k = a.outter, a.src.dtype.itemsize, a.within("k", 1, a.n)
+    a.takes(a.src.dtype, FLOATS)
+    if a.inner % _RUN or not a.n <= a.inner <= 4096:
+        a.warn("api_range", f"needs rows of a multiple of 32 that hold {a.n}, not of {a.inner}")
+    a.needs_scratch(8 * a.inner, 16 * a.inner)
+
+    def results(at: Local) -> Operand:
+        step = at.dtype.itemsize
+        pitch = round_up(k * step, 1 if a.isSmall else BLOCK_BYTES)
+        return Operand(at, (rows, k), (pitch, step), "write")
+
+    operands = [results(a.dst), results(a.dstIndex)]
+    operands.append(Operand(a.src, (rows, a.n), (a.inner * size, size)))
+    if a.isInitIndex:
+        operands.append(Operand(a.index, (rows, a.n), (4 * a.inner * a.isSmall, 4)))
+
+    def meaning(scores: Array, indices: Array | None = None) -> tuple[Array, Array]:
+        order = _order(scores if a.isLargest else -scores)[:, :k]
+        found = order if indices is None else np.take_along_axis(indices, order, axis=1)
+        return np.take_along_axis(scores, order, axis=1), found
+
+    return a.instruction(operands, meaning, a.vector_work(rows * a.inner, 8, rows))
 
 
 @entry("Extract", 1, 1)

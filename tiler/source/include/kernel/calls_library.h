@@ -105,7 +105,7 @@ inline constexpr SoftmaxConfig SOFTMAX_DEFAULT_CFG;
 
 }  // namespace AscendC
 
-// The hosts' tiling structs. The operator's build defines those that it uses.
+// The operator's build defines this, with the host's fields.
 namespace AscendC::tiling {
 struct SoftMaxTiling;
 }
@@ -132,25 +132,41 @@ using Deferred = std::enable_if_t<sizeof(T) != 0, Later>;
 namespace AscendC {
 
 #define TILER_SOFTMAX(Name, flags, tensors, middle, ...) \
-    TILER_LIBRARY(Name, (class T, bool isReuseSource = false, TILER_LIST flags), tensors, \
+    TILER_LIBRARY(Name, (class T, TILER_LIST flags), tensors, \
                   (, const tiler::Deferred<T, tiling::SoftMaxTiling>& split TILER_LIST middle, \
                    const SoftMaxShapeInfo& shape = {}), \
                   (const tiler::SoftmaxRows p(split, shape)), __VA_ARGS__, p.rows, p.pitch, p.length)
 #define TILER_SOFTMAX_FLAGS \
-    bool isBasicBlock = false, bool isDataFormatNZ = false, const SoftmaxConfig& = SOFTMAX_DEFAULT_CFG, class U = T
+    bool isReuseSource = false, bool isBasicBlock = false, bool isDataFormatNZ = false, \
+        const SoftmaxConfig& = SOFTMAX_DEFAULT_CFG, class U = T
 #define TILER_WITH_TOTALS(Name) \
     TILER_SOFTMAX(Name, (TILER_SOFTMAX_FLAGS), \
                   (const LocalTensor<T>& dst, const LocalTensor<U>& sum, const LocalTensor<U>& max, \
                    const LocalTensor<T>& src), \
                   (), dst, sum, max, src, isDataFormatNZ)
 TILER_WITH_TOTALS(SoftMax) TILER_WITH_TOTALS(SimpleSoftMax)
-TILER_SOFTMAX(SoftMax, (bool isBasicBlock = false, const SoftmaxConfig& = SOFTMAX_DEFAULT_CFG), (TILER_TO_FROM), (),
+TILER_SOFTMAX(SoftMax, (bool = false, bool = false, const SoftmaxConfig& = SOFTMAX_DEFAULT_CFG), (TILER_TO_FROM), (),
               dst, src)
 
+TILER_SOFTMAX(SoftmaxFlashV2, (bool isUpdate = false, TILER_SOFTMAX_FLAGS),
+              (const LocalTensor<T>& dst, const LocalTensor<U>& sum, const LocalTensor<U>& max,
+               const LocalTensor<T>& src, const LocalTensor<T>& expMax, const LocalTensor<U>& inSum,
+               const LocalTensor<U>& inMax),
+              (), dst, sum, max, src, expMax, inSum, inMax, isUpdate, isDataFormatNZ)
+
+template <class T, bool isReuseSource = false, bool isDataFormatNZ = false, class Tiling>
+void LogSoftMax(const LocalTensor<T>& dst, const LocalTensor<T>& sum, const LocalTensor<T>& max,
+                const LocalTensor<T>& src, const LocalTensor<uint8_t>& tmp, const Tiling& split,
+                const SoftMaxShapeInfo& shape = {}) {
+    const tiler::SoftmaxRows p(split, shape);
+    TILER_COUNTED("LogSoftMax", dst, sum, max, src, tmp, isDataFormatNZ, p.rows, p.pitch, p.length);
+}
+
 #define TILER_GRADIENT const LocalTensor<T>& dst, const LocalTensor<T>& grad, const LocalTensor<T>& src
-TILER_SOFTMAX(SoftmaxGrad, (bool isDataFormatNZ = false), (TILER_GRADIENT), (, bool isFront = false), dst, grad, src,
-              isFront, isDataFormatNZ)
-TILER_SOFTMAX(SoftmaxGradFront, (bool isDataFormatNZ = false), (TILER_GRADIENT), (), dst, grad, src, isDataFormatNZ)
+TILER_SOFTMAX(SoftmaxGrad, (bool = false, bool isDataFormatNZ = false), (TILER_GRADIENT), (, bool isFront = false),
+              dst, grad, src, isFront, isDataFormatNZ)
+TILER_SOFTMAX(SoftmaxGradFront, (bool = false, bool isDataFormatNZ = false), (TILER_GRADIENT), (), dst, grad, src,
+              isDataFormatNZ)
 
 #define TILER_NORM_ROWS \
     const uint32_t rows = p.bLength * p.sLength, pitch = p.hLength, length = p.originalHLength
@@ -167,6 +183,50 @@ TILER_LIBRARY(GroupNorm, (class T, bool = false, class Tiling), (TILER_NORM_TENS
               (, tiler::Same<T> epsilon, const Tiling& p), (), dst, mean, spread, src, gamma, beta, epsilon, p.n, p.g,
               p.d, p.hw, p.hwAlignSize)
 
+enum class TopKMode { TOPK_NORMAL, TOPK_NSMALL };
+struct TopKInfo { int32_t outter = 1, inner, n; };
+TILER_LIBRARY(TopK,
+              (class T, bool isInitIndex = false, bool isHasfinish = false, bool = false,
+               TopKMode mode = TopKMode::TOPK_NORMAL, class Tiling),
+              (const LocalTensor<T>& dst, const LocalTensor<int32_t>& dstIndex, const LocalTensor<T>& src,
+               const LocalTensor<int32_t>& index, const LocalTensor<bool>&),
+              (, int32_t k, const Tiling&, const TopKInfo& p, bool isLargest = true),
+              (const bool isSmall = mode == TopKMode::TOPK_NSMALL), dst, dstIndex, src, index, k, p.outter, p.inner,
+              p.n, isLargest, isInitIndex, isHasfinish, isSmall)
+
+#define TILER_QUANT(factors, prepare, ...) \
+    TILER_LIBRARY(AscendQuant, (class T, bool = false), (const LocalTensor<int8_t>& dst, const LocalTensor<T>& src), \
+                  factors, prepare, dst, src, scale, offset, count, ##__VA_ARGS__)
+#define TILER_WHOLE const uint32_t count = src.GetSize()
+TILER_QUANT((, float scale, float offset, uint32_t count), ())
+TILER_QUANT((, float scale, float offset), (TILER_WHOLE))
+#define TILER_QUANT_COLUMNS(Offset, ...) \
+    TILER_QUANT((, const LocalTensor<T>& scale, const Offset& offset, __VA_ARGS__, uint32_t count), (), scaleCount) \
+    TILER_QUANT((, const LocalTensor<T>& scale, const Offset& offset), (TILER_WHOLE, scaleCount = scale.GetSize()), \
+                scaleCount)
+TILER_QUANT_COLUMNS(tiler::Same<T>, uint32_t scaleCount)
+TILER_QUANT_COLUMNS(LocalTensor<T>, uint32_t scaleCount, uint32_t offsetCount)
+
+enum class DeQuantMode { DEQUANT_WITH_SINGLE_ROW, DEQUANT_WITH_MULTI_ROW };
+struct DequantParams { uint32_t m, n, calCount; };
+#define TILER_DEQUANT(Scale) \
+    TILER_LIBRARY(AscendDequant, (class T, class U, DeQuantMode mode = DeQuantMode::DEQUANT_WITH_SINGLE_ROW), \
+                  (const LocalTensor<T>& dst, const LocalTensor<int32_t>& src, const Scale& scale), \
+                  (, DequantParams p), (const bool foldsRow = mode == DeQuantMode::DEQUANT_WITH_SINGLE_ROW), dst, \
+                  src, scale, p.m, p.n, p.calCount, foldsRow)
+TILER_DEQUANT(LocalTensor<U>) TILER_DEQUANT(U)
+
+struct AntiQuantShapeInfo { uint32_t offsetHeight = 0, offsetWidth = 0, scaleHeight = 0, scaleWidth = 0; };
+#define TILER_ANTI_QUANT(factors, ...) \
+    TILER_LIBRARY(AscendAntiQuant, (class T, class U, bool isTranspose), \
+                  (const LocalTensor<U>& dst, const LocalTensor<T>& src, TILER_LIST factors), \
+                  (, uint32_t k, const AntiQuantShapeInfo& p = {}), (), dst, src, k, isTranspose, p.scaleHeight, \
+                  p.scaleWidth, __VA_ARGS__)
+TILER_ANTI_QUANT((const LocalTensor<U>& offset, const LocalTensor<U>& scale), offset, scale)
+TILER_ANTI_QUANT((const U& offset, const U& scale), offset, scale)
+TILER_ANTI_QUANT((const LocalTensor<U>& scale), scale)
+TILER_ANTI_QUANT((const U& scale), scale)
+
 // These compile, so that a kernel runs as long as it does not reach them.
 #define TILER_WITHOUT_ENTRY(Name) \
     template <class... Types, class... Values> \
@@ -175,9 +235,8 @@ TILER_LIBRARY(GroupNorm, (class T, bool = false, class Tiling), (TILER_NORM_TENS
     void Name(Values&&...) { tiler::unsupported(#Name); } \
     template <class T, class U, auto first, auto... others, class... Values> \
     void Name(Values&&...) { tiler::unsupported(#Name); }
-TILER_WITHOUT_ENTRY(AscendQuant) TILER_WITHOUT_ENTRY(AscendDequant) TILER_WITHOUT_ENTRY(AscendAntiQuant)
 TILER_WITHOUT_ENTRY(CastDeq) TILER_WITHOUT_ENTRY(CastDequant) TILER_WITHOUT_ENTRY(BilinearInterpolation)
-TILER_WITHOUT_ENTRY(SoftmaxFlash) TILER_WITHOUT_ENTRY(SoftmaxFlashV2) TILER_WITHOUT_ENTRY(LogSoftMax)
+TILER_WITHOUT_ENTRY(SoftmaxFlash) TILER_WITHOUT_ENTRY(SoftmaxFlashV3) TILER_WITHOUT_ENTRY(WelfordFinalize)
 TILER_WITHOUT_ENTRY(DeepNorm) TILER_WITHOUT_ENTRY(WelfordUpdate) TILER_WITHOUT_ENTRY(ConfusionTranspose)
 TILER_WITHOUT_ENTRY(FasterGeluV2) TILER_WITHOUT_ENTRY(ReduceXorSum) TILER_WITHOUT_ENTRY(MrgSort4)
 TILER_WITHOUT_ENTRY(ProposalConcat) TILER_WITHOUT_ENTRY(ProposalExtract) TILER_WITHOUT_ENTRY(RpSort16)
