@@ -47,6 +47,8 @@ _DEPTH = 8
 
 def stand_in(name: str) -> str | None:
     """The text for the header `name`, if the toolkit or an operator library would supply it."""
+    if name == "graph/operator_reg.h":
+        return include_line(INCLUDE / "host/operator_reg.h")
     if _TOOLKIT_HEADER.fullmatch(name):
         return ""  # all that it declares is already included
     return (

@@ -30,7 +30,8 @@ std::string TypeUtils::DataTypeToSerialString(DataType type) {
     TILER_DATA_TYPES(TILER_TYPE_TEXT)
     return "UNDEFINED";
 }
-std::string TypeUtils::FormatToSerialString(Format format) {
+std::string TypeUtils::FormatToSerialString(Format format) { return GetFormatName(format); }
+const char* GetFormatName(Format format) {
 #define TILER_FORMAT_TEXT(name, number) if (format == number) return #name;
     TILER_FORMATS(TILER_FORMAT_TEXT)
     return "RESERVED";

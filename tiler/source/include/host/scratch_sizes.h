@@ -7,6 +7,12 @@ namespace optiling {
 BEGIN_TILING_DATA_DEF(SoftMaxTiling)
 TILER_SOFTMAX_FIELDS(TILER_MACRO_FIELD)
 END_TILING_DATA_DEF
+
+// Only the library's own functions fill and read these, so their size is all that matters.
+#define TILER_OPAQUE_TILING(name, count) BEGIN_TILING_DATA_DEF(name) TILING_DATA_FIELD_DEF_ARR(uint32_t, count, words) END_TILING_DATA_DEF
+TILER_OPAQUE_TILING(LayerNormTiling, 26)
+TILER_OPAQUE_TILING(LayerNormSeparateTiling, 26)
+TILER_OPAQUE_TILING(TCubeTiling, 50)
 }  // namespace optiling
 
 namespace tiler_host {

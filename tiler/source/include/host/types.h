@@ -22,7 +22,7 @@ using float32_t = float;
 using float64_t = double;
 constexpr graphStatus GRAPH_SUCCESS = 0, SUCCESS = 0;
 constexpr graphStatus GRAPH_FAILED = 0xFFFFFFFF, FAILED = 0xFFFFFFFF;
-constexpr graphStatus GRAPH_PARAM_INVALID = 50331649, GRAPH_PARAM_OUT_OF_RANGE = 50331644;
+constexpr graphStatus GRAPH_PARAM_INVALID = 50331649, GRAPH_PARAM_OUT_OF_RANGE = 50331644, GRAPH_NULL_PTR = 50331538;
 constexpr int64_t UNKNOWN_DIM = -1, UNKNOWN_DIM_NUM = -2;
 // GetSizeByDataType gives this plus the bits, for a type that is narrower than a byte.
 constexpr int32_t kDataTypeSizeBitOffset = 1000;
@@ -71,7 +71,7 @@ private:
     std::vector<int64_t> dims_;
 };
 
-inline const char* GetFormatName(Format) { return "format"; }
+const char* GetFormatName(Format format);
 
 // What an OpDef's check of support is given. Tiler never calls one, so these have no bodies.
 struct TensorDesc {
