@@ -1,0 +1,13 @@
+#include "register/op_impl_registry.h"
+
+namespace ops {
+
+static ge::graphStatus InferGatedSilu(gert::InferShapeContext* context)
+{
+    *context->GetOutputShape(0) = *context->GetInputShape(0);
+    return ge::GRAPH_SUCCESS;
+}
+
+IMPL_OP_INFERSHAPE(GatedSilu).InferShape(InferGatedSilu);
+
+}  // namespace ops
