@@ -21,7 +21,9 @@ def model(s, problem, soc):
     s.block_aligned(tiles.size, width)
     s.fits_ub(tiles.size * bytes_per_element, soc)
     rates = tv.rates
-    stages = tv.Stages(rates.load(soc, width) * 2, rates.vector(soc, 4) * 5, rates.store(soc, width))
+    stages = tv.Stages(
+        rates.load(soc, width) * 2, rates.vector(soc, 4) * 5, rates.store(soc, width)
+    )
     cost = tv.launch_cost(
         soc,
         cores=split.cores,

@@ -14,6 +14,7 @@ from tiler.solver.scoring import estimate
 if TYPE_CHECKING:
     from tiler.compiling import compile
     from tiler.source.auditing import audit
+    from tiler.source.replaying import load_operator
     from tiler.tuning import tune, tune_many
 
 __all__ = [
@@ -31,6 +32,7 @@ __all__ = [
     "estimate",
     "execute",
     "load_kernel_file",
+    "load_operator",
     "solve",
     "solve_many",
     "tune",
@@ -46,6 +48,8 @@ def __getattr__(name: str) -> Any:
         return import_module("tiler.compiling").compile
     if name in ("tune", "tune_many"):
         return getattr(import_module("tiler.tuning"), name)
+    if name == "load_operator":
+        return import_module("tiler.source.replaying").load_operator
     if name == "graph":
         return import_module("tiler.graph")
     raise AttributeError(f"module 'tiler' has no attribute {name!r}")

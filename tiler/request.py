@@ -57,9 +57,8 @@ class Request(NamedTuple):
 
     def replay(self, launch: Launch, schedule_mode: int | None = None) -> Replay:
         limits = self.max_cores, self.max_ub_bytes
-        return Replay(
-            self.kernel, self.shape, self.problem(), self.soc, *limits, launch, schedule_mode
-        )
+        head = self.kernel, self.shape, self.problem(), self.soc
+        return Replay(*head, *limits, launch, schedule_mode, self.dtype, self.attrs)
 
     def to_dict(self) -> dict[str, Any]:
         request: dict[str, Any] = {

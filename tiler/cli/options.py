@@ -3,6 +3,7 @@
 import os
 import sys
 from collections.abc import Iterator
+from importlib import import_module
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -18,6 +19,12 @@ from tiler.solver import CheckLevel, Engine
 def _load_kernels(paths: list[Path] | None) -> list[Path] | None:
     for path in paths or ():
         load_kernel_file(path)
+    return paths
+
+
+def _load_operators(paths: list[Path] | None) -> list[Path] | None:
+    for path in paths or ():
+        import_module("tiler.source.replaying").load_operator(path)  # slow to import
     return paths
 
 
@@ -50,7 +57,21 @@ Label = Annotated[str | None, Option("--label", help="The build that the results
 Profile = Annotated[Path | None, Option("--profile", help="Constants from `tiler calibrate`.")]
 KernelFiles = Annotated[
     list[Path] | None,
-    Option("--kernel-file", callback=_load_kernels, help="A Python file with a kernel of yours."),
+    Option(
+        "--kernel-file",
+        callback=_load_kernels,
+        is_eager=True,  # before any --operator, which looks for its model
+        help="A Python file with a kernel of yours.",
+    ),
+]
+Operators = Annotated[
+    list[Path] | None,
+    Option(
+        "--operator",
+        metavar="FOLDER",
+        callback=_load_operators,
+        help="An operator's C++ source, which checks the model of its name.",
+    ),
 ]
 
 

@@ -1,6 +1,7 @@
 """What tiler needs to know of a kernel."""
 
 import re
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Generic, NamedTuple, TypeVar
@@ -8,6 +9,7 @@ from typing import Any, Generic, NamedTuple, TypeVar
 from cost_models.socs import FAMILIES, Soc
 from tiler.errors import ModelError
 from tiler.machine import Machine
+from tiler.machine.faults import Verdict
 from tiler.machine.launch import Launch
 from tiler.modelling import Plan, Space
 from tiler.modelling.dtypes import DTYPES
@@ -41,6 +43,14 @@ class Shortcuts(NamedTuple):
         return self.beams[min(stage, len(self.beams) - 1)]
 
 
+class OwnRun(ABC):
+    """A replay that does not drive a `Machine` call by call, as an operator's source does not."""
+
+    @abstractmethod
+    def run(self, replay: Any, inputs: Mapping[str, Any] | None) -> tuple[Machine, Verdict]:
+        """What `Replay.run` returns for `replay`."""
+
+
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Kernel(Generic[P]):
     name: str
@@ -59,7 +69,7 @@ class Kernel(Generic[P]):
     model: Callable[[Space, P, Soc], Plan]
     # The choices behind anyone's fields, and the problem as those fields view it.
     read: Callable[[P, Launch, Fields], tuple[P, dict[str, int]]] | None = None
-    replay: Callable[[Machine, P, Fields], None] | None = None
+    replay: Callable[[Machine, P, Fields], None] | OwnRun | None = None
     opt_in: Callable[[P], OptIn | None] | None = None
     shortcuts: Shortcuts = Shortcuts()  # noqa: RUF009
     # The choices of the tiling that the kernel comes with, which tuning then has to beat.

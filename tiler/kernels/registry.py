@@ -55,6 +55,11 @@ def register(kernel: Kernel[Any]) -> None:
     _KERNELS[kernel.name] = kernel
 
 
+def substitute(kernel: Kernel[Any]) -> None:
+    """Puts `kernel` in the place of the one of its name, even a built-in one."""
+    _KERNELS[kernel.name] = kernel
+
+
 def find_kernel(name: object) -> Kernel[Any]:
     if isinstance(name, str):
         for spelling in (name, name.strip().lower()):

@@ -8,11 +8,12 @@ from numpy.typing import ArrayLike, NDArray
 
 from cost_models.socs import Soc, host_view
 from tiler.errors import InvalidRequest, unknown
-from tiler.kernels.kernel import Kernel
+from tiler.kernels.kernel import Kernel, OwnRun
 from tiler.machine import Fault, Machine, require
 from tiler.machine.faults import Finding, Verdict
 from tiler.machine.launch import Launch
 from tiler.machine.ledger import OverBudget
+from tiler.modelling.dtypes import DType
 from tiler.modelling.mistakes import mistake
 from tiler.modelling.structs import Fields
 from tiler.modelling.values import Shape
@@ -33,6 +34,8 @@ class Replay(NamedTuple):
     max_ub_bytes: int | None
     launch: Launch
     schedule_mode: int | None
+    dtype: DType
+    attrs: tuple[tuple[str, Any], ...]
 
     def run(
         self,
@@ -48,6 +51,8 @@ class Replay(NamedTuple):
         kernel = self.kernel
         if kernel.replay is None:
             raise InvalidRequest("kernel", f"{kernel.name} has no replay, so it cannot be executed")
+        if isinstance(kernel.replay, OwnRun):
+            return kernel.replay.run(self, inputs)
         machine = Machine(
             self.soc, self.launch, self.schedule_mode, inputs, budget, self.max_ub_bytes
         )

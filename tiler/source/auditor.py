@@ -2,8 +2,9 @@
 
 import shlex
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
@@ -23,6 +24,8 @@ from tiler.source.sizes import first_where, free_axes, huge_sizes, sizes_along
 # Processor seconds: for one run of a case that was asked for, and of one that audit chose; for
 # a chosen case to be computed; and for finding a smaller case with one fault.
 ASKED_SECONDS, CHOSEN_SECONDS, COMPUTED_SECONDS, SHRINKING_SECONDS = 30.0, 4.0, 0.3, 1.0
+# Of a run, whatever its size.
+_START_SECONDS = 0.03
 MAX_GUESSES = 6
 # Faults that no wrong shape, index or attr of ours could have caused.
 _OF_THE_KERNEL_ALONE = ("ub_no_buffer", "ub_misaligned", "missing_sync", "queue", "wrong_output")
@@ -38,7 +41,7 @@ class Job(NamedTuple):
     name: str
     root: Path | None
     soc: str
-    requests: list[Mapping[str, Any]]
+    requests: Sequence[Mapping[str, Any]]
     strict: bool
     reference: Path | None
     trace: bool
@@ -84,10 +87,10 @@ class _Auditor:
         for combination in given.combinations:
             try:
                 case, answer = self._fitted(request, combination)
-                is_new, _ = case.dtype not in seen_dtypes, seen_dtypes.add(case.dtype)
                 if given.shape is None:
                     yield self._kept(case, answer)
-                    yield from self._sweeps(request, case, changes=is_new)
+                    yield from self._sweeps(request, case, changes=case.dtype not in seen_dtypes)
+                    seen_dtypes.add(case.dtype)
                 else:
                     yield self._kept(case, self._with_fields(case, answer))
             except (Refused, Unfitting) as refusal:
@@ -176,32 +179,27 @@ class _Auditor:
         return []
 
     def _sweep(self, base: Case, axis: int, sizes: list[int]) -> Iterator[Event]:
-        """Each size in turn, computed for as long as that promises to be quick."""
-        seconds_an_element = {True: 0.0, False: 0.0}
+        """Each of the rising `sizes`, computed for as long as that promises to be quick."""
+        # Seconds an element in the latest run with values, and in the latest without.
+        pace = {True: 0.0, False: 0.0}
+        to_compute = COMPUTED_SECONDS if self.job.reference is None else CHOSEN_SECONDS / 2
         for size in sizes:
             try:
                 case = self._resized(base, size, axis)
                 if case in self.answers:
                     continue
-                computed = seconds_an_element[True] * case.elements < COMPUTED_SECONDS * (
-                    1 + 9 * bool(self.job.reference)
-                )
-                values = computed and case.elements <= QUICK_ELEMENTS
-                if not values and seconds_an_element[False] * case.elements > 2 * CHOSEN_SECONDS:
+                values = case.elements <= QUICK_ELEMENTS and pace[True] * case.elements < to_compute
+                if not values and pace[False] * case.elements > 2 * CHOSEN_SECONDS:
                     raise TooLong
-                answer = self.judge.answer(case, values=values, seconds=CHOSEN_SECONDS)
-                # The start of a launch costs the same at any size, so it is left out.
-                seconds_an_element[values] = max(0, self.judge.last_seconds - 0.03) / case.elements
-                yield (
-                    LeftOut("too large to compute, for a kernel that depends on its values")
-                    if lacks_values(answer)
-                    else self._kept(case, answer)
-                )
+                try:
+                    answer = self.judge.answer(case, values=values, seconds=CHOSEN_SECONDS)
+                finally:
+                    pace[values] = max(0, self.judge.last_seconds - _START_SECONDS) / case.elements
+                if lacks_values(answer):
+                    yield LeftOut("too large for the values that the kernel needs")
+                else:
+                    yield self._kept(case, answer)
             except (Refused, TooLong) as error:
-                if isinstance(error, TooLong):
-                    seconds_an_element = dict.fromkeys(
-                        seconds_an_element, CHOSEN_SECONDS / case.elements
-                    ) | ({False: seconds_an_element[False]} if values else {})
                 yield LeftOut(_reason(error))
             except TilerError as error:
                 yield Failure(str(error), self.judge.request(base.with_size(axis, size)))
@@ -272,7 +270,7 @@ class _Auditor:
                     high = min(size, high)
                     break
                 low = size
-            first_where(lambda size, start=start, axis=axis: shows(start, axis, size), low, high)  # type: ignore[misc]
+            first_where(partial(shows, start, axis), low, high)
         return case, answer
 
 
@@ -284,7 +282,7 @@ def _is_elementwise(case: Case) -> bool:
     """Whether its tensors have one shape and no attr or value was made up, so little is guessed."""
     return (
         all(
-            tensor.shape == case.shape and tensor.value is tensor.below is None
+            tensor.shape == case.shape and tensor.value is None and tensor.below is None
             for tensor in case.tensors()
         )
         and not any(key.startswith("attrs.") for key in case.guessed)

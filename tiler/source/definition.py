@@ -67,15 +67,17 @@ def read_definition(op_type: str, notes: Notes, functions: Notes, soc: Soc) -> D
     """From what the host's library noted of the OpDef, and of the operator's functions."""
     config = _config_for(op_type, notes.get("configs", {}), soc)
     inputs, outputs = (
-        {name: {**port, **config.get(side, {}).get(name, {})} for name, port in ports.items()}
-        for side in ("inputs", "outputs")
-        for ports in [notes.get(side, {})]
+        {
+            name: port | config.get(key, {}).get(name, {})
+            for name, port in notes.get(key, {}).items()
+        }
+        for key in ("inputs", "outputs")
     )
-    for ports, key, mark in (
+    for side, key, mark in (
         (inputs, "value_inputs", "host_reads"),
         (outputs, "computed_outputs", "computed_shape"),
     ):
-        for index, port in enumerate(ports.values()):
+        for index, port in enumerate(side.values()):
             port[mark] = port.get(mark) or index in functions.get(key, ())
     ports = _ports(op_type, [*inputs.items(), *outputs.items()])
     attrs = [

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from hashlib import sha256
 from os import PathLike
 from pathlib import Path
 from typing import NamedTuple
@@ -103,6 +104,14 @@ class Folder:
             return for_other, not for_this, entry[0].stem != stem
 
         return [file for file, _ in sorted(_sources(self.path / "op_kernel"), key=unlikeliness)]
+
+    def digest(self) -> str:
+        """A hash of its sources' contents."""
+        files = (
+            f for side in ("op_host", "op_kernel") for f in sorted((self.path / side).rglob("*"))
+        )
+        parts = (sha256(file.read_bytes()).digest() for file in files if file.is_file())
+        return sha256(b"".join(parts)).hexdigest()[:32]
 
     def dependencies(self) -> list["Folder"]:
         """The folders that its CMake files name after DEPENDENCIES."""

@@ -98,7 +98,7 @@ class Guesser:
         """
         choices = self._choices(given, combination)
         order, start = count(), (0,) * len(choices)
-        waiting, tried, met = [(0, 0, start)], set(), set()
+        waiting, tried, met = [(0, 0, start)], set[tuple[int, ...]](), set()
         first: Refused | None = None
         doubtful, found, hangs = [], False, 0
         while waiting and len(tried) < tries and hangs < 2:
@@ -188,7 +188,7 @@ class Guesser:
     def _attempt(
         self, given: Given, combination: int, chosen: dict[str, Any]
     ) -> tuple[Case, Usage]:
-        shape = chosen.get("shape", given.shape)
+        shape: Dims = chosen["shape"] if given.shape is None else given.shape
         inputs = self._side("inputs", given, combination, chosen, shape, ())
         outputs = self._side("outputs", given, combination, chosen, shape, inputs)
         attrs = tuple(
@@ -211,8 +211,7 @@ class Guesser:
             refusal.usage = refusal.usage._replace(
                 questions=1000 + before.questions + refusal.usage.questions
             )
-            if isinstance(refusal, HostFailed):
-                refusal.case = case
+            refusal.case = case
             raise
         empty = any(tensor.elements == 0 for tensors in case.outputs for tensor in tensors)
         return case, Usage(after.questions, before.past_rank + after.past_rank + empty)
@@ -275,7 +274,7 @@ class Guesser:
             if is_free and (specs is None or not _has_shapes(specs)):
                 choices.append(_Choice(f"outputs.{port.name}", _related(port, False)))
         choices += [
-            _Choice(f"attrs.{attr.name}", _attr_options(attr))
+            _Choice(f"attrs.{attr.name}", _attr_options(attr, given))
             for attr in definition.attrs
             if attr.name not in given.attrs
         ]
@@ -302,9 +301,10 @@ def _related(port: Port, may_be_absent: bool) -> list[Rule]:
     return [_RELATED[name] for name in names if name != "absent" or is_optional]
 
 
-def _attr_options(attr: AttrDef) -> list[Any]:
-    """An optional attr keeps its default, as it does for a caller who leaves it out."""
-    if attr.default is not None and not attr.required:
+def _attr_options(attr: AttrDef, given: Given) -> list[Any]:
+    """An optional attr keeps its default, unless that is a list, which may be only a stand-in."""
+    is_free = attr.required or (given.shape is None and attr.type.startswith("List"))
+    if attr.default is not None and not is_free:
         return [attr.default]
     return [*([] if attr.default is None else [attr.default]), *_ATTRS[attr.type]]
 

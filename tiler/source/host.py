@@ -36,6 +36,8 @@ class Usage(NamedTuple):
 class Refused(TilerError):
     """The operator's host does not take the request. `log` is what it said."""
 
+    case: Case | None = None  # what was guessed, if its TilingFunc was reached
+
     def __init__(self, message: str, log: str = "", usage: Usage = Usage()) -> None:  # noqa: B008
         super().__init__(message)
         self.log = log
@@ -45,7 +47,6 @@ class Refused(TilerError):
 class HostFailed(Refused):
     """The host crashed or hung, at one of `frames` in `library`."""
 
-    case: Case | None = None
     hung: bool
     library: Path
     frames: list[int]

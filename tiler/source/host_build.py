@@ -32,8 +32,7 @@ def host_flags() -> list[str]:
 @cache
 def _runtime() -> list[str]:
     files = [INCLUDE / "host" / name for name in ("driver.cpp", "library.cpp")]
-    flags = ("-O1", "-w", "-fno-gnu-unique")
-    return [str(object_file("".join(map(include_line, files)), flags))]
+    return [str(object_file("".join(map(include_line, files)), host_flags()))]
 
 
 def build_host(folder: Folder, op_type: str, architecture: int) -> HostBuild:

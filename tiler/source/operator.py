@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterator, Mapping
 from functools import cached_property, lru_cache
-from hashlib import sha256
 from os import PathLike
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -87,13 +86,9 @@ class Operator:
         named = re.search(r"\b(?:Set)?Tiling\s*\(\s*&?([\w:]+)", from_there)
         return Registration(file, line, named[1] if named else "", self._functions["parse"])
 
-    @cached_property
+    @property
     def source_digest(self) -> str:
-        """A hash of the code of its host and kernel."""
-        units = [*self._build.units.values(), self.entry.unit]
-        return sha256(
-            "\0".join(c for unit in units for c in unit.code.values()).encode()
-        ).hexdigest()
+        return self.sources.digest()
 
     def case(self, **request: Any) -> Case:
         """The likeliest case with the given `shape`, `dtype`, `attrs`, `inputs` and `outputs`."""

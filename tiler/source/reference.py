@@ -85,25 +85,7 @@ class Reference:
         if wanted.size != got.size:
             problem = f"gives {wanted.size} elements for {name}, which has {got.size}"
             raise InvalidRequest("reference", f"{self.path} {problem}")
-        actual = _widened(got).ravel()
-        with np.errstate(all="ignore"):
-            rounded = _widened(wanted.astype(got.dtype))  # which overflows as the kernel's does
-            wrong = actual != rounded
-            if tolerance := TOLERANCES.get(got.dtype.name):
-                finite = np.abs(rounded[np.isfinite(rounded)])
-                # The inputs are near 1, so a lone small result may be what is left of larger terms.
-                typical = max(
-                    float(np.median(finite)) if finite.size else 0,
-                    1 / finite.size if finite.size else 0,
-                )
-                wrong = ~np.isclose(actual, rounded, tolerance, tolerance * typical, equal_nan=True)
-        if not wrong.any():
-            return None
-        first = int(wrong.argmax())
-        return (
-            f"{int(wrong.sum())} of {got.size} elements of {name} differ from the reference; "
-            f"element {first} is {actual[first]:.7g}, not {wanted[first]:.7g}"
-        )
+        return difference(name, got, wanted, "the reference")
 
     def _guarded(self, work: Callable[[], Any]) -> Any:
         try:
@@ -113,6 +95,26 @@ class Reference:
             lines = [frame.lineno for frame in frames if frame.filename == str(self.path)]
             place = f"{self.path}:{lines[-1]}" if lines else self.path
             raise InvalidRequest("reference", f"{place}: {type(error).__name__}: {error}") from None
+
+
+def difference(name: str, got: NDArray[Any], wanted: NDArray[Any], source: str) -> str | None:
+    """How the output `got` differs, by more than rounding, from what `source` gives."""
+    with np.errstate(all="ignore"):
+        # Rounded to the output's type, a value overflows as the kernel's does.
+        actual, expected = _widened(got).ravel(), _widened(wanted.astype(got.dtype)).ravel()
+        wrong = actual != expected
+        if tolerance := TOLERANCES.get(got.dtype.name):
+            sizes = np.abs(expected[np.isfinite(expected)])
+            # The inputs are near 1, so a few small results may be what is left of larger terms.
+            typical = max(np.median(sizes), 1 / sizes.size) if sizes.size else 0
+            wrong = ~np.isclose(actual, expected, tolerance, tolerance * typical, equal_nan=True)
+    if not wrong.any():
+        return None
+    first = int(wrong.argmax())
+    return (
+        f"{int(wrong.sum())} of {got.size} elements of {name} differ from {source}; "
+        f"element {first} is {actual[first]:.7g}, not {expected[first]:.7g}"
+    )
 
 
 def _widened(array: NDArray[Any]) -> NDArray[Any]:

@@ -3,18 +3,19 @@
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
+from math import prod
 from os import PathLike
 from typing import Any, NamedTuple
 
-import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from cost_models.socs import SOCS
 from cost_models.trace import Trace
 from tiler.errors import InvalidRequest, TilerError
-from tiler.kernels.kernel import Kernel
+from tiler.io.compiler import find_compiler
+from tiler.kernels.kernel import Kernel, OwnRun
 from tiler.kernels.registry import find_kernel, kernel_names, substitute
-from tiler.kernels.replaying import OwnRun, Replay
+from tiler.kernels.replaying import Replay
 from tiler.machine import Fault, Machine
 from tiler.machine.faults import Finding, Verdict
 from tiler.machine.launch import Launch
@@ -28,8 +29,8 @@ from tiler.source.recording import Argument, Run
 from tiler.source.reference import difference
 
 _SECONDS = 30.0
-# In `Machine.effort`: a full run computes each element three times.
-_EFFORT_OF_AN_ELEMENT = 0.03
+# Twice with the tiling that is checked, and once with the operator's own.
+_RUNS_OF_A_FULL_CHECK = 3
 
 
 class NotRunnable(InvalidRequest):
@@ -51,6 +52,7 @@ def model_of(folder: Folder) -> tuple[Kernel[Any], str] | None:
 def load_operator(path: str | PathLike[str]) -> Kernel[Any]:
     """Makes the operator in the folder `path` the replay of the loaded model of the same name."""
     folder = Folder.at(path)
+    find_compiler()
     if (found := model_of(folder)) is None:
         name = snake_case(folder.op_type(next(iter(SOCS.values())).architecture, None))
         raise InvalidRequest("operator", f"no kernel is named {name}; add its --kernel-file")
@@ -76,29 +78,41 @@ class SourceReplay(OwnRun):
         self._where = str(folder.path), op_type
         self._worker = Worker()
 
-    def run(self, replay: Replay, inputs: Mapping[str, ArrayLike] | None) -> tuple[Machine, Verdict]:
+    def run(
+        self, replay: Replay, inputs: Mapping[str, ArrayLike] | None
+    ) -> tuple[Machine, Verdict]:
         machine = Machine(replay.soc, replay.launch, replay.schedule_mode)
         try:
             replay.read_fields()
         except Fault as fault:
             return machine, Verdict("bounds", (Finding(fault.kind, fault.detail),))
         request = {"shape": replay.shape, "dtype": replay.dtype}
-        shapes = {a.tensor: v for name, v in replay.attrs if (a := replay.kernel.attrs[name]).tensor}
+        shapes = {
+            a.tensor: v for name, v in replay.attrs if (a := replay.kernel.attrs[name]).tensor
+        }
         try:
             ran = self._worker.call(
-                _run, *self._where, replay.soc.name, request, dict(replay.attrs), shapes, replay.launch, inputs
+                _run,
+                *self._where,
+                replay.soc.name,
+                request,
+                dict(replay.attrs),
+                shapes,
+                replay.launch,
+                inputs,
             )
         except InvalidRequest:
             raise
         except TilerError as error:
             raise NotRunnable("operator", str(error)) from None
         for tensor in ran.inputs:
-            machine.input(tensor.name, int(np.prod(tensor.shape)), tensor.dtype)
+            machine.input(tensor.name, prod(tensor.shape), tensor.dtype)
         for tensor in ran.outputs:
-            output = machine.output(tensor.name, int(np.prod(tensor.shape)), tensor.dtype, list)
+            output = machine.output(tensor.name, prod(tensor.shape), tensor.dtype, list)
             if tensor.name in ran.values:
-                output.values = ran.values[tensor.name].ravel()
-        machine.effort *= _EFFORT_OF_AN_ELEMENT / 0.008
+                output.allocate()
+                output.values[:] = ran.values[tensor.name].ravel()
+        machine.effort *= _RUNS_OF_A_FULL_CHECK
         machine.trace = ran.trace or Trace(replay.launch.block_dim)
         return machine, ran.verdict
 
@@ -120,12 +134,21 @@ def _run(
     if not run.followed and case.bytes <= MAX_COMPUTED_BYTES:
         run = operator.run(case, tiled, True, seconds=_SECONDS)
     level, faults, notes = run.verdict
-    if own and own.launch.tiling_key == launch.tiling_key and len(own.launch.data) > len(launch.data):
+    if (
+        own
+        and own.launch.tiling_key == launch.tiling_key
+        and len(own.launch.data) > len(launch.data)
+    ):
         detail = f"data has {len(launch.data)} B and the operator's struct {len(own.launch.data)}"
         faults = (Finding("tiling_size", detail),)
     if own and level == "full" and not faults and not inputs:
         faults = _differences(run, operator.run(case, own, True, seconds=_SECONDS, twice=False))
-    arguments = [a for given in operator.arguments(case, False) if given for a in (given if isinstance(given, list) else [given])]
+    arguments = [
+        a
+        for given in operator.arguments(case, False)
+        if given
+        for a in (given if isinstance(given, list) else [given])
+    ]
     return _Ran(
         Verdict(level, faults, (*run.warnings, *notes)),
         run.trace,
@@ -136,7 +159,10 @@ def _run(
 
 
 def _case(
-    operator: Operator, request: dict[str, Any], attrs: dict[str, Any], shapes: dict[tuple[str, int], Any]
+    operator: Operator,
+    request: dict[str, Any],
+    attrs: dict[str, Any],
+    shapes: dict[tuple[str, int], Any],
 ) -> tuple[Case, Tiled | None]:
     """The model's request as the operator's, and its own tiling if its host has one.
 
@@ -146,7 +172,11 @@ def _case(
     sides = {"Input": definition.inputs, "Output": definition.outputs}
     given: dict[str, Any] = {
         "attrs": {a.name: attrs[a.name] for a in definition.attrs if attrs.get(a.name) is not None},
-        "inputs": {p.name: {"value": attrs[p.name]} for p in definition.inputs if attrs.get(p.name) is not None},
+        "inputs": {
+            p.name: {"value": attrs[p.name]}
+            for p in definition.inputs
+            if attrs.get(p.name) is not None
+        },
         "outputs": {},
     }
     for (side, index), shape in shapes.items():
@@ -167,5 +197,8 @@ def _differences(run: Run, own: Run) -> tuple[Finding, ...]:
     """A tiling can go wrong within bounds too, so its outputs must match the operator's own."""
     if not own.verdict.ok:
         return ()
-    details = (difference(name, got, own.outputs[name], "the operator's own tiling") for name, got in run.outputs.items())
+    details = (
+        difference(name, got, own.outputs[name], "the operator's own tiling")
+        for name, got in run.outputs.items()
+    )
     return tuple(Finding("wrong_output", detail) for detail in details if detail)

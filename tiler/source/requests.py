@@ -51,9 +51,9 @@ def parse_given(definition: Definition, request: Mapping[str, Any]) -> Given:
     outputs = _side("outputs", definition.outputs, request.get("outputs"))
     side = inputs if definition.inputs else outputs
     first, *rest = side.get(definition.leading.name) or (Spec(),)
-    for key, parse in (("shape", _dims), ("dtype", parse_dtype)):
+    for key in ("shape", "dtype"):
         if request.get(key) is not None:
-            value = parse(request[key], key)
+            value = _PARSERS[key](request[key], key)
             if getattr(first, key) not in (None, value):
                 raise InvalidRequest(key, f"differs from that of {definition.leading.name}")
             first = first._replace(**{key: value})
@@ -127,16 +127,9 @@ def tensors_from_text(text: str) -> list[dict[str, Any]] | None:
 
 def _spec(given: object, key: str) -> Spec:
     keys = given if isinstance(given, Mapping) else {"shape": given}
-    parsers: dict[str, Callable[[Any, str], Any]] = {
-        "shape": _dims,
-        "dtype": parse_dtype,
-        "format": _format,
-        "value": _values,
-        "below": lambda value, key: _integer(value, key, 1),
-    }
-    for name in keys.keys() - parsers.keys():
-        raise unknown(key, name, parsers)
-    spec = Spec(**{n: parsers[n](v, f"{key}.{n}") for n, v in keys.items() if v is not None})
+    for name in keys.keys() - _PARSERS.keys():
+        raise unknown(key, name, _PARSERS)
+    spec = Spec(**{n: _PARSERS[n](v, f"{key}.{n}") for n, v in keys.items() if v is not None})
     if spec.value is None:
         return spec
     if spec.shape is None:
@@ -218,3 +211,12 @@ def _attr(kind: str, value: object, key: str) -> Any:
     if not isinstance(value, str):
         raise InvalidRequest(key, f"must be text, not {shown(value)}")
     return value
+
+
+_PARSERS: dict[str, Callable[[Any, str], Any]] = {
+    "shape": _dims,
+    "dtype": lambda value, key: value if isinstance(value, DType) else parse_dtype(value, key),
+    "format": _format,
+    "value": _values,
+    "below": lambda value, key: _integer(value, key, 1),
+}

@@ -1,6 +1,7 @@
 """Chooses the sizes worth running: those at which an operator's own tiling changes."""
 
 from collections.abc import Callable, Iterator
+from functools import partial
 from itertools import pairwise
 from math import prod
 from typing import TypeAlias
@@ -90,6 +91,9 @@ def _changes(operator: Operator, case: Case, axis: int, most: int) -> list[int]:
             *(min(words[i], _MANY_TILES) for i in counters if i < len(words)),
         )
 
+    def has_left(old: Regime, size: int) -> bool:
+        return regime(launch_at(size)) != old
+
     def changes() -> Iterator[tuple[bool, int]]:
         seen = set()
         for (low, before), (high, after) in pairwise(
@@ -97,9 +101,7 @@ def _changes(operator: Operator, case: Case, axis: int, most: int) -> list[int]:
         ):
             if after is not None and after != before and after not in seen:
                 seen.add(after)
-                size = first_where(
-                    lambda size, old=before: regime(launch_at(size)) != old, low, high
-                )  # type: ignore[misc]
+                size = first_where(partial(has_left, before), low, high)
                 yield before is not None and before[0] == after[0], size
 
     # New keys first, since each is other code. Then the largest, where the tiles change.

@@ -84,7 +84,7 @@ def command(
             dict(options.assignments("attrs", attrs)) or None,
             inputs=dict(options.assignments("inputs", inputs)) or None,
             outputs=dict(options.assignments("outputs", outputs)) or None,
-            requests=requests and list(_requests(requests)),
+            requests=None if requests is None else list(_requests(requests)),
             strict=strict,
             reference=reference,
             trace=timeline is not None,

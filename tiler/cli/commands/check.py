@@ -17,6 +17,7 @@ def command(
     level: Annotated[Level, Option("--level", "--check")] = "auto",
     list_format: ListFormat = "table",
     kernel_files: options.KernelFiles = None,
+    operators: options.Operators = None,
 ) -> None:
     """Judge anyone's answers by replaying the kernel on their bytes."""
     total = passed = 0

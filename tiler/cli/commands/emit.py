@@ -30,6 +30,7 @@ def command(
     op_host: Annotated[bool, Option("--op-host", help="Add an op_host TilingFunc.")] = False,
     profile: options.Profile = None,
     kernel_files: options.KernelFiles = None,
+    operators: options.Operators = None,
 ) -> None:
     """Print a C++17 header that tiles dynamic shapes at run time, or generate a kernel."""
     if sum(map(bool, (source, out, table or op_host))) > 1:

@@ -27,10 +27,12 @@ def command(
     label: options.Label = None,
     profile: options.Profile = None,
     kernel_files: options.KernelFiles = None,
+    operators: options.Operators = None,
 ) -> None:
     """Find the best tiling for one request."""
     timeline = Output.of("trace", trace, TIMELINE)
-    check_outputs([timeline], options.files_in_use(store, profile, kernel_files))
+    in_use = options.files_in_use(store, profile, kernel_files)
+    check_outputs([timeline], [*in_use, *(operators or ())])
     keys = options.request_keys(
         kernel, soc, shape, dtype, attrs, pins, max_cores, max_ub_bytes, warm
     )
