@@ -65,6 +65,9 @@ def test_it_works_in_a_folder_with_its_own_api_package(repository, tmp_path, sou
     arguments = ("add_example_v2", "--soc", "910B2", "--shape", "1000", "--dtype", "float32")
     answer = json.loads(run(tiler, "solve", *arguments, "--format", "json", cwd=work))
     assert answer["check"]["ok"]
+    shipped = {file.relative_to(packages) for file in packages.glob("tiler/source/**/*")}
+    needed = [*repository.glob("tiler/source/**/*.h"), *repository.glob("tiler/source/**/*.cpp")]
+    assert needed and {file.relative_to(repository) for file in needed} <= shipped
 
     command = [tiler, "serve"] if source is wheel else [python, "-m", "tiler", "serve"]
     with (

@@ -3,11 +3,13 @@
 import re
 from collections.abc import Iterator
 from itertools import pairwise
+from math import prod
 from random import Random
 
 from tiler.answer import Search
 from tiler.emit.pattern import Pattern
 from tiler.errors import Infeasible, InvalidRequest, ModelError
+from tiler.kernels.kernel import OwnRun
 from tiler.modelling.structs import FieldOverflow
 from tiler.search.grid import best_of_grid
 from tiler.solver import checked
@@ -72,7 +74,10 @@ class _Sampler:
             return False
         try:
             tiling = best and build(request, task, best.choices, Search("grid", "best_of_grid"))
-            if tiling and replay:
+            own = request.kernel.replay
+            if isinstance(own, OwnRun) and prod(request.shape) > own.quick_elements:
+                self.notes["large"] = f"Not run on its source above {own.quick_elements} elements."
+            elif tiling and replay:
                 for note in checked(tiling, "bounds").notes:
                     self.notes.setdefault(re.sub(r"\d+", "", note), f"With {where}: {note}")
         except (Infeasible, ModelError) as error:

@@ -46,6 +46,9 @@ class Shortcuts(NamedTuple):
 class OwnRun(ABC):
     """A replay that does not drive a `Machine` call by call, as an operator's source does not."""
 
+    # Its time grows with the tensors, so a check of many sizes goes no further than this.
+    quick_elements: int
+
     @abstractmethod
     def run(self, replay: Any, inputs: Mapping[str, Any] | None) -> tuple[Machine, Verdict]:
         """What `Replay.run` returns for `replay`."""

@@ -265,7 +265,10 @@ class _Auditor:
             start, low, high = case, 0, case.shape[axis]
             if high == 1 or (start.shape.count(high) > 1 and not _is_elementwise(start)):
                 continue
-            for size in sorted({1, *(2**n + more for n in range(1, 40) for more in (0, 1))}):
+            rungs = {2**n + more for n in range(40) for more in (0, 1)}
+            with suppress(TilerError):
+                rungs.update(sizes_along(self.operator, start, axis, changes=True))
+            for size in sorted(rungs):
                 if size >= high or shows(start, axis, size):
                     high = min(size, high)
                     break

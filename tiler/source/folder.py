@@ -134,7 +134,8 @@ class Folder:
     def unit(self, file: Path, side: str) -> Unit:
         """Follows the includes of `file`, which belongs to `side`: op_host or op_kernel."""
         common = self.root / "common" / "inc"
-        places = [self.path / side, self.path / "op_kernel", self.path, common, common / side]
+        places = [file.parent, self.path / side, self.path / "op_kernel", self.path]
+        places += [common, common / side]
         places = [place for place in dict.fromkeys([*places, self.root]) if place.is_dir()]
         code: dict[Path, str] = {}
         headers: dict[str, str] = {}

@@ -132,7 +132,7 @@ class Host:
 
 def _user_place(library: Path, frames: list[int]) -> Place | None:
     """The innermost frame that is in the operator's own source."""
-    command = ["addr2line", "-e", str(library), *(hex(offset - 1) for offset in [0, *frames])]
+    command = ["addr2line", "-e", str(library), *(hex(offset - 1) for offset in frames or [1])]
     for line in subprocess.run(command, capture_output=True, text=True).stdout.splitlines():
         file, _, number = line.partition(" (discriminator")[0].rpartition(":")
         if number.isdigit() and int(number) and not file.startswith((str(INCLUDE), "/usr/", "?")):

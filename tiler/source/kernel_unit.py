@@ -1,6 +1,5 @@
 """Writes the C++ that the toolkit's build would put round a kernel, for one dtype and key."""
 
-import json
 import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -15,7 +14,10 @@ _ENTRY = re.compile(
     r"(?:template\s*<(?P<template>[^;{}#]*)>\s*)?(?:extern\s*\"C\"\s*)?(?:__aicore__\s+)?"
     r"(?:__schedmode__\(\d\)\s*)?__global__\s[^;{}]*?\bvoid\s+(?P<name>\w+)\s*\((?P<parameters>[^;{}]*)\)"
 )
-_LAUNCH = re.compile(r"[\w:]+\s*(?:<[^;{}]*?>\s*)?<<<[^;]*>>>[^;]*")
+_ONLY_IN_TESTS = re.compile(
+    r"#\s*if(def\s+|\s+defined\W*)(__CCE_[KU]T_TEST__|ASCENDC_CPU_DEBUG)\b.*?#\s*(else|endif)", re.S
+)
+_DIRECT_LAUNCH = re.compile(r"[\w:]+\s*(?:<[^;{}]*?>\s*)?<<<[^;]*>>>[^;]*")
 _KEYED_STRUCT = re.compile(r'REGISTER_TILING_FOR_TILINGKEY\s*\(\s*"([^"]*)"\s*,\s*([^;]*)\)\s*;')
 
 
@@ -34,28 +36,19 @@ def find_entry(folder: Folder, definition: Definition, architecture: int) -> Ent
     expected = len(definition.ports) + 2
     for file in folder.kernel_files(architecture, definition.kernel_file or name):
         unit = folder.unit(file, "op_kernel")
-        found = [
-            m for code in unit.code.values() if "__global__" in code for m in _ENTRY.finditer(code)
-        ]
-        entries = [
-            Entry(
-                file,
-                unit,
-                match["name"],
-                tuple(
-                    bool(re.match(r"\s*(typename|class)\b", p)) for p in template.split(",") if p
-                ),
-                match["parameters"].count(",") + 1,
-            )
-            for match in found
-            if same_name(match["name"], name)
-            for template in [match["template"] or ""]
-        ]
-        if entries:
+        code = "".join(code for code in unit.code.values() if "__global__" in code)
+        matches = _ENTRY.finditer(_ONLY_IN_TESTS.sub("#if 1", code))
+        if entries := [_entry(file, unit, m) for m in matches if same_name(m["name"], name)]:
             return min(entries, key=lambda entry: abs(entry.parameters - expected))
     raise InvalidRequest(
         "folder", f"no file in {folder.path / 'op_kernel'} defines the __global__ function {name}"
     )
+
+
+def _entry(file: Path, unit: Unit, match: re.Match[str]) -> Entry:
+    parameters = match["template"].split(",") if match["template"] else []
+    takes_types = tuple(bool(re.match(r"\s*(typename|class)\b", p)) for p in parameters)
+    return Entry(file, unit, match["name"], takes_types, match["parameters"].count(",") + 1)
 
 
 def macro_struct_of(notes: Mapping[str, Any], op_type: str, key: int) -> str | None:
@@ -92,19 +85,19 @@ def unit_text(
                 for name, c_type in KERNEL_TYPES.items()
             ),
             *_macro_structs(notes, definition.op_type),
-            _without_launches(entry),
+            _source(entry),
             f'extern "C" void tiler_entry(uint8_t** args) {{ {function}({tensors}); }}\n',
         ]
     )
 
 
-def _without_launches(entry: Entry) -> str:
-    """Includes the kernel's file. A launch `kernel<<<...>>>(...)` in it is no C++, and unused."""
-    if "<<<" not in entry.unit.code[entry.file]:
+def _source(entry: Entry) -> str:
+    """The kernel's file, less any direct launch (`kernel<<<blocks>>>(...)`), which is not C++."""
+    code = entry.unit.code[entry.file]
+    if "<<<" not in code:
         return include_line(entry.file)
-    text = entry.file.read_bytes().decode("utf-8-sig", "surrogateescape")
-    text = _LAUNCH.sub(lambda launch: "\n" * launch[0].count("\n"), text)
-    return f"#line 1 {json.dumps(str(entry.file), ensure_ascii=False)}\n{text}\n"
+    code = _DIRECT_LAUNCH.sub(lambda launch: "\n" * launch[0].count("\n"), code)
+    return f'#line 1 "{entry.file}"\n{code}\n'
 
 
 def _tiling_type(entry: Entry, macro_struct: str | None) -> str:

@@ -74,6 +74,8 @@ class _Ran(NamedTuple):
 class SourceReplay(OwnRun):
     """Runs the source in a child process, which stays for the next check."""
 
+    quick_elements = 1 << 26
+
     def __init__(self, folder: Folder, op_type: str) -> None:
         self._where = str(folder.path), op_type
         self._worker = Worker()
@@ -82,6 +84,7 @@ class SourceReplay(OwnRun):
         self, replay: Replay, inputs: Mapping[str, ArrayLike] | None
     ) -> tuple[Machine, Verdict]:
         machine = Machine(replay.soc, replay.launch, replay.schedule_mode)
+        machine.unjudged.clear()
         try:
             replay.read_fields()
         except Fault as fault:

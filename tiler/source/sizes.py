@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator
 from functools import partial
-from itertools import pairwise
 from math import prod
 from typing import TypeAlias
 
@@ -16,8 +15,8 @@ from tiler.source.operator import Operator
 # Changes are looked for up to this many elements.
 MAX_ELEMENTS = 1 << 23
 MAX_CHANGES = 10
-# Sizes that no block or core count divides.
-_RAGGED = (1, 7, 1000, 49_153, 1_000_003)
+# Numbers of elements that no block or core count divides.
+_RAGGED = (1001, 49_153, 1_000_003)
 _PAST_32_BITS = ((1 << 26) + 5, (1 << 31) + 1000, (1 << 32) + 1000)
 # A queue of two slots first reuses one on a third tile.
 _MANY_TILES = 3
@@ -36,10 +35,10 @@ def free_axes(case: Case) -> list[int]:
 
 def sizes_along(operator: Operator, case: Case, axis: int, *, changes: bool) -> list[int]:
     """Ragged sizes for an axis and, with `changes`, the sizes on each side of a change."""
-    most = max(2, MAX_ELEMENTS // _others(case, axis))
-    sizes = {case.shape[axis], *(size for size in _RAGGED if size <= most // 4)}
+    others = _others(case, axis)
+    sizes = {case.shape[axis], 1, 7, *(elements // others | 1 for elements in _RAGGED)}
     if changes:
-        for size in _changes(operator, case, axis, most):
+        for size in _changes(operator, case, axis, max(2, MAX_ELEMENTS // others)):
             sizes |= {size - 1, size}
     return sorted(sizes)
 
@@ -95,16 +94,20 @@ def _changes(operator: Operator, case: Case, axis: int, most: int) -> list[int]:
         return regime(launch_at(size)) != old
 
     def changes() -> Iterator[tuple[bool, int]]:
-        seen = set()
-        for (low, before), (high, after) in pairwise(
-            zip(ladder, map(regime, launches), strict=True)
-        ):
-            if after is not None and after != before and after not in seen:
-                seen.add(after)
-                size = first_where(partial(has_left, before), low, high)
-                yield before is not None and before[0] == after[0], size
+        size, before, seen = 1, regime(launches[0]), set[Regime]()
+        for rung, its_regime in zip(ladder, map(regime, launches), strict=True):
+            while its_regime != before and its_regime not in seen:
+                size = first_where(partial(has_left, before), size, rung)
+                after = regime(launch_at(size))
+                if after not in seen:
+                    yield bool(before and after and before[0] == after[0]), size
+                seen.add(before)
+                if (before := after) in seen:  # it comes and goes, as with the size's alignment
+                    break
+            size, before = rung, its_regime
 
-    # New keys first, since each is other code. Then the largest, where the tiles change.
+    # New keys, which are other code, and the limits of what is taken come first.
+    # Then the largest, where the tiles change.
     found = sorted(changes(), key=lambda change: (change[0], -change[1]))
     return [size for _, size in found[:MAX_CHANGES]]
 
