@@ -1,7 +1,9 @@
 """The preconditions of calls, the rounding of Cast, and the bytes that an operand touches."""
 
+import re
 from fractions import Fraction
 from math import ceil, floor
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -10,6 +12,7 @@ from hypothesis import strategies as st
 
 from cost_models.socs import SOCS
 from tiler.machine import Fault
+from tiler.machine.api import ENTRIES
 from tiler.machine.api.casts import RoundMode, convert
 from tiler.machine.call import Call, Global, Local, Place
 from tiler.machine.check import global_faults, local_faults
@@ -152,3 +155,10 @@ def test_an_operands_runs_are_its_bytes(axes):
     assert [b for run in zip(*operand.runs(), strict=True) for b in range(*run)] == wanted
     assert operand.stop == wanted[-1] + 1
     assert operand.dense == (len(wanted) == operand.extent)
+
+
+def test_the_manual_lists_each_entry_and_a_header_declares_it():
+    root = Path(__file__).parents[2]
+    headers = "".join(h.read_text() for h in root.glob("tiler/source/include/kernel/*.h"))
+    for text in (headers, "".join(page.read_text() for page in root.glob("docs/*.md"))):
+        assert ENTRIES.keys() - set(re.findall(r"\w+", text)) == set()

@@ -235,11 +235,8 @@ def _check(soc: Soc, call: Call, allocated_bytes: int = 0) -> _Checked:
     work = instruction.work
     if not isinstance(work, Transfer):
         return _Checked(instruction, instruction, faults, None)
-    off_line = Transfer(*work[:3], False, *work[4:])
-    reach = Reach.of(instruction)
-    return _Checked(
-        instruction, Instruction(*instruction[:4], off_line, *instruction[5:]), faults, reach
-    )
+    off_line = instruction._replace(work=work._replace(aligned=False))
+    return _Checked(instruction, off_line, faults, Reach.of(instruction))
 
 
 _checked = lru_cache(maxsize=1024)(_check)

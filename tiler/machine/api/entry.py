@@ -65,7 +65,7 @@ class Arguments:
         self._scratch: tuple[Operand, ...] = ()
         self._spare_bytes = 0
         self._values: dict[str, Any] = {_field(name): value for name, value in call.arguments}
-        self.get = self._values.get
+        self.get: Callable[..., Any] = self._values.get
         self.__dict__.update(self._values)
 
     def __getattr__(self, name: str) -> Any:

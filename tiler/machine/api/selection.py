@@ -5,7 +5,7 @@ import numpy as np
 from cost_models.ops import ceil_div, round_up
 from cost_models.socs import BLOCK_BYTES, REGISTER_BYTES
 from tiler.machine.api.entry import BYTE, FLOATS, Arguments, Array, entry, register, scalar_of, wide
-from tiler.machine.api.repeats import Repeats
+from tiler.machine.api.repeats import MAX_REPEATS, Repeats
 from tiler.machine.call import Local
 from tiler.machine.faults import Unsupported
 from tiler.machine.instruction import Instruction, Operand, packed
@@ -26,7 +26,7 @@ def _compare(a: Arguments) -> Instruction:
     names = [name for name in ("src", "src0", "src1") if name in a]
     dtype, compare = a.get(names[0]).dtype, _COMPARISONS[a.within("cmpMode", 0, 5)]
     a.takes(dtype, FLOATS + " int32" * (compare is np.equal))
-    repeats = Repeats(a, dtype.itemsize, masked=False)
+    repeats = Repeats(a, dtype.itemsize, masked=False, most=MAX_REPEATS if "dst" in a else 1)
     if "count" in a and (left := a.count - repeats.elements):
         a.warn("compare_ragged", f"ignores the last {left} of {a.count}, past a multiple of 256 B")
     sources = [repeats.operand(name) for name in names]

@@ -7,7 +7,7 @@ from cost_models.socs import BLOCK_BYTES
 from tiler.machine.api.entry import FLOATS, UINT32, Arguments, Array, entry, register, wide
 from tiler.machine.api.repeats import MAX_REPEATS
 from tiler.machine.call import Local
-from tiler.machine.faults import Unsupported
+from tiler.machine.faults import Unsupported, require_range
 from tiler.machine.instruction import Instruction, Operand, packed
 from tiler.modelling.dtypes import DTYPES, DType
 
@@ -52,6 +52,7 @@ def _merge(a: Arguments) -> Instruction:
     """Merges two to four sorted lists. It may be told to stop when the first runs out."""
     dtype, times = a.dst.dtype, a.within("repeatTimes", 0, MAX_REPEATS)
     lengths = a.elementLengths[: a.within("validBit", 1, 15).bit_length()]
+    require_range("a length of MrgSort", max(lengths), 0, 4095)
     total, stops = sum(lengths), a.ifExhaustedSuspension
     lists = [
         packed(at.cast(_RECORD), times, length)._replace(strides=(8 * total, 8))
