@@ -1,7 +1,10 @@
-"""Seeded random requests for `fused`, and their formulas in plain NumPy."""
+"""Seeded random requests for `fused`."""
 
 import math
 import random
+
+from tiler.request import parse_request
+from tiler.solver import grid_tiling
 
 FLOATS = ("float32", "float16", "bfloat16")
 INTEGERS = ("int32", "int64", "int16", "int8", "uint8")
@@ -96,3 +99,13 @@ def random_request(seed, elements=40_000):
     if rng.random() < 0.5:  # so that small tensors take several tiles too
         request |= {"max_ub_bytes": rng.choice((24, 40)) << 10, "max_cores": rng.choice((1, 3, 7))}
     return request
+
+
+def tilings_of_every_cut(keys):
+    """The quick search's answer for each cut that has one, and for a reduction that cores share."""
+    programs = parse_request(keys).problem().kernel.programs
+    for number, program in enumerate(programs):
+        reduced = [d.name for d in program.cut.dimensions if d.reduced]
+        for more in ({}, *({f"{name}_cores": 2} for name in reduced)):
+            if tiling := grid_tiling(parse_request(keys | {"pin": {"cut": number, **more}})):
+                yield tiling

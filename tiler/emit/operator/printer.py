@@ -13,6 +13,7 @@ from tiler.kernels.fused.compiler.forms import Queue, Slot
 from tiler.kernels.fused.compiler.program import Program
 from tiler.kernels.fused.compiler.target import (
     WORKSPACE,
+    Blocks,
     InGm,
     InUb,
     Option,
@@ -29,6 +30,8 @@ _TYPES = {"float32": "float", "float16": "half"}
 _FIELD_TYPES = {
     "DataCopyExtParams": ("uint16_t", *["uint32_t"] * 4),
     "BinaryRepeatParams": ("uint8_t",) * 6,
+    "DataCopyParams": ("uint16_t",) * 4,
+    "TransDataTo5HDParams": ("bool", "bool", "uint8_t", "uint16_t", "uint16_t"),
     "CopyRepeatParams": ("uint16_t",) * 4,
 }
 # The API's manual has renamed these.
@@ -52,6 +55,7 @@ class Printer(Target):
     def __init__(self) -> None:
         self._lines: list[str] = []
         self._depth = 1
+        self._named: set[str] = set()
 
     def line(self, text: str) -> None:
         self._lines.append("    " * self._depth + text)
@@ -60,12 +64,20 @@ class Printer(Target):
     def _block(self, head: str) -> Iterator[None]:
         self.line(f"{head} {{".strip())
         self._depth += 1
+        named = set(self._named)
         yield
+        self._named = named
         self._depth -= 1
         self.line("}")
 
     def call(self, name: str, **arguments: Any) -> None:
         dtype = next((value.dtype for value in arguments.values()), None)
+        for key, value in arguments.items():
+            if isinstance(value, Blocks):
+                self.line(f"AscendC::LocalTensor<{c_type(value.dtype)}> {key}[16];")
+                tensor = _argument(value.at(Code("i")), dtype)
+                self.line(f"for (int64_t i = 0; i < 16; ++i) {key}[i] = {tensor};")
+                arguments[key] = key
         texts = [_argument(value, dtype) for value in arguments.values()]
         head = f"AscendC::{_CALLS.get(name, name)}("
         if 4 * self._depth + len(head + ", ".join(texts)) + 2 <= _WIDTH:
@@ -95,6 +107,9 @@ class Printer(Target):
     def let(self, name: str, value: Int) -> Int:
         if type(value) is int:
             return value
+        if name in self._named:  # a step's own numbers may come again in one block
+            name = f"{name}{len(self._named)}"
+        self._named.add(name)
         self.line(f"const int64_t {name} = {value};")
         return Code(name)
 

@@ -9,16 +9,20 @@ from cost_models.launch import Cost
 from cost_models.ops import Bool, Int, ceil_div, gcd, maximum, minimum, where
 from cost_models.rates import Rate
 from cost_models.socs import BLOCK_BYTES, LINE_BYTES, REGISTER_BYTES, Soc
+from tiler.kernels.fused import traffic
 from tiler.kernels.fused.compiler.buffers import Loop
-from tiler.kernels.fused.compiler.forms import Queue
+from tiler.kernels.fused.compiler.forms import Form, Queue, Staged
 from tiler.kernels.fused.compiler.program import Program
 from tiler.kernels.fused.compiler.steps import Step
-from tiler.kernels.fused.compiler.target import InGm, InUb, Target
+from tiler.kernels.fused.compiler.target import Blocks, InGm, InUb, Target
 from tiler.kernels.fused.compiler.tile import Tile
+from tiler.kernels.fused.compiler.transfers import Transfer
 from tiler.kernels.fused.problem import Fused
 from tiler.machine.api import ENTRIES
 from tiler.machine.api.entry import Arguments
 from tiler.machine.call import Call
+
+_WHOLE = 256
 
 
 @lru_cache(maxsize=1024)
@@ -32,12 +36,12 @@ class Meter(Target):
 
     def __init__(self, soc: Soc) -> None:
         self.soc = soc
-        self.computes = False
+        self.loads = self.computes = self.stores = False
         self.load: Int = 0
         self.store: Int = 0
-        self.loaded_bytes: Int = 0
         self.until_freed: Int = 0  # vector cycles until the inputs' queue entry is given back
         self.until_taken: Int = 0  # and until the outputs' is needed
+        self.ragged_share: Int = 0  # of a copy's tiles, those that end inside a block, in _WHOLEs
         self._ticks: Int = 0  # of the vector pipe
         self._times: Int = 1
         self._alike: dict[tuple[int, int], tuple[Int, Int, Rate]] = {}
@@ -61,8 +65,13 @@ class Meter(Target):
             return
         self.computes = True
         tensors = [value for key, value in arguments.items() if key[:3] in ("dst", "src")]
-        itemsize = max(value.dtype.itemsize for value in tensors[:2] if isinstance(value, InUb))
+        itemsize = max(v.dtype.itemsize for v in tensors[:2] if isinstance(v, InUb | Blocks))
         rate = vector_rate(self.soc, name, itemsize)
+        if name == "TransDataTo5HD":  # a repeat takes 16 blocks
+            arguments = {"count": arguments["params"].fields["repeatTimes"] * (512 // itemsize)}
+        elif name == "DataCopy" and "params" in arguments:
+            fields = arguments["params"].fields
+            arguments = {"count": fields["blockCount"] * fields["blockLen"] * (32 // itemsize)}
         if "count" not in arguments:
             rate = Rate(rate.fixed, rate.per_element * REGISTER_BYTES // itemsize)
         elements = arguments.get("count", arguments.get("repeatTime"))
@@ -77,17 +86,16 @@ class Meter(Target):
         aligned = (far.at * far.dtype.itemsize % LINE_BYTES == 0) & (pitch % LINE_BYTES == 0)
         of_pipe = rates.load if loads else rates.store
         rate = rates.either(aligned, of_pipe(self.soc, 1, True), of_pipe(self.soc, 1, False))
-        whole = length % BLOCK_BYTES == 0
+        plain, off_line = (rates.burst(self.soc, lined).per_element for lined in (True, False))
+        ragged = rates.burst(self.soc, ragged=True).per_element
+        share = where(length % BLOCK_BYTES == 0, self.ragged_share, _WHOLE)
         lined = (pitch % LINE_BYTES == 0) | (pitch == length)
-        burst = rates.either(whole, rates.burst(self.soc), rates.burst(self.soc, ragged=True))
-        line = rates.burst(self.soc, False).per_element - rates.burst(self.soc).per_element
-        burst += Rate(0, where(lined, 0, line))
+        burst = Rate(0, where(lined, plain, off_line) + (ragged - plain) * share // _WHOLE)
         cycles = self._times * (rate(bursts * length) + burst(bursts - 1))
         if loads:
-            self.load = self.load + cycles
-            self.loaded_bytes = self.loaded_bytes + self._times * (bursts * length)
+            self.loads, self.load = True, self.load + cycles
         else:
-            self.store = self.store + cycles
+            self.stores, self.store = True, self.store + cycles
 
     def loop(self, name: str, count: Int) -> Iterator[Int]:
         times, self._times = self._times, self._times * count
@@ -113,6 +121,13 @@ class _Scope(NamedTuple):
     times: Int
     meter: Meter
     innermost: bool
+    average: Int = _WHOLE
+
+    def total(self, cycles: Int) -> Int:
+        """For work of which a full tile takes `cycles`."""
+        return (
+            self.times * cycles * self.average // _WHOLE if self.innermost else self.times * cycles
+        )
 
 
 def _scopes(
@@ -122,15 +137,32 @@ def _scopes(
     for loop in loops:
         yield from _scopes(soc, loop.body, tile, tiles, times * tiles[loop.dimension.name])
     for step in steps:
+        if isinstance(step, Transfer):
+            meter.ragged_share = _ragged_share(step, tile, tiles)
         if not isinstance(step, Loop):
             step.run(meter, tile)
     if len(loops) < len(steps):
         yield _Scope(times, meter, not loops)
 
 
-def _typical_tile(program: Program, part: int, tile: Tile) -> dict[str, Int]:
-    """Moves `tile` to the mean one of the busiest core. Returns its tiles on each dimension."""
-    tiles = {}
+def _ragged_share(step: Transfer, tile: Tile, tiles: dict[str, Int]) -> Int:
+    """The last tile along a copy's bursts may end inside a block, though a full one does not."""
+    layout, cut = step.value.layout, tile.cut
+    transposed = isinstance(layout, Staged) and layout.transposed
+    name, axis = ("row", cut.row) if transposed else ("column", cut.column)
+    if step.value.form is not Form.TILE or cut.run or axis is None:
+        return 0
+    size = axis.extents[0].value(tile.sizes) * step.value.dtype.itemsize
+    return where(size % BLOCK_BYTES == 0, 0, _WHOLE // tiles[name])
+
+
+def _typical_tile(program: Program, part: int, tile: Tile) -> tuple[dict[str, Int], Int]:
+    """Moves `tile` to a full one of the busiest core.
+
+    Returns that core's tiles on each dimension, and what one costs on average, in `_WHOLE`ths of
+    a full one. A last tile saves three quarters of what it lacks: its calls cost as much as ever.
+    """
+    tiles, average = {}, _WHOLE
     for dimension in program.cut.dimensions:
         extent, most = dimension.extent(part).value(tile.sizes), tile.most(dimension)
         share = minimum(dimension.share(extent, tile.cores[dimension.name]), extent)
@@ -139,28 +171,11 @@ def _typical_tile(program: Program, part: int, tile: Tile) -> dict[str, Int]:
         if dimension.name in ("row", "column"):  # as badly aligned as any
             of_tiles = where(count > 1, gcd(most, LINE_BYTES), LINE_BYTES)
             origin = minimum(of_tiles, where(share < extent, gcd(share, LINE_BYTES), LINE_BYTES))
-            setattr(tile, dimension.name + "s", ceil_div(share, count))
+            full = minimum(most, share)
+            setattr(tile, dimension.name + "s", full)
+            average = (average + 3 * average * share // (count * full)) // 4
         tile.origin[dimension.axes[-1].last] = origin
-    return tiles
-
-
-def traffic(problem: Fused) -> tuple[Int, Int]:
-    """The bytes that any tiling must read and write."""
-    read: dict[str, Int] = {}
-    lowered, formula = problem.kernel.lowered, problem.kernel.formula
-    for number, part in enumerate(lowered.parts):
-        for node in part.nodes:
-            if node.op == "Load" and node.access:
-                size = node.dtype.itemsize
-                for axis in lowered.axes:
-                    if node.access.strides[axis.last].constant != 0:
-                        size = size * axis.extents[number].value(problem.shape)
-                read[node.access.tensor] = read.get(node.access.tensor, 0) + size
-    inputs, outputs = (
-        {operand.name: problem.elements(operand) * operand.dtype.itemsize for operand in operands}
-        for operands in (formula.inputs, formula.outputs)
-    )
-    return sum(minimum(size, inputs[name]) for name, size in read.items()), sum(outputs.values())
+    return tiles, average
 
 
 def cost_of(
@@ -171,32 +186,37 @@ def cost_of(
         step.run(tables, tile)
     scopes: list[_Scope] = []
     for number, part in enumerate(program.parts):
-        scopes += _scopes(soc, part, tile, _typical_tile(program, number, tile))
+        tiles, average = _typical_tile(program, number, tile)
+        scopes += [s._replace(average=average) for s in _scopes(soc, part, tile, tiles)]
     load_latency, store_latency = rates.load_latency(soc), rates.store_latency(soc)
-    read, written = traffic(problem)
+    read, written = sum(traffic.least_read(problem).values()), traffic.written(problem)
 
     steady: list[Int] = []  # of each innermost loop, once its pipes are full
     first_load: Int = 0  # what the first tile waits for besides its own loads
     between: Int = 0  # work that the tiles wait for
-    for times, meter, innermost in scopes:
+    idle: Int = 0  # of the vector pipe, for one tile of each loop
+    for scope in scopes:
+        times, meter, innermost, _ = scope
         load, vector, store = meter.load, meter.vector, meter.store
         if not innermost:
             first_load = first_load + load
-            between = between + (times * vector + store if program.cut.streamed else 0)
+            if program.cut.streamed:  # while this runs, the next pass's first tile is loaded
+                between = (
+                    between + times * maximum(vector - where(tile.peers > 1, 0, idle), 0) + store
+                )
             continue
         # An entry comes round again only when its copy has landed and its values are done with.
-        round_trip = maximum(
-            load + load_latency + meter.until_freed,
-            vector - meter.until_taken + store + store_latency,
-        )
-        if not meter.computes:  # one entry serves the load and the store
-            round_trip = load + load_latency + store + store_latency
+        inward = load + load_latency + meter.until_freed if meter.loads else 0
+        outward = vector - meter.until_taken + store + store_latency if meter.stores else 0
+        round_trip = maximum(inward, outward) if meter.computes else inward + outward
         period = maximum(maximum(maximum(load, store), vector), round_trip // buffers)
-        steady.append(times * period)
-        ramp = maximum(load + load_latency, tables.vector) + vector + store + store_latency - period
+        idle = idle + period - vector
+        steady.append(scope.total(period))
+        ramp = maximum(load + load_latency * meter.loads, tables.vector) + vector
+        ramp = ramp + store + store_latency - period
 
     def total(pipe: str) -> Int:
-        return sum(scope.times * getattr(scope.meter, pipe) for scope in scopes)
+        return sum(scope.total(getattr(scope.meter, pipe)) for scope in scopes)
 
     busiest = maximum(sum(steady) + between + first_load, maximum(total("load"), total("vector")))
     busiest = busiest + ramp
@@ -206,7 +226,7 @@ def cost_of(
         busiest = busiest + where(
             tile.peers > 1, maximum(reading - steady[0] - load_latency, 0) + refills, 0
         )
-    again = maximum(total("loaded_bytes") * cores - read, 0)
+    again = maximum(sum(traffic.loaded(program, tile).values()) - read, 0)
     return launch.launch_cost(
         soc,
         cores=cores,

@@ -1,28 +1,25 @@
 """fused: a grid of cores over the merged axes, and the tile that each walks its share in."""
 
 from collections.abc import Iterator
-from functools import lru_cache
-from typing import NamedTuple
+from math import prod
 
 from cost_models import launch
 from cost_models.ops import Int, maximum, minimum, round_up, where
-from cost_models.socs import MAX_COPY_ROWS, SYSTEM_WORKSPACE_BYTES, Soc
-from tiler.kernels.fused import tries
+from cost_models.socs import BLOCK_BYTES, LINE_BYTES, SYSTEM_WORKSPACE_BYTES, Soc
+from tiler.kernels.fused import traffic, tries
 from tiler.kernels.fused.compiler import steps
-from tiler.kernels.fused.compiler.forms import LANES, Form, Staged
 from tiler.kernels.fused.compiler.program import Program
-from tiler.kernels.fused.compiler.sweeps import MAX_REPEATS
 from tiler.kernels.fused.compiler.tile import Dimension, Tile
-from tiler.kernels.fused.compiler.transfers import Transfer, workspace_slice
-from tiler.kernels.fused.cost import Meter, cost_of, traffic
-from tiler.kernels.fused.language.sizes import Size
+from tiler.kernels.fused.compiler.transfers import workspace_slice
+from tiler.kernels.fused.cost import Meter, cost_of
+from tiler.kernels.fused.limits import limits_of
 from tiler.kernels.fused.problem import DIMENSIONS, TILING_FIELDS, Fused
 from tiler.machine.launch import Launch
 from tiler.modelling import MAX_TILE, Plan, Space
 from tiler.modelling.structs import Fields, i32, u32
 
 SELECT_SPARE_BYTES = 8 << 10  # that Select needs outside all buffers on architecture 2201
-MAX_NARROW = 128  # elements in a row that may go across the lanes
+MAX_SHORT = {"packed": 128, "flat": 512}  # elements of the axis that such a cut holds whole
 CHOICES = {
     "cut": "which merged axes are a tile's rows and columns, and whether reductions are streamed",
     "cores": "the most cores that the grid may have; block_dim is the grid's size",
@@ -36,60 +33,28 @@ CHOICES = {
 }
 
 
-class Limits(NamedTuple):
-    """What the API's fields allow a program's tile, and strides that must fit 32 bits as bytes."""
-
-    rows: int
-    columns: int
-    row_strides: frozenset[Size]
-    column_strides: frozenset[Size]
-    selects: bool
-
-
-@lru_cache(maxsize=512)
-def limits_of(program: Program) -> Limits:
-    repeats = any(isinstance(step, steps.Broadcast | steps.Accumulate) for step in program.steps)
-    rows, columns = (MAX_REPEATS, MAX_REPEATS * LANES) if repeats else (MAX_COPY_ROWS, MAX_TILE)
-    row_strides: set[Size] = set()
-    column_strides: set[Size] = set()
-    for step in program.steps:
-        if isinstance(step, Transfer):
-            layout, form = step.value.layout, step.value.form
-            row, column = (
-                s * step.value.dtype.itemsize for s in program.cut.strides(step.access, form)
-            )
-            if isinstance(layout, Staged) and column != Size.of(layout.step * layout.itemsize):
-                (row_strides if form is Form.COLUMN else column_strides).add(column)
-                packed = program.narrow and layout.dense
-                columns = columns if packed or form is Form.COLUMN else min(columns, MAX_COPY_ROWS)
-            elif form is Form.TILE:
-                row_strides.add(row)
-    selects = any(isinstance(step, steps.Compute) and step.op == "Select" for step in program.steps)
-    return Limits(rows, columns, frozenset(row_strides), frozenset(column_strides), selects)
-
-
 def model(s: Space, problem: Fused, soc: Soc) -> Plan:
     for condition, holds in problem.conditions():
-        s.require("sizes", holds, condition.place + condition.problem.format(*condition[0:3:2]))
+        s.require("sizes", holds, condition.explain(condition.left, condition.right))
     number = s.branch("cut", range(len(problem.kernel.programs)))
     program = problem.kernel.programs[number]
-    cut, limits = program.cut, limits_of(program)
+    cut = program.cut
     extents = {d.name: _longest(d, program, problem) for d in cut.dimensions}
-    if program.narrow:
-        s.fits("short_rows", extents["row"], MAX_NARROW, "elements", "take another cut")
-    for step in program.steps:
-        if isinstance(step, steps.Count):
-            s.fits_width("arange", _last_index(step, program, problem, extents), i32)
+    run = cut.run.extents[0].value(problem.shape) if cut.run else 1
+    _require_suited(s, program, problem, extents, run)
 
+    read, written = sum(traffic.least_read(problem).values()), traffic.written(problem)
+    memory = launch.memory(soc, read=read, written=written)
+    cycles = (read + written + prod(extents.values()) * run * program.vector_steps) // 48
     fields: Fields = dict.fromkeys(TILING_FIELDS, 1) | {"sizes": list(problem.shape)}
-    cores, peers, shares = _choose_grid(s, problem, soc, program, extents, fields)
-    read, written = traffic(problem)
-    s.at_least(lambda: launch.start_up(soc, cores) + launch.memory(soc, read=read, written=written))
+    cores, peers, shares = _choose_grid(s, soc, program, cycles, extents, fields)
+    s.at_least(lambda: launch.start_up(soc, cores) + memory)
+    asked = problem.buffers
     buffers = fields["buffers"] = s.choose(
-        "buffers", problem.buffers or 1, problem.buffers or 2, tries=lambda k: 2 - k, count=2
+        "buffers", where(asked > 0, asked, 1), where(asked > 0, asked, 2), tries=[2, 1]
     )
-    spare = SELECT_SPARE_BYTES * (limits.selects and soc.architecture == 2201)
-    room = tries.Room.of(program, buffers, peers, soc.ub_bytes - spare)
+    spare = SELECT_SPARE_BYTES * (limits_of(program).selects and soc.architecture == 2201)
+    room = tries.Room.of(program, buffers, peers, run, soc.ub_bytes - spare)
     _choose_tile(s, program, room, shares, fields)
 
     tile = Tile(Meter(soc), cut, fields)
@@ -97,10 +62,13 @@ def model(s: Space, problem: Fused, soc: Soc) -> Plan:
         tile.units(layout) * (single + queued * buffers if queued else single)
         for layout, (single, queued) in program.unit_bytes.items()
     )
-    advice = "buffers=1 needs less" if problem.buffers == 2 else "split the formula in two kernels"
+
+    def advice() -> str:
+        return "buffers=1 needs less" if asked == 2 else "split the formula in two kernels"
+
     s.fits("ub_capacity", need, soc.ub_bytes, "B", advice)
-    _require_legal(s, program, tile, shares, extents)
-    if problem.kernel.lowered.words > 1 and not program.narrow:
+    _require_legal(s, program, tile, shares)
+    if problem.kernel.lowered.words > 1 and cut.style == "plain":
         s.require("whole_elements", tile.most_columns % 2 == 0, "8 bytes count as two columns")
     shared = peers > 1
     workspace = program.exchanges * cores * workspace_slice(tile) * 4
@@ -124,43 +92,34 @@ def _longest(dimension: Dimension, program: Program, problem: Fused) -> Int:
     return longest
 
 
-def _last_index(step: steps.Count, program: Program, problem: Fused, extents: Fields) -> Int:
-    axes = [axis for dimension in program.cut.dimensions for axis in dimension.axes]
-    along = [axis for axis in axes if step.access.strides[axis.last].constant]
-    return sum(extent.value(problem.shape) for axis in along for extent in axis.extents)
+def _require_suited(s: Space, program: Program, problem: Fused, extents: Fields, run: Int) -> None:
+    """The rules that depend on the sizes alone."""
+    cut, advice = program.cut, "take another cut"
+    if cut.whole:
+        s.fits("short_axis", extents[cut.whole], MAX_SHORT[cut.style], "elements", advice)
+    if cut.run:
+        size = run * problem.kernel.lowered.parts[0].stores[0][1].dtype.itemsize
+        s.require("short_runs", (size % BLOCK_BYTES == 0) & (size < LINE_BYTES), advice)
+    for step in program.steps:
+        if isinstance(step, steps.Count):
+            axes = problem.kernel.lowered.axes
+            along = [axis for axis in axes if step.access.strides[axis.last].constant]
+            last = sum(extent.value(problem.shape) for axis in along for extent in axis.extents)
+            s.fits_width("arange", last, i32)
 
 
 def _choose_grid(
-    s: Space, problem: Fused, soc: Soc, program: Program, extents: Fields, fields: Fields
+    s: Space, soc: Soc, program: Program, cycles: Int, extents: Fields, fields: Fields
 ) -> tuple[Int, Int, dict[str, Int]]:
     """Returns the cores in all, those that share a reduction, and each dimension's share."""
-    elements = 1
-    for extent in extents.values():
-        elements = elements * extent
-    cycles = sum(traffic(problem)) // 48 + elements * program.vector_steps // 48
     most = soc.vector_cores
-    budget = s.choose(
-        "cores",
-        1,
-        most,
-        tries=lambda k: tries.cores(k, cycles, most),
-        count=tries.CORE_TRIES,
-        rule="core_count",
-    )
+    budget = s.choose("cores", 1, most, tries=tries.cores(cycles, most), rule="core_count")
     cores, peers, shares = 1, 1, {}
     for dimension in program.cut.dimensions:
         name, extent = dimension.name, extents[dimension.name]
-        whole = program.narrow and name == "row"
-        last = dimension is program.cut.dimensions[-1]
-        count = s.choose(
-            f"{name}_cores",
-            1,
-            1 if whole else most,
-            tries=lambda k, d=dimension, e=extent, left=budget // cores: tries.cores_of_dimension(  # type: ignore[misc]
-                k, d, e, maximum(left, 1)
-            ),
-            count=1 if whole or (last and not dimension.reduced) else 2,
-        )
+        left = maximum(budget // cores, 1)
+        counts = tries.cores_of_dimension(program.cut, dimension, extent, left)
+        count = s.choose(f"{name}_cores", 1, most, tries=counts, rule="core_count")
         share = dimension.share(extent, count)
         s.require("no_idle_core", (count - 1) * share < extent, f"take fewer {name}_cores")
         fields[f"{name}Cores"], shares[name], cores = count, minimum(share, extent), cores * count
@@ -173,47 +132,34 @@ def _choose_tile(
     s: Space, program: Program, room: tries.Room, shares: dict[str, Int], fields: Fields
 ) -> None:
     cut, limits = program.cut, limits_of(program)
-    row_share, column_share = shares.get("row", 1), shares["column"]
     grains = {dimension.name: dimension.grain for dimension in cut.dimensions}
-    all_columns = cut.column.reduced and not cut.streamed
-    all_rows = not cut.row or program.narrow or (cut.row.reduced and not cut.streamed)
-
-    def width(k: Int) -> Int:
-        if all_columns:
-            return column_share
-        rows, more = (
-            (row_share, tries.more_tiles(k)) if all_rows else tries.free_width(k, row_share)
-        )
-        most = minimum(room.widest(rows), limits.columns)
-        return tries.even_tile(column_share, most, more, grains["column"], cut.pitch_grain)
-
-    count = 1 if all_columns else tries.TILE_TRIES
-    columns = fields["tileColumns"] = s.choose(
-        "tile_columns", 1, MAX_TILE, tries=width, count=count
-    )
-
-    def height(k: Int) -> Int:
-        if all_rows:
-            return row_share
+    all_rows, all_columns = tries.whole_sides(cut)
+    shape = tries.shape(cut, s.step("tile", len(tries.shapes(cut))))
+    height, width = shares.get("row", 1), shares["column"]
+    if not all_columns:
+        rows = round_up(height if all_rows else minimum(shape.rows, height), cut.row_grain)
+        most = room.widest(rows)
+        if not all_rows and cut.row_grain == 1:  # a narrower tile only makes more bursts
+            most = maximum(most, minimum(room.widest(1), grains["column"]))
+        most = minimum(most, limits.columns)
+        width = tries.even_tile(width, most, shape.more_across, grains["column"], cut.pitch_grain)
+    columns = fields["tileColumns"] = s.choose("tile_columns", 1, MAX_TILE, tries=[width])
+    if not all_rows:
         most = minimum(room.tallest(round_up(columns, cut.pitch_grain)), limits.rows)
-        return tries.even_tile(row_share, most, tries.more_tiles(k), grains["row"], 1)
-
+        height = tries.even_tile(height, most, shape.more_down, grains["row"], cut.row_grain)
     if cut.row:
-        count = 1 if all_rows else tries.TILE_TRIES
-        fields["tileRows"] = s.choose("tile_rows", 1, MAX_COPY_ROWS, tries=height, count=count)
+        fields["tileRows"] = s.choose("tile_rows", 1, MAX_TILE, tries=[height])
 
 
-def _require_legal(
-    s: Space, program: Program, tile: Tile, shares: dict[str, Int], extents: Fields
-) -> None:
+def _require_legal(s: Space, program: Program, tile: Tile, shares: dict[str, Int]) -> None:
     limits = limits_of(program)
     s.fits("tile_rows", tile.most_rows, limits.rows, "rows")
     s.fits("tile_columns", tile.most_columns, limits.columns, "elements")
     for strides, count in (limits.row_strides, tile.rows), (limits.column_strides, tile.columns):
-        for stride in sorted(strides, key=str):
+        for stride in strides:
             s.fits_width("copy_stride", where(count > 1, stride.value(tile.sizes), 0), u32)
-    if program.narrow:
-        s.require("short_rows", tile.most_rows == extents["row"], "this cut takes whole rows")
+    for rule in program.cut.rules(tile):
+        s.require(*rule)
     for dimension in program.cut.dimensions:
         one_tile = tile.most(dimension) >= shares[dimension.name]
         if dimension.reduced and not program.cut.streamed:

@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 from cost_models.ops import Bool, Int
 from tiler.errors import InvalidRequest, shown
+from tiler.kernels.fused.compiler.cuts import cuts_of
 from tiler.kernels.fused.compiler.lowering import lower
-from tiler.kernels.fused.compiler.program import programs_of
+from tiler.kernels.fused.compiler.program import Program
 from tiler.kernels.fused.language.parser import Formula, Operand, parse
 from tiler.kernels.fused.language.sizes import ONE, Condition, Dims, Refusal, Size
 from tiler.kernels.fused.language.terms import INT32, INT64
@@ -57,7 +58,7 @@ class Compiled:
         self.formula, self.rank = formula, rank
         try:
             self.lowered = lower(formula)
-            self.programs = programs_of(self.lowered)
+            self.programs = tuple(Program(self.lowered, cut) for cut in cuts_of(self.lowered))
         except Refusal as refusal:
             raise InvalidRequest("attrs.formula", str(refusal)) from None
         members: dict[str, CType] = {"sizes": i64[rank]}
@@ -109,9 +110,7 @@ class Fused(NamedTuple):
             problem = problem._replace(kernel=_compiled(texts, ones, dtype))
         if condition := problem.failed:
             sizes = (size.value(shape) for size in (condition.left, condition.right))
-            raise InvalidRequest(
-                "attrs.formula", condition.place + condition.problem.format(*sizes)
-            )
+            raise InvalidRequest("attrs.formula", condition.explain(*sizes))
         space = problem.kernel.formula.space
         for operand in (*problem.kernel.formula.inputs, Operand("", dtype, space)):
             count_elements(problem.shape_of(operand))

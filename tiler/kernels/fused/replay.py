@@ -7,10 +7,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from tiler.kernels.fused import traffic
 from tiler.kernels.fused.compiler.forms import Slot
 from tiler.kernels.fused.compiler.program import Program
 from tiler.kernels.fused.compiler.target import (
     WORKSPACE,
+    Blocks,
     InGm,
     InUb,
     Option,
@@ -39,12 +41,12 @@ _EFFORT_OF_A_VALUE = 0.02  # microseconds for one term of the reference, with it
 
 
 class _Player(Target):
-    """Hands each call to a core of the machine."""
+    """Hands each call to a core. `cached` is the share of a tensor's first pass that L2 serves."""
 
     core: Core
 
-    def __init__(self, tensors: Mapping[str, Tensor]) -> None:
-        self.tensors = tensors
+    def __init__(self, tensors: Mapping[str, Tensor], cached: Mapping[str, float]) -> None:
+        self.tensors, self.cached = tensors, cached
         self.buffers: dict[Slot, Buffer] = {}
 
     def call(self, name: str, **arguments: Any) -> None:
@@ -55,13 +57,17 @@ class _Player(Target):
             match value:
                 case InUb(slot, dtype, at):
                     flat[key] = self.buffers[slot].local(dtype, at)
-                case InGm(name_of_tensor, dtype, at):
+                case Blocks():
+                    blocks = map(value.at, range(16))
+                    flat[key] = tuple(self.buffers[b.slot].local(b.dtype, b.at) for b in blocks)
+                case InGm(name_of_tensor, dtype, at, again):
                     tensor = self.tensors[name_of_tensor]
                     start, inside = divmod(at * dtype.itemsize, tensor.itemsize)
                     require(
                         not inside, "split_element", f"a tile starts inside {tensor.name}[{start}]"
                     )
                     flat[key] = tensor.at(start)
+                    flat["cached"] = 1 if again else self.cached.get(name_of_tensor, 0)
                 case Params(_, fields):
                     flat |= fields
                 case Scalar(number, _, inverse):
@@ -94,7 +100,7 @@ def replay(machine: Machine, problem: Fused, fields: Fields) -> None:
         require(fields[name] > 0, "division_by_zero", f"{name} is 0")
     require(fields["buffers"] <= 2, "queue_depth", "the queues have 1 or 2 entries")
     tensors = _tensors(machine, problem)
-    tile = Tile(_Player(tensors), program.cut, fields)
+    tile = Tile(_Player({}, {}), program.cut, fields)
     lengths = _shares(machine, program, tile)
     if tile.peers > 1:
         floats = program.exchanges * machine.block_dim * workspace_slice(tile)
@@ -102,6 +108,8 @@ def replay(machine: Machine, problem: Fused, fields: Fields) -> None:
     else:
         machine.require_workspace(0)
 
+    least, loaded = traffic.least_read(problem), traffic.loaded(program, tile, again=False)
+    cached = {name: 1 - least[name] / loaded[name] for name in loaded}
     breaks = [core for core in range(1, machine.block_dim) if lengths[core] != lengths[core - 1]]
     walks: dict[int, tuple[_Player, Iterator[None]]] = {}
     for phase in range(1 + program.exchanges * (tile.peers > 1)):
@@ -109,22 +117,20 @@ def replay(machine: Machine, problem: Fused, fields: Fields) -> None:
             machine.sync_all()
         for core in machine.cores(*breaks):
             if not phase:
-                walks[core.index] = _start(core, program, fields, tensors)
+                player = _Player(tensors, cached)
+                walks[core.index] = player, _start(player, core, program, fields)
             player, steps = walks[core.index]
             player.core = core
             next(steps, None)
 
 
-def _start(
-    core: Core, program: Program, fields: Fields, tensors: Mapping[str, Tensor]
-) -> tuple[_Player, Iterator[None]]:
-    player = _Player(tensors)
+def _start(player: _Player, core: Core, program: Program, fields: Fields) -> Iterator[None]:
     tile = Tile(player, program.cut, fields)
     tile.core = core.index
     for slot in program.slots:
         depth = fields["buffers"] if slot.queue and slot.queue.deep else 1
         player.buffers[slot] = core.buffer(slot.name, tile.slot_bytes(slot), depth)
-    return player, program.walk(player, tile)
+    return program.walk(player, tile)
 
 
 def _shares(machine: Machine, program: Program, tile: Tile) -> list[list[int]]:
@@ -132,12 +138,14 @@ def _shares(machine: Machine, program: Program, tile: Tile) -> list[list[int]]:
     grid = int(np.prod(list(tile.cores.values()), dtype=object))
     detail = f"the fields make a grid of {grid} cores, and block_dim is {machine.block_dim}"
     require(grid == machine.block_dim, "block_dim", detail)
+    for rule, holds, detail in program.cut.rules(tile):
+        require(holds, rule, detail)
     shared = tile.peers > 1
     detail = "a reduction that cores share needs the odd key, and only that does"
     require(machine.tiling_key % 2 == shared, "tiling_key", detail)
     detail = "SyncAll needs schedule_mode 1"
     require(not shared or machine.schedule_mode in (None, 1), "schedule_mode", detail)
-    player, lengths = _Player({}), []
+    player, lengths = _Player({}, {}), []
     for tile.core in range(grid):
         shares = [program.shares(player, tile, part) for part in range(len(program.parts))]
         lengths.append([share.length for of_part in shares for share in of_part.values()])

@@ -4,30 +4,40 @@ from typing import NamedTuple
 
 from cost_models.ops import Int, ceil_div, ceil_log2, gcd, lookup, maximum, minimum, round_up, where
 from cost_models.socs import BLOCK_BYTES
-from tiler.kernels.fused.compiler.forms import LANES, UNIT, Form, Gathered, Staged
+from tiler.kernels.fused.compiler.forms import LANES, TURNED, UNIT, Form, Gathered, Staged
 from tiler.kernels.fused.compiler.program import Program
-from tiler.kernels.fused.compiler.tile import FLOATS_IN_BLOCK, Dimension
+from tiler.kernels.fused.compiler.tile import FLOATS_IN_BLOCK, Cut, Dimension
 
 # Starting a core takes about 60 cycles, so the best count is near sqrt(cycles on one core / 60).
 _CORES = tuple(max(round(2 ** ((log - 6) / 2)), 1) for log in range(22))
-_CORE_STEPS = (0, -1, 1, -2)
-CORE_TRIES = len(_CORE_STEPS)
-_MORE_TILES = (0, 1, 2, 4, 9)
-TILE_TRIES = len(_MORE_TILES)
-# Where rows are free as well, a width leaves room for so many rows, in so many tiles more.
-_ROOM_FOR_ROWS, _MORE_COLUMN_TILES = (1, 1, 1, 8, 96), (0, 1, 3, 0, 0)
 
 
-def cores(k: Int, cycles: Int, most: Int) -> Int:
-    log = minimum(maximum(ceil_log2(cycles) + lookup(k, _CORE_STEPS), 0), len(_CORES) - 1)
-    return minimum(lookup(log, _CORES), where(k == 3, most * 3 // 4, most))
+def cores(cycles: Int, most: Int) -> list[Int]:
+    """For work that takes one core about so many `cycles`."""
+    log = ceil_log2(cycles)
+
+    def near(step: int) -> Int:
+        return lookup(minimum(maximum(log + step, 0), len(_CORES) - 1), _CORES)
+
+    # Three quarters of the cores already saturate the memory.
+    return [minimum(near(0), most), minimum(near(-1), most * 3 // 4), minimum(near(1), most)]
 
 
-def cores_of_dimension(k: Int, dimension: Dimension, extent: Int, left: Int) -> Int:
-    """As many as help; or else one, or a divisor of the extent, to leave more to the others."""
-    wanted = minimum(ceil_div(extent, dimension.grain), left)
-    other = minimum(gcd(extent, 48), left) if dimension.name == "outer" else 1
-    return ceil_div(extent, dimension.share(extent, where(k == 0, wanted, other)))
+def cores_of_dimension(cut: Cut, dimension: Dimension, extent: Int, left: Int) -> list[Int]:
+    """As many of those `left` as help, or fewer, to leave some to the dimensions after it."""
+    if dimension.name == cut.whole:
+        return [1]
+    counts = [minimum(ceil_div(extent, dimension.grain), left)]
+    later = [
+        d for d in cut.dimensions[cut.dimensions.index(dimension) + 1 :] if d.name != cut.whole
+    ]
+    if later and dimension.name == "outer":
+        counts.append(minimum(gcd(extent, 48), left))
+    elif later and cut.row_grain > 1 and dimension.name == "row":
+        counts.append(maximum(left // 3, 1))
+    elif dimension.reduced or (later and not later[0].reduced) or dimension.name == "column":
+        counts += [1] * bool(later or dimension.reduced)
+    return [ceil_div(extent, dimension.share(extent, count)) for count in counts]
 
 
 class Room(NamedTuple):
@@ -42,7 +52,7 @@ class Room(NamedTuple):
     left: Int
 
     @classmethod
-    def of(cls, program: Program, buffers: Int, peers: Int, ub_bytes: Int) -> "Room":
+    def of(cls, program: Program, buffers: Int, peers: Int, run: Int, ub_bytes: Int) -> "Room":
         terms: dict[str, Int] = dict.fromkeys(("area", "column", "row", "fixed"), 0)
         for layout, (single, queued) in program.unit_bytes.items():
             size = single + queued * buffers if queued else single
@@ -51,14 +61,15 @@ class Room(NamedTuple):
                 size = where(peers > 1, size * peers, 0)
                 terms["fixed"] = terms["fixed"] + size * FLOATS_IN_BLOCK
             elif isinstance(layout, Staged):
-                if layout.transposed and not (program.narrow and layout.dense):
-                    terms["column"] = terms["column"] + size * (BLOCK_BYTES // layout.itemsize - 1)
+                if layout.transposed and layout.itemsize == 1:  # its rows go by 32, and not by 16
+                    terms["column"] = terms["column"] + size * (BLOCK_BYTES - TURNED)
                 size = size * layout.step
             form = layout if isinstance(layout, Form) else layout.form
             if form in _TERMS:
                 name, times = _TERMS[form]
                 terms[name] = terms[name] + size * times
-        return cls(terms["area"], terms["column"], terms["row"], ub_bytes * UNIT - terms["fixed"])
+        left = ub_bytes * UNIT - terms["fixed"]
+        return cls(terms["area"] * run, terms["column"], terms["row"], left)
 
     def widest(self, rows: Int) -> Int:
         return maximum(self.left - self.row * rows, 0) // maximum(self.area * rows + self.column, 1)
@@ -77,18 +88,49 @@ _TERMS = {
 }
 
 
+class Shape(NamedTuple):
+    """A tile that is as wide as leaves room for so many `rows`, and then as tall as fits.
+
+    It then shrinks so that a core takes some tiles more, whose copies overlap with the work.
+    """
+
+    rows: Int
+    more_across: Int
+    more_down: Int
+
+
+_MORE = (0, 1, 3, 8)
+_WHOLE_ROWS = tuple(Shape(1, more, 0) for more in _MORE)
+_WHOLE_COLUMNS = tuple(Shape(1, 0, more) for more in _MORE)
+_FREE = (*_WHOLE_COLUMNS, Shape(1, 1, 0), Shape(8, 0, 0), Shape(64, 0, 0))
+_TRANSPOSING = tuple(Shape(rows, 0, more) for rows in (128, 16, 256) for more in (0, 1, 3))
+
+
+def whole_sides(cut: Cut) -> tuple[bool, bool]:
+    """Whether a tile holds all of the core's rows, and all of its columns."""
+    rows = not cut.row or cut.whole == "row" or (cut.row.reduced and not cut.streamed)
+    return rows, cut.whole == "column" or (cut.column.reduced and not cut.streamed)
+
+
+def shapes(cut: Cut) -> tuple[Shape, ...]:
+    match whole_sides(cut):
+        case True, True:
+            return _WHOLE_ROWS[:1]
+        case True, False:
+            return _WHOLE_ROWS
+        case False, True:
+            return _WHOLE_COLUMNS
+    return _TRANSPOSING if cut.row_grain > 1 or cut.run else _FREE
+
+
+def shape(cut: Cut, k: Int) -> Shape:
+    return Shape(*(lookup(k, values) for values in zip(*shapes(cut), strict=True)))
+
+
 def even_tile(share: Int, most: Int, more: Int, grain: int, block: int) -> Int:
     """Cuts `share` into `more` tiles than it must, each a multiple of `grain` if that fits."""
+    grain = max(grain, block)
     step = where(most >= grain, grain, block)
     largest = maximum(most // step, 1) * step
     fewest = where(round_up(share, block) <= most, 1, ceil_div(share, largest))
     return minimum(round_up(ceil_div(share, fewest + more), step), share)
-
-
-def more_tiles(k: Int) -> Int:
-    return lookup(k, _MORE_TILES)
-
-
-def free_width(k: Int, row_share: Int) -> tuple[Int, Int]:
-    """The rows to leave room for, and the tiles more than it must take."""
-    return minimum(lookup(k, _ROOM_FOR_ROWS), row_share), lookup(k, _MORE_COLUMN_TILES)

@@ -98,6 +98,7 @@ def _copy(
     lined = rows == 1 or pitch % LINE_BYTES == 0
     ragged = length % BLOCK_BYTES != 0
     work = Transfer(ceil_div(moved, size), size, rows, lined, lined or pitch == length, ragged)
+    work = work._replace(cached=a.get("cached", 0))  # a replay may know that L2 has a share of it
     return a.instruction(operands, meaning, work, "mte2" if loads else "mte3", atomic=atomic)
 
 

@@ -8,6 +8,7 @@ from tiler.modelling.dtypes import DType
 # Every buffer holds a whole number of these, which is one repeat of a 16-bit call.
 UNIT = 128
 LANES = 64  # of a 32-bit call
+TURNED = 16  # lines that TransDataTo5HD transposes at once
 
 
 class Form(Enum):
@@ -34,17 +35,17 @@ class Form(Enum):
 
 
 class Staged(NamedTuple):
-    """An operand of `form` in the order in which it is copied; a Gather goes between the two.
+    """An operand of `form` in the order in which it is copied, from which it is reordered.
 
     It is transposed, or else its elements are `step` apart. `itemsize` is the operand's. A
-    `dense` one has nothing between its columns in global memory.
+    `packed` one is transposed, and is one run of global memory with no padding in UB.
     """
 
     form: Form
     itemsize: int
     transposed: bool = False
     step: int = 1
-    dense: bool = False
+    packed: bool = False
 
 
 class Gathered(NamedTuple):

@@ -5,12 +5,10 @@ from functools import cached_property
 from typing import NamedTuple
 
 from cost_models.ops import Int, maximum, minimum
-from cost_models.socs import BLOCK_BYTES, LINE_BYTES
 from tiler.kernels.fused.compiler.buffers import Buffers, Loop, flattened
-from tiler.kernels.fused.compiler.forms import Form, Layout, Queue, Staged
-from tiler.kernels.fused.compiler.lowering import Axis, Lowered
-from tiler.kernels.fused.compiler.nodes import Access
-from tiler.kernels.fused.compiler.schedule import Scheduler, layout_of
+from tiler.kernels.fused.compiler.forms import Form, Layout, Queue
+from tiler.kernels.fused.compiler.lowering import Lowered
+from tiler.kernels.fused.compiler.schedule import Scheduler
 from tiler.kernels.fused.compiler.steps import Step
 from tiler.kernels.fused.compiler.target import Target
 from tiler.kernels.fused.compiler.tile import Cut, Dimension, Tile
@@ -22,11 +20,10 @@ _MAX_BUFFERS = 64  # that one TPipe hands out
 
 
 class Program:
-    """`tables` run once, and then each of `parts`. A `narrow` one is for a short last axis."""
+    """`tables` run once, and then each of `parts`."""
 
     def __init__(self, lowered: Lowered, cut: Cut) -> None:
         self.cut, scheduler, buffers = cut, Scheduler(cut), Buffers()
-        self.narrow = cut.column != lowered.axes[-1]
         self.parts = [scheduler.part(part) for part in lowered.parts]
         self.tables = list(scheduler.tables.values())
         self.exchanges = scheduler.exchanges
@@ -126,67 +123,3 @@ def _tiles(dimension: Dimension, share: Share, target: Target, tile: Tile) -> It
         yield
     for axis in dimension.axes:
         tile.origin.pop(axis.last, None)
-
-
-def programs_of(lowered: Lowered) -> tuple[Program, ...]:
-    *others, last = lowered.axes
-    pairs: list[tuple[Axis | None, Axis]] = [(row, last) for row in reversed(others)]
-    cuts = [_cut(lowered, *pair) for pair in pairs or [(None, last)]]
-    cuts = [cut for cut in cuts if _can_store(lowered, cut)]
-    least = min(_single_loads(lowered, cut) for cut in cuts)
-    cuts = [cut for cut in cuts if _single_loads(lowered, cut) == least][:_MAX_ROW_AXES]
-    if others:  # short rows go across the lanes, so that neither copies nor calls pay for each
-        narrow = _cut(lowered, last, others[-1])
-        layouts = _layouts(lowered, narrow)
-        packs = any(isinstance(layout, Staged) and layout.dense for _, layout, _ in layouts)
-        if packs and _can_store(lowered, narrow) and _single_loads(lowered, narrow) <= least:
-            cuts.append(narrow)
-    if any(axis.reduced for axis in lowered.axes):
-        in_one_tile = [cut for cut in cuts if all(d.name != "depth" for d in cut.dimensions)]
-        cuts = in_one_tile + [cut._replace(streamed=True) for cut in cuts]
-    return tuple(Program(lowered, cut) for cut in cuts)
-
-
-def _operands(lowered: Lowered) -> Iterator[tuple[Access, int, bool]]:
-    """Each access to a tensor, with its itemsize and whether it is a store."""
-    for part in lowered.parts:
-        loads = [node for node in part.nodes if node.op == "Load"]
-        yield from ((node.access, node.dtype.itemsize, False) for node in loads if node.access)
-        yield from ((access, node.dtype.itemsize, True) for access, node in part.stores)
-
-
-def _layouts(lowered: Lowered, cut: Cut) -> list[tuple[int, Layout, bool]]:
-    return [(size, layout_of(cut, at, size), stores) for at, size, stores in _operands(lowered)]
-
-
-def _can_store(lowered: Lowered, cut: Cut) -> bool:
-    stored = [layout for _, layout, stores in _layouts(lowered, cut) if stores]
-    return all(not isinstance(layout, Staged) or layout.transposed for layout in stored)
-
-
-def _single_loads(lowered: Lowered, cut: Cut) -> int:
-    """The operands of a whole tile that are loaded with gaps, or an element at a time."""
-    staged = [layout for _, layout, _ in _layouts(lowered, cut) if isinstance(layout, Staged)]
-    return sum(layout.form is Form.TILE and not layout.transposed for layout in staged)
-
-
-def _cut(lowered: Lowered, row: Axis | None, column: Axis) -> Cut:
-    layouts = _layouts(lowered, Cut((), row, column, False, 0))
-    narrowest = min(
-        node.dtype.itemsize
-        for part in lowered.parts
-        for node in part.nodes
-        if not node.op.startswith("Compare")
-    )
-    # Each core's share starts on a line of the widest operand, so that its copies are aligned.
-    line = LINE_BYTES // min(max(size for size, _, _ in layouts), 4)
-    transposes = any(isinstance(layout, Staged) and layout.transposed for _, layout, _ in layouts)
-    rest = [axis for axis in lowered.axes if axis not in (row, column)]
-    dimensions = [
-        Dimension("outer", tuple(axis for axis in rest if not axis.reduced)),
-        Dimension("depth", tuple(axis for axis in rest if axis.reduced)),
-        Dimension("row", (row,) if row else (), line // 4 if transposes else 1),
-        Dimension("column", (column,), line),
-    ]
-    ordered = sorted((d for d in dimensions if d.axes), key=lambda dimension: dimension.reduced)
-    return Cut(tuple(ordered), row, column, False, BLOCK_BYTES // narrowest)

@@ -8,7 +8,7 @@ import math
 from collections.abc import Sequence
 
 from cost_models.socs import BLOCK_BYTES
-from tiler.kernels.fused.compiler import steps
+from tiler.kernels.fused.compiler import reordering, steps
 from tiler.kernels.fused.compiler.buffers import Loop
 from tiler.kernels.fused.compiler.forms import UNIT, Form, Gathered, Layout, Queue, Staged, Value
 from tiler.kernels.fused.compiler.lowering import Part
@@ -39,10 +39,12 @@ def layout_of(cut: Cut, access: Access, itemsize: int) -> Layout:
     """How an operand lies in UB when it is copied."""
     form = form_of(cut, access)
     row_stride, stride = cut.strides(access, form)
-    if form is Form.ONE or stride == ONE:
+    unit = cut.run.extents[0] if cut.run else ONE
+    if form is Form.ONE or stride == unit:
         return form
-    if form is Form.TILE and row_stride == ONE and cut.row:
-        return Staged(form, itemsize, transposed=True, dense=cut.row.extents == (stride,))
+    if form is Form.TILE and row_stride == unit and cut.row:
+        packed = cut.style == "packed" and cut.row.extents == (stride,)
+        return Staged(form, itemsize, transposed=True, packed=packed)
     step, apart = stride.constant, row_stride.constant
     if step and step <= _MAX_STEP and not (form is Form.TILE and apart and apart < step):
         return Staged(form, itemsize, step=step)
@@ -87,7 +89,7 @@ class Scheduler:
 
     def __init__(self, cut: Cut) -> None:
         self.cut = cut
-        self.tables: dict[tuple[Staged, int, bool], Step] = {}
+        self.tables: dict[tuple[Layout, Layout, int], Step] = {}
         self.exchanges = 0
         # Rows are innermost, so that what is the same for every row is loaded once.
         order = ("outer", "depth", "column", "row")
@@ -100,6 +102,7 @@ class Scheduler:
 
     def part(self, part: Part) -> list[Step]:
         self.varies: dict[Node, set[int]] = {}
+        self.loaded: set[Node] = set()
         levels: dict[Node, int] = {}
         axes = [axis.last for dimension in self.cut.dimensions for axis in dimension.axes]
         for node in part.nodes:
@@ -147,9 +150,15 @@ class Scheduler:
 
     def _scope(self, node: Node, form: Form) -> _Scope:
         axes = set(self.varies[node])
+        if self._is_flat(form) and _is_movable(node):  # so a row is repeated once for all tiles
+            form = self._form(node)
         axes |= {self.cut.row.last} if form.has_rows and self.cut.row else set()
         axes |= {self.cut.column.last} if form.has_columns else set()
         return self.held if self.inner and not axes & self.inner_axes else self.tile
+
+    def _is_flat(self, form: Form) -> bool:
+        """Whether rows start inside blocks, where no call's strides can follow them."""
+        return form is Form.TILE and self.cut.style == "flat"
 
     def _value(self, node: Node, form: Form) -> Value:
         scope = self._scope(node, form)
@@ -165,8 +174,10 @@ class Scheduler:
             and (staged or form != self._form(node))
         ):
             return self._value(self._by_way_of_casts(node), form)
-        movable = node.dtype.itemsize in (2, 4) and node.op != "Duplicate"
-        if form is not self._form(node) and movable:
+        if form is not self._form(node) and _is_movable(node):
+            if self._is_flat(form):
+                own = self._value(node, self._form(node))
+                return self._reordered(own, Value(node.dtype, form), scope)
             operand = self._broadcast_from(node, form)
             return scope.add(steps.Broadcast([Value(node.dtype, form)], [operand], "Copy"))
         result = Value(node.dtype, form, _MASK_BYTES * node.op.startswith("Compare"))
@@ -187,7 +198,7 @@ class Scheduler:
             )
             return self._reordered(scope.add(cast), result, scope)
         smaller = [a.op != "Duplicate" and self._form(a) is not form for a in node.args]
-        if node.op in _BROADCASTING and any(smaller):
+        if node.op in _BROADCASTING and any(smaller) and not self._is_flat(form):
             reads = [self._broadcast_from(argument, form) for argument in node.args]
             return scope.add(steps.Broadcast([result], reads, node.op))
         reads, writes = [self._value(argument, form) for argument in node.args], [result]
@@ -214,18 +225,21 @@ class Scheduler:
                 return load.value
         value = Value(node.dtype, layout_of(self.cut, node.access, node.dtype.itemsize))
         value.queue = scope.inward
-        scope.loads.append(Transfer([value], (), node.access))
+        scope.loads.append(Transfer([value], (), node.access, again=node in self.loaded))
+        self.loaded.add(node)
         return value
 
     def _reordered(self, source: Value, result: Value, scope: _Scope) -> Value:
-        outward = isinstance(result.layout, Staged)
-        staged = result.layout if outward else source.layout
-        assert isinstance(staged, Staged)
-        key = staged, source.dtype.itemsize, outward
+        staged = [value.layout for value in (source, result) if isinstance(value.layout, Staged)]
+        if staged and staged[0].transposed and not staged[0].packed:
+            return scope.add(reordering.Turn([result], [source]))
+        key = source.layout, result.layout, source.dtype.itemsize
         if key not in self.tables:
-            writes = [Value(INT32, result.layout) for _ in range(1 + staged.transposed)]
-            self.tables[key] = steps.Tabulate(writes, (), *key[:2])
-        return scope.add(steps.Reorder([result], [source, self.tables[key].writes[0]]))
+            scratch = not staged or staged[0].transposed
+            writes = [Value(INT32, result.layout) for _ in range(1 + scratch)]
+            self.tables[key] = reordering.Tabulate(writes, (), source.layout, key[2])
+        reads = [source, self.tables[key].writes[0]]
+        return scope.add(reordering.Gather([result], reads, held=scope is self.held))
 
     def _broadcast_from(self, node: Node, form: Form) -> Value:
         """`node` as a sweep over `form` can read it."""
@@ -289,6 +303,11 @@ class Scheduler:
             value = scope.add(steps.Move([Value(node.dtype, layout)], [value]))
         value.queue = scope.outward
         scope.stores.append(Transfer((), [value], access))
+
+
+def _is_movable(node: Node) -> bool:
+    """Whether to broadcast its result, rather than compute it again in the larger form."""
+    return node.dtype.itemsize in (2, 4) and node.op != "Duplicate"
 
 
 def _identity(node: Node, total: Value) -> Step:

@@ -6,7 +6,7 @@ from typing import Any
 
 from cost_models.ops import Int, ceil_div, round_up
 from cost_models.socs import BLOCK_BYTES, REGISTER_BYTES
-from tiler.kernels.fused.compiler.forms import LANES, Form, Staged, Value
+from tiler.kernels.fused.compiler.forms import LANES, Value
 from tiler.kernels.fused.compiler.nodes import Access, Constant
 from tiler.kernels.fused.compiler.sweeps import sweep, walked
 from tiler.kernels.fused.compiler.target import InUb, Option, Params, Scalar, Target
@@ -198,51 +198,3 @@ def gather(
 ) -> None:
     table = offsets._replace(dtype=UINT32)
     target.call("Gather", dst=to, src=source, srcOffset=table, srcBaseAddr=base, count=count)
-
-
-@dataclass(eq=False)
-class Reorder(Step):
-    """Gathers a staged value into its form, or back, by a table of offsets."""
-
-    def run(self, target: Target, tile: Tile) -> None:
-        layout = self.writes[0].layout
-        staged = isinstance(layout, Staged)
-        count = tile.staged_pitch(layout) * tile.columns if staged else tile.count(layout)  # type: ignore[arg-type]
-        gather(target, *map(local, (*self.writes, *self.reads)), count)  # type: ignore[call-arg]
-
-
-@dataclass(eq=False)
-class Tabulate(Step):
-    """Makes the byte offsets with which `Reorder` gathers values of `itemsize`."""
-
-    staged: Staged
-    itemsize: int
-
-    def run(self, target: Target, tile: Tile) -> None:
-        table, count = local(self.writes[0]), tile.room(self.writes[0].layout)
-
-        def by_scalar(op: str, x: InUb, value: Any, *, inverse: bool = False) -> None:
-            target.call(op, dst=x, src=x, scalar=Scalar(value, x.dtype, inverse), count=count)
-
-        target.call("CreateVecIndex", dst=table, firstValue=Scalar(0, INT32), count=count)
-        if not self.staged.transposed:
-            by_scalar("Muls", table, self.staged.step * self.itemsize)
-            return
-        # Element i of line n, with lines of `length`, is element n of line i on the other side.
-        length, other = tile.pitch, tile.staged_pitch(self.staged)
-        source_room = tile.room(self.staged)
-        if isinstance(self.writes[0].layout, Staged):
-            length, other, source_room = other, length, tile.room(Form.TILE)
-        line, ratio = local(self.writes[1]), local(self.writes[1], FLOAT32)
-        target.call("Cast", dst=ratio, src=table, roundMode=_rounding("RINT"), count=count)
-        by_scalar("Adds", ratio, 0.5)  # keeps the quotient clear of a whole number
-        by_scalar("Muls", ratio, length, inverse=True)
-        target.call("Cast", dst=line, src=ratio, roundMode=_rounding("FLOOR"), count=count)
-        by_scalar("Muls", line, (1 - length * other) * self.itemsize)
-        by_scalar("Muls", table, other * self.itemsize)
-        target.call("Add", dst=table, src0=table, src1=line, count=count)
-        by_scalar("Mins", table, (source_room - 1) * self.itemsize)  # padding stays in the buffer
-
-
-def _rounding(mode: str) -> Option:
-    return Option("RoundMode", f"CAST_{mode}")

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from typing import Any, Literal, NamedTuple
 
 from cost_models.ops import Bool, Int
+from cost_models.socs import BLOCK_BYTES
 from tiler.kernels.fused.compiler.forms import Queue, Slot
 from tiler.modelling.dtypes import DType
 
@@ -22,12 +23,29 @@ class InUb(NamedTuple):
     at: Int = 0
 
 
+class Blocks(NamedTuple):
+    """A list of 16 LocalTensors: the first `per_line` blocks of lines that are `pitch` apart."""
+
+    first: InUb
+    pitch: Int
+    per_line: int
+
+    @property
+    def dtype(self) -> DType:
+        return self.first.dtype
+
+    def at(self, i: Int) -> InUb:
+        inside = i % self.per_line * (BLOCK_BYTES // self.dtype.itemsize)
+        return self.first._replace(at=self.first.at + i // self.per_line * self.pitch + inside)
+
+
 class InGm(NamedTuple):
-    """A GlobalTensor, from its element `at`."""
+    """A GlobalTensor, from its element `at`. It is read `again` if an earlier pass has read it."""
 
     tensor: str
     dtype: DType
     at: Int
+    again: bool = False
 
 
 class Scalar(NamedTuple):

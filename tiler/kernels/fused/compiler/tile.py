@@ -1,12 +1,21 @@
 """The ways to cut the merged axes, and the numbers that place one tile."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from cost_models.ops import Bool, Int, ceil_div, round_up, where
 from cost_models.socs import BLOCK_BYTES
-from tiler.kernels.fused.compiler.forms import LANES, UNIT, Form, Gathered, Layout, Slot, Staged
+from tiler.kernels.fused.compiler.forms import (
+    LANES,
+    TURNED,
+    UNIT,
+    Form,
+    Gathered,
+    Layout,
+    Slot,
+    Staged,
+)
 from tiler.kernels.fused.compiler.lowering import Axis
 from tiler.kernels.fused.compiler.nodes import Access
 from tiler.kernels.fused.compiler.target import Target
@@ -47,15 +56,35 @@ class Cut(NamedTuple):
     """Which axes make a tile. A `streamed` reduction reads its tiles again in each pass.
 
     The `dimensions` are in the order of the cores' numbers, with the reduced ones last, so that
-    the cores that share a reduction are neighbours. `pitch_grain` makes each row of the narrowest
-    dtype start on a block.
+    the cores that share a reduction are neighbours. UB holds a multiple of `row_grain` rows of a
+    multiple of `pitch_grain` elements.
+
+    Copies and calls pay for each row, so three styles serve short axes. "packed": the rows are a
+    short axis, whole, and a transposed operand is one copy. "flat": the columns are a short axis,
+    whole and not padded. "runs": the tile is transposed, and its elements are runs of the `run`.
     """
 
-    dimensions: tuple[Dimension, ...]
     row: Axis | None
     column: Axis
-    streamed: bool
-    pitch_grain: int
+    style: Literal["plain", "packed", "flat", "runs"] = "plain"
+    run: Axis | None = None
+    dimensions: tuple[Dimension, ...] = ()
+    streamed: bool = False
+    pitch_grain: int = 1
+    row_grain: int = 1
+
+    @property
+    def whole(self) -> str | None:
+        """The dimension of which each tile holds all."""
+        return {"packed": "row", "flat": "column"}.get(self.style)
+
+    def rules(self, tile: "Tile") -> Iterator[tuple[str, Bool, str]]:
+        """What its code takes for granted: each rule's name, whether it holds, and why it must."""
+        for dimension in self.dimensions:
+            if dimension.name == self.whole:
+                fits = tile.most(dimension) == dimension.extent(0).value(tile.sizes)
+                alone = tile.cores[dimension.name] == 1
+                yield "whole_axis", fits & alone, f"a tile of this cut holds all {dimension.name}s"
 
     def strides(self, access: Access, form: Form) -> tuple[Size, Size]:
         """Between the rows and between the columns of an operand; a COLUMN counts as one row."""
@@ -80,10 +109,7 @@ class Tile:
             if dimension.reduced:
                 self.peers = self.peers * self.cores[dimension.name]
         self.peers = let("peers", self.peers)
-        self.whole_rows: Bool = False  # whether one tile has all there are
-        if cut.row:
-            all_rows = cut.row.extents[0].value(self.sizes)
-            self.whole_rows = (self.most_rows == all_rows) & (self.cores["row"] == 1)
+        self.run: Int = cut.run.extents[0].value(self.sizes) if cut.run else 1
         self.core: Int = 0
         self.rows, self.columns = self.most_rows, self.most_columns
         self.origin: dict[int, Int] = {}  # on each merged axis, under its `last`
@@ -121,11 +147,11 @@ class Tile:
             case Staged(form, transposed=False):
                 return self.room(form) * layout.step
             case Staged():
-                return self.staged_pitch(layout) * self.pitch
+                return self.staged_pitch(layout) * self.pitch * self.run
             case Gathered(form):
                 return where(self.peers > 1, self.peers * self.slice(form), 1)
             case Form.TILE:
-                return self.most_rows * self.pitch
+                return round_up(self.most_rows, self.cut.row_grain) * self.pitch * self.run
             case Form.ROW:
                 return self.pitch
             case Form.COLUMN:
@@ -146,11 +172,8 @@ class Tile:
         """The elements of the workspace that one core's partial result takes."""
         return round_up(self.room(form), FLOATS_IN_BLOCK)
 
-    def packed(self, staged: Staged) -> Bool:
-        """Whether a transposed tile is one run of global memory, and is copied as one."""
-        return self.whole_rows if staged.dense else False
-
     def staged_pitch(self, staged: Staged) -> Int:
         """The elements from one column of a transposed operand to the next."""
-        padded = round_up(self.most_rows, BLOCK_BYTES // staged.itemsize)
-        return where(self.packed(staged), self.most_rows, padded)
+        if staged.packed or self.cut.run:
+            return self.most_rows
+        return round_up(self.most_rows, max(BLOCK_BYTES // staged.itemsize, TURNED))

@@ -43,6 +43,7 @@ class Transfer(Step):
     """A load of the value that it writes, or a store of the one that it reads."""
 
     access: Access
+    again: bool = False
 
     @property
     def value(self) -> Value:
@@ -61,18 +62,21 @@ class Transfer(Step):
         rows, columns = tile.matrix(value.form)
         strides = tile.cut.strides(self.access, value.form)
         row_stride, column_stride = (stride.value(tile.sizes) for stride in strides)
-        far = InGm(self.access.tensor, value.dtype, tile.offset(self.access))
+        far = InGm(self.access.tensor, value.dtype, tile.offset(self.access), self.again)
+        run = tile.run
         if not isinstance(layout, Staged):
             bursts = Bursts(1, columns)
-            if layout is Form.TILE:
-                joined = (columns == tile.pitch) & (columns == row_stride)
-                length = where(joined, rows * columns, columns)
-                bursts = Bursts(where(joined, 1, rows), length, row_stride, tile.pitch)
+            if layout is Form.TILE and tile.cut.style == "flat":
+                bursts = Bursts(1, rows * columns)
+            elif layout is Form.TILE:
+                joined = (columns == tile.pitch) & (columns * run == row_stride)
+                count = target.let("bursts", where(joined, 1, rows))
+                length = target.let("length", where(joined, rows * columns, columns) * run)
+                bursts = Bursts(count, length, row_stride, tile.pitch * run)
+        elif layout.packed:
+            bursts = Bursts(1, rows * columns)
         elif layout.transposed:
-            packed = tile.packed(layout)
-            length = where(packed, rows * columns, rows)
-            pitch = tile.staged_pitch(layout)
-            bursts = Bursts(where(packed, 1, columns), length, column_stride, pitch)
+            bursts = Bursts(columns, rows * run, column_stride, tile.staged_pitch(layout) * run)
         elif strides[1].constant == layout.step:
             length = (columns - 1) * layout.step + 1
             bursts = Bursts(rows, length, row_stride, tile.pitch * layout.step)
@@ -117,7 +121,7 @@ class Exchange(Step):
         for count in tile.cores.values():
             cores = cores * count
         at = self.number * cores * workspace_slice(tile) + core * tile.slice(self.reads[0].form)
-        return InGm(WORKSPACE, self.reads[0].dtype, at)
+        return InGm(WORKSPACE, self.reads[0].dtype, at, again=True)
 
     def send(self, target: Target, tile: Tile) -> None:
         sent, bursts = self.writes[0], Bursts(1, tile.slice(self.reads[0].form))

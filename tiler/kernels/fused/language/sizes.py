@@ -127,6 +127,9 @@ class Condition(NamedTuple):
     problem: str
     place: str
 
+    def explain(self, left: object, right: object) -> str:
+        return self.place + self.problem.format(left, right)
+
 
 def product(sizes: Iterable[Size]) -> Size:
     total = ONE
