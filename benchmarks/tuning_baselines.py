@@ -31,12 +31,17 @@ def _draw(request: Request, pick: Pick) -> Tiling | None:
     branch = branches[pick("branch", len(branches))] if branches[1:] else branches[0]
     steps = list(branch.steps)
     for choice in branch.choices:
+        label, count = "", 1
         while steps and inputs_of(choice.tried) & sum(step.variable.inputs for step in steps):
-            name, variable, count, _ = steps.pop(0)
-            count = value_at(count, values)
-            values[variable.label] = pick(name, count) if count > 1 else 0
-        values[choice.name] = value_at(choice.tried, values)
-        if not value_at(choice.keep, values):
+            name, variable, most, _ = steps.pop(0)
+            label, count = variable.label, value_at(most, values)
+            values[label] = pick(name, count) if count > 1 else 0
+        for _ in range(count):  # a value that the model does not keep gives way to the next
+            values[choice.name] = value_at(choice.tried, values)
+            if value_at(choice.keep, values):
+                break
+            values[label] = (values.get(label, 0) + 1) % count
+        else:
             return None
     with suppress(TilerError):
         return tiling_at(request, branch.taken | {c.name: values[c.name] for c in branch.choices})

@@ -12,6 +12,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
+from tokenize import TokenError
 
 from platformdirs import user_state_path
 
@@ -112,7 +113,7 @@ def _identity(runner: object) -> Iterator[str]:
     else:
         definition = runner if inspect.isroutine(runner) else type(runner)
         yield getattr(definition, "__qualname__", "")
-        with suppress(OSError, TypeError):
+        with suppress(OSError, TypeError, SyntaxError, TokenError):  # it may have none to read
             yield inspect.getsource(definition)
         bound += getattr(getattr(runner, "__self__", runner), "__dict__", {}).values()
         bound += getattr(runner, "__defaults__", None) or ()

@@ -112,14 +112,14 @@ class Study:
         if "pending" in states:
             return False
         _, strategy, runs = self._read()
-        counted = _counted(runs)
-        return not decide(strategy, counted) and _next_step(strategy, counted, budget) == "finished"
+        is_finished = _next_step(strategy, runs, budget) == "finished"
+        return is_finished and not decide(strategy, _counted(runs))
 
     def ask(self, worker: str | None = None) -> Assignment | Literal["wait", "finished"]:
         """`worker` names a lock that the caller holds while it lives."""
         with self._store.database.lock(self.name):
             record, strategy, runs = self._read()
-            step = _next_step(strategy, _counted(runs), record.trials)
+            step = _next_step(strategy, runs, record.trials)
             if step == "finished":
                 self._settle_winner(record, strategy, runs)
             if isinstance(step, str):
@@ -164,7 +164,7 @@ class Study:
         with self._store.database.lock(self.name):
             record, strategy, runs = self._read()
             counted = _counted(runs)
-            if _next_step(strategy, counted, record.trials) != "finished":
+            if _next_step(strategy, runs, record.trials) != "finished":
                 return None
             if (winner := self._settle_winner(record, strategy, runs)) is None:
                 reasons = Counter(run.error for run in counted if run.error).most_common(3)
@@ -220,10 +220,14 @@ class Study:
 def _next_step(
     strategy: Strategy, runs: Sequence[Run], budget: int
 ) -> tuple[Kind, Tiling] | Literal["wait", "finished"]:
+    lost = [run.tiling for run in runs if run.kind == "trial" and run.state == "lost"]
+    runs = _counted(runs)
     trials = tuple(run for run in runs if run.kind == "trial")
-    baseline_tried = any(run.tiling.launch == strategy.baseline.launch for run in trials)
-    if (len(trials) < budget or not baseline_tried) and (tiling := strategy.next_trial(trials)):
-        return "trial", tiling
+    tried = {run.tiling.launch for run in trials}
+    if len(trials) < budget or strategy.baseline.launch not in tried:
+        again = (strategy.checked(t) for t in (strategy.baseline, *lost) if t.launch not in tried)
+        if tiling := next(filter(None, again), None) or strategy.next_trial(trials):
+            return "trial", tiling
     if any(run.state == "pending" for run in runs):
         return "wait"
     tiling = next_repeat(strategy, runs)
