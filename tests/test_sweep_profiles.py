@@ -256,7 +256,7 @@ def test_the_summary_opens_with_the_tiled_share_and_ranks_by_time(cli, tmp_path)
         total[:34] == again[:34] == f"profiled: {2400 + 1.3 * predicted:,.1f} us as they ran; "[:34]
     )
     assert first.split()[:3] == ["<b>Conv2D", "1", "1,800.0"] and "1 skipped" in first
-    assert second.split()[0] == "Add" and f"over {600 - 3 * predicted:.1f} us" in second
+    assert second.split()[0] == "Add" and f"over {600 - 5 * predicted:.1f} us" in second
     assert third.split()[0] == "AddV2" and "no gain beyond the model's error" in third
     text = page.read_text()
     assert text.index("25.1% of") < text.index("&lt;b&gt;Conv2D") < text.index("<pre>")

@@ -20,6 +20,6 @@ def compile(kernel: Any = None, *arguments: Any, **keys: Any) -> Any:
     """
     is_name = isinstance(kernel, str) and not {".", "/"} & {*kernel}
     if is_name or kernel is None or isinstance(kernel, Mapping):
-        return compile_kernel(kernel, *arguments, **keys)  # type: ignore[arg-type]
+        return compile_kernel(kernel, *arguments, **keys)
     # ONNX is an extra, and slow to import.
     return import_module("tiler.graph.compiled").compile_graph(kernel, *arguments, **keys)

@@ -1,4 +1,5 @@
 import random
+import shutil
 from dataclasses import replace
 
 import numpy as np
@@ -280,3 +281,9 @@ def test_rows_past_16_bits_take_the_key_that_copies_them_one_by_one():
     assert (short.tiling_key, short.notes) == (0, ())
     assert simulated_us(long) > 1.1 * simulated_us(short)
     assert long.cost.time_us == pytest.approx(simulated_us(long), rel=0.1)
+
+
+@pytest.mark.skipif(not shutil.which("g++"), reason="needs g++")
+def test_compiled_code_takes_sizes_whose_product_passes_the_limit_of_a_tensor():
+    tile = tiler.compile("matmul", "Ascend910B2", ["M", 128256, 2048], "float16")
+    assert tile.tiling(10_000).search.engine == "compiled"

@@ -129,8 +129,9 @@ def _branches(pattern: Pattern, optional_forks: int) -> list[Branch]:
     unlimited = request._replace(max_cores=None, max_ub_bytes=None)
 
     def make_task() -> Task:
-        for shape in shapes_of(request).values():
-            count_elements(shape)  # which holds the tensor to the limit
+        for key, shape in shapes_of(request).items():
+            if key != "shape" or kernel.shape_is_input:  # [M, N, K] is no tensor
+                count_elements(shape)  # which holds the tensor to the limit
         return task_of(unlimited)._replace(soc=soc)
 
     def finish(task: Task, plan: Plan) -> _Result:

@@ -59,7 +59,8 @@ class Tensor(NamedTuple):
 
     def shaped(self, shape: Shape | None) -> "Tensor":
         element = TypeProto.FromString(self.type).tensor_type.elem_type
-        dims = shape and [size if isinstance(size, int) else dim_param(size) for size in shape]
+        named = [size if isinstance(size, int) else dim_param(size) for size in shape or ()]
+        dims = None if shape is None else named
         return Tensor(
             helper.make_tensor_type_proto(element, dims).SerializeToString(), self.dtype, shape
         )

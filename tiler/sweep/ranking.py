@@ -9,7 +9,7 @@ from tiler.sweep.items import Profiled
 
 # Inside a model, a kernel as good as ours may be measured at up to this multiple of our
 # prediction (docs/sweep.md), so only time beyond it counts as a gain.
-ERROR_MARGIN = 1.5
+ERROR_MARGIN = 2.5
 _HEADINGS = ("rows", "profiled us", "share", "tiled us", "predicted us")
 
 

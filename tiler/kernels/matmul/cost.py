@@ -150,7 +150,8 @@ def product_time(soc: Soc, p: Matmul, m: Int, n: Int, t: Blocking) -> Timing:
         tile = minimum(t.step_ka, t.step_kb)
         last_use = on_chip // steps * ((k_steps - 1) % tile + 1)
         shows = loads_a.first + loads_b.first + (latency + held - use - last_use)
-        between_blocks = shows * (tile < k_steps) * (blocks - 1)
+        after_block = shows * (tile < k_steps)
+        between_blocks = after_block * (blocks - 1)
         stalls = maximum(stalls, between_blocks)
     # Time that the cube spares while MTE2 is the slower goes to refilling, up to a tile ahead.
     mte2 = loads_a.cycles + loads_b.cycles
@@ -165,8 +166,31 @@ def product_time(soc: Soc, p: Matmul, m: Int, n: Int, t: Blocking) -> Timing:
         beside = where(t.db_l0c == 2, beside, multiplied + maximum(earlier_writes - spare, 0))
     cycles = first_tiles + beside + last_write + (latency + rates.store_latency(soc))
 
+    def round_trips(loads: Loads, awaited: Int) -> Int:
+        """The least time in which an operand's tiles pass through its buffers."""
+        tile_use = on_chip // loads.copies
+        tile_held = maximum(mte1 // loads.copies, tile_use - 2 * (on_chip - mte1) // steps)
+        trip = loads.cycles + loads.copies * (tile_held - mte1 // (2 * steps) + latency) + awaited
+        return where(loads.double, trip // 2, trip)
+
+    def behind_the_other() -> Int:
+        """The waits of the operand with more copies, which queue behind the other's."""
+        is_a = loads_a.copies > loads_b.copies
+        wait = stall(frequent, where(is_a, loads_a.double, loads_b.double))
+        idle = 2 * wait + maximum(use - copy_b, 0) * (1 - is_a)  # hides the other's copy
+        queued = frequent + maximum(first_tiles - frequent - idle, 0)
+        late = queued + latency + held - use - where(tile < k_steps, last_use, use)
+        return (both * late + maximum(refills - 2 * both, 0) * wait) * (refills > both)
+
     def following() -> Int:
-        return maximum(multiplied + stall(first_tiles, double), maximum(fixpipe, mte2))
+        # B's copy queues behind A's, and an A that serves several steps is held until B has come.
+        for_b = both * copy_b * (steps > loads_a.copies)
+        for_a = both * copy_a * (t.db_l1a == 1)
+        trips = maximum(round_trips(loads_a, for_b), round_trips(loads_b, for_a))
+        loaded_ahead = (t.db_l0a + t.db_l0b == 4) * (shorter // steps) * (tile >= k_steps)
+        waits = maximum(after_block * blocks, behind_the_other())
+        multiplies = on_chip + where(waits > 0, waits, 0 - loaded_ahead)
+        return maximum(maximum(trips, multiplies), maximum(fixpipe, mte2))
 
     return Timing(
         cycles,
