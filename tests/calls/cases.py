@@ -258,6 +258,13 @@ CASES = {
         lambda x, y: padded(np.sort(rows(x[:64], 32)[:, :30])[:, :3], 8)
     ),
     # Scaled integers
+    "auto q = t.ReinterpretCast<int4b_t>(); Muls(h, h, half(4), 256); Cast(q, h, RoundMode::CAST_CEIL, 256);"
+    f"Cast<half, int4b_t>(h, q, RoundMode::CAST_NONE, 128, 2, {{1, 1, 8, 2}}); {BACK}": (
+        lambda x, y: np.ceil(4 * x[:256].astype(F16)).clip(-8, 7)
+    ),
+    "Cast(h, i.ReinterpretCast<int4b_t>(), RoundMode::CAST_NONE, 256);" + BACK: (
+        lambda x, y: padded((np.arange(32)[:, None] >> np.array([0, 4]) & 15 ^ 8) - 8, 8)
+    ),
     f"auto q = t.ReinterpretCast<int8_t>(); AscendQuant(q, x, 8.f, 1.f, 256); Cast(h, q, RoundMode::CAST_NONE, 256); {BACK}": (
         lambda x, y: np.round(x[:256].astype(F16) * 8 + 1)
     ),

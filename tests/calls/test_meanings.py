@@ -125,7 +125,7 @@ def test_wrong_arguments_give_a_fault_and_never_an_exception(kernel, calls):
         for at in rng.sample(range(len(arguments)), min(rng.randint(1, 2), len(arguments))):
             name, value = arguments[at]
             # The headers set these themselves, or they are of an enum or a bool.
-            if not re.search(r"atomic|order|Mode|Type|pattern|\bis[A-Z]|outputLast", name):
+            if not re.search(r"atomic|order|Mode|Type|pattern|\bis[A-Z]|outputLast|int4", name):
                 arguments[at] = name, wrong(value)
         try:
             instruction = decode(call._replace(arguments=tuple(arguments)), SOC)

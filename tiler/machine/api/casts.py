@@ -4,10 +4,10 @@ from enum import IntEnum
 
 import numpy as np
 
-from tiler.machine.api.entry import Arguments, Array, entry, is_float, wide
+from tiler.machine.api.entry import BYTE, UINT32, Arguments, Array, entry, is_float, wide
 from tiler.machine.api.repeats import Repeats
 from tiler.machine.instruction import Instruction
-from tiler.modelling.dtypes import DType
+from tiler.modelling.dtypes import DTYPES, DType
 
 
 class RoundMode(IntEnum):
@@ -39,6 +39,8 @@ _MODES = {
 @entry("Cast", 0.5)
 def _cast(a: Arguments) -> Instruction:
     source, to, mode = a.src.dtype, a.dst.dtype, RoundMode(a.within("roundMode", 0, 6))
+    if a.get("int4"):
+        return _cast_int4(a, mode)
     on_2201 = a.soc.architecture == 2201
     if on_2201 and mode not in _MODES.get(source.name, {}).get(to.name, ()):
         a.warn("api_dtype", f"has no {mode.name} from {source.name} to {to.name} on this chip")
@@ -48,6 +50,25 @@ def _cast(a: Arguments) -> Instruction:
         scale = np.float32(a.get("deqScale", 1))
         return repeats.elementwise(operands, lambda x: x.astype(np.float32) * scale)
     return repeats.elementwise(operands, lambda x: convert(x, to, mode))
+
+
+def _cast_int4(a: Arguments, mode: RoundMode) -> Instruction:
+    """Between a pair of float16 and a byte, whose low half is the first of the pair."""
+    a.count_pairs()
+    repeats, packs = Repeats(a, 4), a.dst.dtype is BYTE
+    to, source = (at if at.dtype is BYTE else at.cast(UINT32) for at in (a.dst, a.src))
+
+    def pack(pairs: Array) -> Array:
+        halves = np.ascontiguousarray(pairs).view(np.float16)
+        nibbles = convert(halves, DTYPES["int8"], mode).clip(-8, 7).view(np.uint8) & 15
+        return nibbles[..., ::2] | nibbles[..., 1::2] << 4
+
+    def unpack(packed: Array) -> Array:
+        nibbles = np.stack([packed << 4, packed], axis=-1).view(np.int8) >> 4
+        return nibbles.astype(np.float16).view(np.uint32)[..., 0]
+
+    operands = [repeats.operand("dst", "write", to), repeats.operand("src", at=source)]
+    return repeats.elementwise(operands, pack if packs else unpack)
 
 
 def convert(values: Array, to: DType, mode: RoundMode = RoundMode.CAST_NONE) -> Array:

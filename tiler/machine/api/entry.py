@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from cost_models.socs import REGISTER_BYTES, Soc
 from cost_models.trace import Pipe
 from tiler.machine.call import Call, Local
-from tiler.machine.faults import Fault, require_range
+from tiler.machine.faults import Fault, Unsupported, require_range
 from tiler.machine.instruction import Instruction, Operand, packed
 from tiler.machine.work import Vector, Work
 from tiler.modelling.dtypes import DTYPES, DType
@@ -80,6 +80,15 @@ class Arguments:
         if not lo <= value <= hi:
             require_range(f"{name} of {self.op}", value, lo, hi)
         return value
+
+    def count_pairs(self) -> None:
+        """Makes `count` and `mask` count pairs of elements, of which they must hold whole ones."""
+        name = "count" if "count" in self else "mask"
+        if self._values[name] < 0 and name == "mask":
+            raise Unsupported(f"{self.op} of int4b_t under a mask of bits")
+        if self._values[name] % 2:
+            self.warn("api_range", f"needs an even {name} for int4b_t, not {self._values[name]}")
+        self._values[name] = self.__dict__[name] = self._values[name] // 2
 
     def warn(self, kind: str, detail: str) -> None:
         """For what the API's manual forbids, but may well work."""

@@ -8,10 +8,12 @@ namespace AscendC {
     void Name(TILER_LIST parameters, const int32_t& count) { \
         TILER_COUNTED(#Name, TILER_LIST arguments, count); \
     } \
-    TILER_MASK_FORM(Name, types, parameters, arguments, Params, __VA_ARGS__)
-#define TILER_MASK_FORM(Name, types, parameters, arguments, Params, ...) \
+    TILER_MASK_FORM(Name, types, parameters, arguments, tiler::Mask, Params, __VA_ARGS__) \
+    TILER_MASK_FORM(Name, types, parameters, arguments, uint64_t, Params, __VA_ARGS__)
+// A Mask takes a length too, but a call that is passed as a template argument needs its exact type.
+#define TILER_MASK_FORM(Name, types, parameters, arguments, Lanes, Params, ...) \
     template <TILER_LIST types, bool isSetMask = true> \
-    void Name(TILER_LIST parameters, tiler::Mask mask, uint8_t repeatTime, const Params& p) { \
+    void Name(TILER_LIST parameters, Lanes mask, uint8_t repeatTime, const Params& p) { \
         TILER_MASKED(isSetMask, #Name, TILER_LIST arguments, repeatTime, __VA_ARGS__); \
     }
 
@@ -55,6 +57,26 @@ TILER_FORMS(Axpy, (class T, class U),
 TILER_FORMS(Cast, (class T, class U),
             (const LocalTensor<T>& dst, const LocalTensor<U>& src, const RoundMode& roundMode),
             (dst, src, roundMode, tiler::modes().deqScale), UnaryRepeatParams, TILER_UNARY_STRIDES)
+
+// Two int4b_t share a byte, so a tensor of them is recorded as bytes.
+#define TILER_CAST_INT4(To, From, as_bytes) \
+    template <class = To, class = From, bool isSetMask = true> \
+    void Cast(const LocalTensor<To>& to, const LocalTensor<From>& from, const RoundMode& roundMode, \
+              const int32_t& count) { \
+        TILER_LIST as_bytes; \
+        const bool int4 = true; \
+        TILER_COUNTED("Cast", dst, src, roundMode, count, int4); \
+    } \
+    template <class = To, class = From, bool isSetMask = true> \
+    void Cast(const LocalTensor<To>& to, const LocalTensor<From>& from, const RoundMode& roundMode, uint64_t mask, \
+              uint8_t repeatTime, const UnaryRepeatParams& p) { \
+        TILER_LIST as_bytes; \
+        const bool int4 = true; \
+        TILER_MASKED(isSetMask, "Cast", dst, src, roundMode, repeatTime, TILER_UNARY_STRIDES, int4); \
+    }
+TILER_CAST_INT4(int4b_t, half, (const LocalTensor<uint8_t> dst(to); const auto& src = from))
+TILER_CAST_INT4(half, int4b_t, (const auto& dst = to; const LocalTensor<uint8_t> src(from)))
+
 TILER_FORMS(AddDeqRelu, (class T, class U),
             (const LocalTensor<T>& dst, const LocalTensor<U>& src0, const LocalTensor<U>& src1),
             (dst, src0, src1, tiler::modes().deqScale), BinaryRepeatParams, TILER_BINARY_STRIDES)
