@@ -1,0 +1,1 @@
+"""Gives an existing operator a better tiling, from its source alone."""

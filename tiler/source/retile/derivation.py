@@ -1,0 +1,225 @@
+"""Derives a model of an operator's tiling by experiment: on its host, then on its kernel."""
+
+import math
+import random
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from cost_models.ops import round_down
+from cost_models.socs import BLOCK_BYTES, LINE_BYTES, host_view
+from tiler.errors import Infeasible
+from tiler.modelling.structs import Struct, f32
+from tiler.source.case import Case
+from tiler.source.host import Refused, Tiled
+from tiler.source.recording import Run
+from tiler.source.retile import formulas
+from tiler.source.retile.inference import Answers, Column, best_reading, power_of_two_in
+from tiler.source.retile.plans import KEY, Derived, Plan, Sizes, Split
+from tiler.source.retile.trials import Trials, instructions
+
+_ANSWERS = 96
+_LARGE = 21, 25  # powers of two between which every core has several tiles
+_FEW_CORES = 3  # on which a short run has several tiles too
+_SIZE_ON_FEW_CORES = 300_007
+
+
+class Underivable(Infeasible):
+    """The struct is no split over cores and tiles that tiler can follow."""
+
+
+class _Answer(NamedTuple):
+    total: int
+    cores: int
+    fields: dict[str, int]
+
+
+def derive(trials: Trials) -> Derived:
+    """Raises Underivable, with the reason. The model has given the host's outputs on the kernel."""
+    try:
+        return _Experiments(trials).derive()
+    except Refused as refusal:
+        raise Underivable(f"the host does not take the sizes tried ({refusal})") from None
+
+
+class _Experiments:
+    def __init__(self, trials: Trials) -> None:
+        self.trials, self.family, self.operator = trials, trials.family, trials.operator
+        self.chip, self.random = host_view(self.operator.soc), random.Random(0)
+        large = self.family.at(3 << _LARGE[0])
+        self.struct: Struct = self.operator.struct(large, self.operator.tile(large).launch)
+        self.itemsize = large.dtype.itemsize
+        sizes = [t.dtype.itemsize for t in large.tensors() if t.elements >= large.leading.elements]
+        self.line, self.widest = LINE_BYTES // min(sizes), max(sizes)
+        self.on_real_chip = self._answer(large)
+
+    def derive(self) -> Derived:
+        case, tiled, run = self._clean_run()
+        tile, seen = self._tile_of(run), self._fields(tiled)
+        answers = list(self._large_answers(tile))
+        if len(answers) < _ANSWERS // 2:
+            raise Underivable("the host refuses most pretended chips, or fills several structs")
+        reasons = []
+        for field in [*self._tile_fields(seen, tile, answers), None]:
+            try:
+                return self._proven(self._model(answers, field, seen, tile), run)
+            except Infeasible as reason:
+                reasons.append(reason)
+        raise Underivable(str(reasons[0]))
+
+    def _fields(self, tiled: Tiled) -> dict[str, int]:
+        if len(tiled.launch.data) != self.struct.size:
+            raise Refused("it fills another struct there")
+        values = self.struct.flatten(self.struct.unpack(tiled.launch.data))
+        pairs = zip(self.struct.leaves, values, strict=True)
+        whole = {leaf.path: value for leaf, value in pairs if leaf.type != f32}
+        return whole | {KEY: tiled.launch.tiling_key}
+
+    def _answer(self, case: Case, cores: int | None = None, ub_bytes: int | None = None) -> _Answer:
+        tiled = self.operator.tile(case, cores, ub_bytes)
+        return _Answer(case.leading.elements, tiled.launch.block_dim, self._fields(tiled))
+
+    def _pretended_chip(self) -> tuple[int, int]:
+        cores, ub_bytes = self.chip.vector_cores, self.chip.ub_bytes
+        return self.random.randint(2, cores), self.random.randint(ub_bytes // 4, ub_bytes)
+
+    def _clean_run(self) -> tuple[Case, Tiled, Run]:
+        """A launch of the host's own with several tiles on each core, and no fault."""
+        for size in (_SIZE_ON_FEW_CORES, 3 << 17):
+            for ub_bytes in (self.chip.ub_bytes // 2, self.chip.ub_bytes // 5):
+                with suppress(Refused):
+                    case = self.family.at(size)
+                    tiled = self.operator.tile(case, _FEW_CORES, ub_bytes)
+                    if (run := self.trials.run(case, tiled)).verdict.ok:
+                        return case, tiled, run
+        raise Underivable("the host's own tilings have faults at the sizes tried")
+
+    def _tile_of(self, run: Run) -> int:
+        """The elements in its longest copy."""
+        copies = [each.in_global for each in instructions(run) if each.in_global]
+        return max([(copy.stop - copy.start) // self.widest for copy in copies] + [1])
+
+    def _large_answers(self, tile: int) -> Iterator[_Answer]:
+        for index in range(_ANSWERS):
+            size, (cores, ub_bytes) = int(2 ** self.random.uniform(*_LARGE)), self._pretended_chip()
+            if index % 4 == 0:  # shares that are whole tiles tell a remainder from a last tile
+                cores, ub_bytes = max(cores, _FEW_CORES), self.chip.ub_bytes // 2
+                size = round_down(size, cores * tile) + self.random.choice((-1, 1)) * self.line
+            with suppress(Refused):
+                yield self._answer(self.family.at(size), cores, ub_bytes)
+
+    def _tile_fields(self, seen: dict[str, int], tile: int, answers: list[_Answer]) -> list[str]:
+        """The fields that may set the tile, first those that follow the chip's UB."""
+        forms = {self._in_units(form, tile) for form in formulas.UNITS}
+        alike = [name for name, value in seen.items() if value in forms and name != KEY]
+        return sorted(
+            alike, key=lambda n: (len({a.fields[n] for a in answers}) == 1, seen[n] != tile)
+        )[:2]
+
+    def _in_units(self, form: str, tile: int) -> int:
+        known = {"tile": tile, "itemsize": self.itemsize, "block": BLOCK_BYTES // self.itemsize}
+        return int(formulas.evaluate(form.format("tile"), known))
+
+    def _model(
+        self, answers: list[_Answer], field: str | None, seen: dict[str, int], tile: int
+    ) -> Derived:
+        """As if `field` set the tile. With none, the kernel has its own."""
+
+        def column(values: Iterator[int]) -> Column:
+            return np.array([min(value, 1 << 62) for value in values], np.int64)
+
+        columns = {name: column(answer.fields[name] for answer in answers) for name in seen}
+        tiles = np.full(len(answers), tile)
+        if field is not None:
+            tiles = np.maximum(columns[field] * tile // seen[field], 1)
+        totals, cores = column(a.total for a in answers), column(a.cores for a in answers)
+        unit, grain, meanings = best_reading(Answers(totals, cores, tiles, columns, self.itemsize))
+        meanings.pop(KEY, None)
+        if field is not None:
+            form = next(f for f in formulas.UNITS if self._in_units(f, tile) == seen[field])
+            meanings[field] = form.replace("({})", "{}").format("tile")
+        sized = {n: f for n, f in meanings.items() if not formulas.uses(f, formulas.OF_THE_PLAN)}
+        written = {name: formula for name, formula in meanings.items() if name not in sized}
+        for name in self._moved_by_the_chip() - meanings.keys():
+            written[name] = str(self._settled_value(name, answers, tiles))
+        line = math.lcm(self.line, unit, grain or 1)
+        tile_grain, largest = tile, tile
+        if field is not None:
+            own_grain = power_of_two_in(tiles) if np.ptp(tiles) else 1
+            largest = self.on_real_chip.fields[field] * tile // seen[field]
+            tile_grain = math.lcm(self.line, unit, own_grain)
+            if tile_grain > largest:
+                raise Underivable(f"{field} is smaller than a {LINE_BYTES} B line")
+        block, largest = BLOCK_BYTES // self.itemsize, round_down(largest, tile_grain)
+        sizes = Sizes(self.itemsize, block, line, unit, grain, tile_grain, largest, 0, 1)
+        return Derived(self.struct, sizes, written, sized)
+
+    def _moved_by_the_chip(self) -> set[str]:
+        """The other fields depend on the request alone, so the host's values hold for any plan."""
+        moved = set()
+        for power in range(6, _LARGE[1]):
+            with suppress(Refused):
+                case = self.family.at(self.random.randint(1 << power, 2 << power))
+                own = self._answer(case).fields
+                for chip in (self._pretended_chip(), self._pretended_chip(), (1, None)):
+                    other = self._answer(case, *chip).fields
+                    moved |= {name for name in own if own[name] != other[name]}
+        return moved
+
+    def _settled_value(self, name: str, answers: list[_Answer], tiles: Column) -> int:
+        """Of a field that fits no formula: a switch as it is for large tensors, or a scratch size."""
+        values = [answer.fields[name] for answer in answers]
+        commonest = max(values, key=values.count)
+        if values.count(commonest) >= 0.7 * len(values):
+            return commonest
+        by_tile = [value for _, value in sorted(zip(tiles.tolist(), values, strict=True))]
+        if by_tile == sorted(by_tile) and np.ptp(tiles):
+            return self.on_real_chip.fields[name]
+        raise Underivable(f"{name} changes with the chip, but fits no formula that tiler knows")
+
+    def _proven(self, model: Derived, own_run: Run) -> Derived:
+        """With how its buffers grow, once its tilings have run right."""
+        grain, own_largest = model.sizes.tile_grain, model.sizes.largest_tile
+        few = max(min(own_largest // grain // 4, 8), 1)
+        used = [
+            self._ub_bytes(model, grains * grain)
+            for grains in (few, min(2 * few, own_largest // grain))
+        ]
+        if used[1] <= used[0]:
+            return model
+        step = -((used[0] - used[1]) // (min(2 * few, own_largest // grain) - few))
+        sizes = model.sizes._replace(fixed_bytes=max(used[0] - few * step, 0), grain_bytes=step)
+        fitting = (self.chip.ub_bytes - sizes.fixed_bytes) // step * grain
+        # A library call takes what UB is left, and only the host knows how much it needs.
+        if fitting > own_largest and not any(each.spare_bytes for each in instructions(own_run)):
+            with suppress(Infeasible):
+                self._ub_bytes(model, fitting)
+                sizes = sizes._replace(largest_tile=fitting)
+        return replace(model, sizes=sizes)
+
+    def _ub_bytes(self, model: Derived, tile: int) -> int:
+        """What the kernel allocates for `tile`. Raises Underivable unless it computes right."""
+        model = replace(model, sizes=model.sizes._replace(largest_tile=tile))
+        # Three tiles on each core, and a ragged end where the kernel can take one.
+        for shortfall in (5, 0):
+            case = self.family.at(3 * _FEW_CORES * tile - shortfall)
+            own = self.operator.tile(case)
+            for split in (Split.EVEN, Split.ALIGNED):
+                plan = Plan(split, _FEW_CORES, self.chip.ub_bytes)
+                ours = own._replace(launch=model.rewritten(own.launch, case.leading.elements, plan))
+                run = self.trials.run(case, ours)
+                if run.verdict.ok and run.stream and self._like_the_hosts(case, ours):
+                    buffers = [b for program in run.stream.programs for b in program.buffers]
+                    ends = (at.begin + slots * (at.end - at.begin) for at, slots, _ in buffers)
+                    return max(ends, default=0)
+        raise Underivable("the kernel does not compute the same with the fields as they were read")
+
+    def _like_the_hosts(self, case: Case, ours: Tiled) -> bool:
+        for ub_bytes in (None, self.chip.ub_bytes // 2, self.chip.ub_bytes // 5):
+            own = self.operator.tile(case, None, ub_bytes)
+            if not self.trials.trial(case, own).faults:
+                return self.trials.computes_the_same(case, ours, own)
+        return False

@@ -1,0 +1,113 @@
+"""The C++ conditions under which a request belongs to a family. All others keep their tiling."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from tiler.errors import Infeasible
+from tiler.source.case import Case, Side, Tensor
+from tiler.source.retile.family import Family
+from tiler.source.toolkit import KERNEL_TYPES, TYPE_NAMES
+
+
+def size_function_body(family: Family, one_size: bool) -> list[str]:
+    """Statements that return the elements of `context`'s request, or 0 if it is no member.
+
+    With `one_size` the family is its base alone. Raises Infeasible if C++ cannot tell a member.
+    """
+    base, row = family.base, family.row
+    if not any(base.inputs):
+        raise Infeasible("it has no input whose size could choose a plan")
+    rows = base.shape[0] if base.shape else 1
+    others = [base] * 2 if one_size else [family.at((rows + more) * row) for more in (1, 12)]
+    port = next(index for index, tensors in enumerate(base.inputs) if tensors)
+    lines = [
+        f"const gert::StorageShape* leading = context->GetDynamicInputShape({port}, 0);",
+        "if (leading == nullptr) return 0;",
+        "const int64_t total = leading->GetStorageShape().GetShapeSize();",
+    ]
+    conditions = "\n    && ".join(_Conditions(family, [base, *others]).all())
+    if "rows" in conditions.replace('"', " ").split("TextAttr")[0] or not (family.flat or one_size):
+        lines.append(f"const int64_t rows = total / {row};")
+    return [*lines, *f"const bool member = {conditions};".split("\n"), "return member ? total : 0;"]
+
+
+class _Conditions:
+    """`cases` are the family's base, and the same with 1 and 12 more rows."""
+
+    def __init__(self, family: Family, cases: list[Case]) -> None:
+        self.flat, self.cases, self.base = family.flat, cases, cases[0]
+
+    def all(self) -> Iterator[str]:
+        definition, base = self.base.definition, self.base
+        yield f"context->GetComputeNodeInputNum() == {sum(map(len, base.inputs))}"
+        yield f"context->GetComputeNodeOutputNum() == {sum(map(len, base.outputs))}"
+        for port, index, tensors in _aligned([case.inputs for case in self.cases]):
+            at = f"({port}, {index})"
+            yield from self._tensor(
+                f"GetDynamicInputDesc{at}", f"GetDynamicInputShape{at}", tensors
+            )
+            if len(set(definition.inputs[port].formats)) > 1:
+                yield f"context->GetDynamicInputDesc{at}->GetStorageFormat() == ge::FORMAT_{tensors[0].format}"
+            if definition.inputs[port].host_reads and "int" in tensors[0].dtype.name:
+                kind = KERNEL_TYPES[TYPE_NAMES[tensors[0].dtype]]
+                values = self._list([_values(tensor) for tensor in tensors])
+                yield f"Holds<{kind}>(context->GetDynamicInputTensor{at}, {values})"
+        for index, (_, _, tensors) in enumerate(_aligned([case.outputs for case in self.cases])):
+            yield from self._tensor(f"GetOutputDesc({index})", f"GetOutputShape({index})", tensors)
+        for index, attr in enumerate(definition.attrs):
+            yield from self._attr(index, attr.type, [case.attrs[index] for case in self.cases])
+
+    def _tensor(self, description: str, shape: str, tensors: Sequence[Tensor]) -> Iterator[str]:
+        yield f"Is(context->{description}, ge::{TYPE_NAMES[tensors[0].dtype]})"
+        if self.flat and tensors[0].shape == self.base.shape:
+            yield f"Has(context->{shape}, leading)"
+        elif tensors[0].elements == 1 == tensors[1].elements:  # a scalar has a rank of 0 or 1
+            yield f"context->{shape}->GetStorageShape().GetShapeSize() == 1"
+        else:
+            yield f"Has(context->{shape}, Dims{self._list([tensor.shape for tensor in tensors])})"
+
+    def _attr(self, index: int, kind: str, values: list[Any]) -> Iterator[str]:
+        """A float attr is a number to compute with, so it may have any value."""
+        if kind == "Int":
+            yield f"Attr<int64_t>(context, {index}, {self._number(values)})"
+        elif kind == "Bool":
+            yield f"Attr<bool>(context, {index}, {str(bool(values[0])).lower()})"
+        elif kind == "ListInt":
+            yield f"ListAttr(context, {index}, {self._list(values)})"
+        elif kind == "String":
+            yield f'TextAttr(context, {index}, "{_escaped(values[0])}")'
+        elif kind not in ("Float", "ListFloat"):
+            raise Infeasible(f"the copy cannot compare an attr of type {kind}")
+
+    def _list(self, lists: Sequence[Sequence[int]]) -> str:
+        if len(set(map(len, lists))) > 1:
+            raise Infeasible("a list in its request grows with the size")
+        return "{" + ", ".join(map(self._number, zip(*lists, strict=True))) + "}"
+
+    def _number(self, values: Sequence[int]) -> str:
+        """A constant, or what grows in step with the rows."""
+        first, step = values[0], values[1] - values[0]
+        if values[2] != first + 12 * step:
+            raise Infeasible("a number in its request does not grow in step with the size")
+        if not step:
+            return str(first) if first > -(1 << 63) else "INT64_MIN"
+        rest = first - step * self.base.shape[0]
+        return ("rows" if step == 1 else f"{step} * rows") + (f" + {rest}" if rest else "")
+
+
+def _aligned(sides: list[Side]) -> Iterator[tuple[int, int, Sequence[Tensor]]]:
+    """Each tensor's port and its index there, with that tensor in each case."""
+    for port, ports in enumerate(zip(*sides, strict=True)):
+        for index, tensors in enumerate(zip(*ports, strict=True)):
+            yield port, index, tensors
+
+
+def _values(tensor: Tensor) -> list[int]:
+    values = tensor.array()
+    if values is None or values.size > 64:
+        raise Infeasible("its host reads a tensor whose values the copy cannot compare")
+    return [int(value) for value in values]
+
+
+def _escaped(text: str) -> str:
+    return "".join(chr(b) if chr(b).isalnum() and b < 128 else f"\\{b:03o}" for b in text.encode())

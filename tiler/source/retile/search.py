@@ -1,0 +1,128 @@
+"""Finds the fastest plans for one case, by simulating the operator's real kernel."""
+
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cached_property
+
+from cost_models.socs import host_view
+from tiler.errors import Infeasible
+from tiler.source.case import Case
+from tiler.source.host import Refused, Tiled
+from tiler.source.retile.derivation import Underivable, derive
+from tiler.source.retile.family import Family
+from tiler.source.retile.plans import Derived, Plan, Split
+from tiler.source.retile.trials import Trials
+
+# Starting a core costs about what it takes to move so many bytes, for each core that is running.
+_BYTES_WORTH_A_CORE = 4096
+_CORES_STEP, _UB_STEP = 1.25, 1.5
+_LEAST_UB_BYTES = 2048
+_WORTH_A_STEP = 0.998
+
+
+class Searcher:
+    """`splits` are those that it may use, where the operator allows them."""
+
+    def __init__(self, family: Family, splits: Sequence[Split] = tuple(Split)) -> None:
+        self.family, self.operator, self.trials = family, family.operator, Trials(family)
+        self.chip = host_view(self.operator.soc)
+        self.own = Plan(Split.HOST, self.chip.vector_cores, self.chip.ub_bytes)
+        self._splits = splits
+        self.why_underived = ""
+
+    @cached_property
+    def derived(self) -> Derived | None:
+        try:
+            return derive(self.trials) if self.family.base.shape else None
+        except Underivable as reason:
+            self.why_underived = str(reason)
+            return None
+
+    @property
+    def splits(self) -> list[Split]:
+        """The likeliest to win first."""
+        return [s for s in sorted(self._splits, reverse=True) if s == Split.HOST or self.derived]
+
+    def tiled(self, case: Case, plan: Plan) -> Tiled:
+        """Raises Refused or Infeasible if the plan gives none."""
+        if plan.split == Split.HOST:
+            return self.operator.tile(case, plan.cores, plan.ub_bytes)
+        if self.derived is None:
+            raise Infeasible(
+                f"only the host's split is known: {self.why_underived}", ("pin.split",)
+            )
+        own = self.operator.tile(case)
+        return own._replace(launch=self.derived.rewritten(own.launch, case.leading.elements, plan))
+
+    def time_us(self, case: Case, plan: Plan) -> tuple[int, float]:
+        """The kinds of fault that are left and then the time, so that the least is the best."""
+        try:
+            trial = self.trials.trial(case, self.tiled(case, plan))
+        except (Refused, Infeasible):
+            return _REJECTED
+        own = self.trials.trial(case, self.operator.tile(case))
+        return (
+            _REJECTED
+            if trial.brings_in(own)
+            else (len({f.kind for f in trial.faults}), trial.time_us)
+        )
+
+    def first_guess(self, case: Case) -> Plan:
+        cores = round(math.sqrt(case.bytes / _BYTES_WORTH_A_CORE))
+        return self.own._replace(cores=min(max(cores, 1), self.own.cores))
+
+    def best(self, case: Case, start: Plan, values: Mapping[str, Sequence[int]] = {}) -> Plan:
+        """Moves one choice at a time from `start` while that gains, among any given `values`."""
+        ladders = {
+            "cores": _ladder(self.own.cores, 1, _CORES_STEP),
+            "ub_bytes": _ladder(self.own.ub_bytes, _LEAST_UB_BYTES, _UB_STEP),
+        } | {name: sorted(given) for name, given in values.items()}
+        plan = start._replace(
+            **{
+                n: min(rungs, key=lambda v: abs(v - getattr(start, n)))
+                for n, rungs in ladders.items()
+            }  # type: ignore[arg-type]
+        )
+        for turn in range(6):
+            name = ("cores", "ub_bytes")[turn % 2]
+            before, plan = plan, self._along(case, plan, name, ladders[name])
+            if plan == before and turn:
+                break
+        return plan
+
+    def _along(self, case: Case, start: Plan, name: str, ladder: list[int]) -> Plan:
+        best, at = start, ladder.index(getattr(start, name))
+        for rungs in (ladder[:at][::-1], ladder[at + 1 :]):
+            for plan in self._distinct(case, best, lambda v: start._replace(**{name: v}), rungs):  # type: ignore[arg-type]
+                (faults, time_us), least = self.time_us(case, plan), self.time_us(case, best)
+                if (faults, time_us) < (least[0], least[1] * _WORTH_A_STEP):
+                    best = plan
+                elif not least[0] and not faults:  # past a fault there may be better
+                    break
+            if best != start:
+                break
+        return best
+
+    def _distinct(
+        self, case: Case, start: Plan, plan_at: Callable[[int], Plan], rungs: list[int]
+    ) -> Iterator[Plan]:
+        """Those whose launch differs from the one before, and at most a few."""
+        last, left = self._launch(case, start), 8
+        for plan in map(plan_at, rungs):
+            if (launch := self._launch(case, plan)) not in (None, last) and left:
+                last, left = launch, left - 1
+                yield plan
+
+    def _launch(self, case: Case, plan: Plan) -> object:
+        try:
+            return self.tiled(case, plan).launch
+        except (Refused, Infeasible):
+            return None
+
+
+_REJECTED = 1000, math.inf
+
+
+def _ladder(most: int, least: int, step: float) -> list[int]:
+    count = int(math.log(max(most / least, 1), step)) + 1
+    return sorted({max(round(most / step**rung), 1) for rung in range(count + 1)})

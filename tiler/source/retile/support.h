@@ -1,0 +1,177 @@
+// A plan tiles a range of sizes. Split 0 shows the operator's own TilingFunc a chip with fewer
+// cores or less UB. Splits 1 (even) and 2 (aligned to 512 B) rewrite the fields that it filled.
+struct Plan {
+    int64_t least, most, split, cores, ub_bytes;
+};
+
+inline int64_t ceil_div(int64_t a, int64_t b) { return (a + b - 1) / b; }
+inline int64_t round_up(int64_t a, int64_t b) { return ceil_div(a, b) * b; }
+inline int64_t minimum(int64_t a, int64_t b) { return a < b ? a : b; }
+inline int64_t maximum(int64_t a, int64_t b) { return a > b ? a : b; }
+
+using Context = gert::TilingContext;
+using Dims = std::initializer_list<int64_t>;
+
+inline bool Has(const gert::StorageShape* shape, Dims dims) {
+    if (shape == nullptr || shape->GetStorageShape().GetDimNum() != dims.size()) return false;
+    size_t axis = 0;
+    for (int64_t dim : dims) {
+        if (shape->GetStorageShape().GetDim(axis++) != dim) return false;
+    }
+    return true;
+}
+
+inline bool Has(const gert::StorageShape* shape, const gert::StorageShape* like) {
+    return shape != nullptr && shape->GetStorageShape() == like->GetStorageShape();
+}
+
+inline bool Is(const gert::CompileTimeTensorDesc* tensor, ge::DataType dtype) {
+    return tensor != nullptr && tensor->GetDataType() == dtype;
+}
+
+template <class T, class U>
+bool Equal(const T* values, size_t count, std::initializer_list<U> expected) {
+    if (count != expected.size() || (values == nullptr && count != 0)) return false;
+    for (U value : expected) {
+        if (*values++ != static_cast<T>(value)) return false;
+    }
+    return true;
+}
+
+template <class T, class U>
+bool Attr(const Context* context, size_t index, U expected) {
+    const gert::RuntimeAttrs* attrs = context->GetAttrs();
+    return attrs != nullptr && Equal(attrs->GetAttrPointer<T>(index), 1, {expected});
+}
+
+inline bool TextAttr(const Context* context, size_t index, const char* expected) {
+    const char* text = context->GetAttrs() == nullptr ? nullptr : context->GetAttrs()->GetStr(index);
+    return text != nullptr && std::strcmp(text, expected) == 0;
+}
+
+inline bool ListAttr(const Context* context, size_t index, Dims expected) {
+    auto list = context->GetAttrs() == nullptr ? nullptr : context->GetAttrs()->GetListInt(index);
+    return list != nullptr && Equal(list->GetData(), list->GetSize(), expected);
+}
+
+template <class T>
+bool Holds(const gert::Tensor* tensor, Dims expected) {
+    return tensor != nullptr &&
+           Equal(tensor->GetData<T>(), static_cast<size_t>(tensor->GetShapeSize()), expected);
+}
+
+// By offset, so that this header needs no definition of the struct.
+template <class T>
+void Put(Context* context, size_t offset, int64_t value) {
+    const T narrow = static_cast<T>(value);
+    const uint8_t* bytes = reinterpret_cast<const uint8_t*>(&narrow);
+    std::copy(bytes, bytes + sizeof(T), static_cast<uint8_t*>(context->GetRawTilingData()->GetData()) + offset);
+}
+
+// What is hidden from the operator's own TilingFunc during the call on this thread.
+struct Hidden {
+    uint32_t cores;
+    uint64_t ub_bytes;
+};
+
+inline Hidden& hidden() {
+    static thread_local Hidden value = {0, 0};
+    return value;
+}
+
+class Platform : public platform_ascendc::PlatformAscendC {
+public:
+    using Real = platform_ascendc::PlatformAscendC;
+    explicit Platform(fe::PlatFormInfos* info) : Real(info) {}
+    Platform(const Real& real) : Real(real) {}
+    uint32_t GetCoreNum() const { return Shown(Real::GetCoreNum()); }
+    uint32_t GetCoreNumAiv() const { return Shown(Real::GetCoreNumAiv()); }
+    uint32_t GetCoreNumAic() const { return Shown(Real::GetCoreNumAic()); }
+    void GetCoreMemSize(const platform_ascendc::CoreMemType& type, uint64_t& bytes) const {
+        Real::GetCoreMemSize(type, bytes);
+        if (type == platform_ascendc::CoreMemType::UB && bytes > hidden().ub_bytes) bytes -= hidden().ub_bytes;
+    }
+
+private:
+    uint32_t Shown(uint32_t cores) const {
+        if (hidden().cores == 0) return cores;
+        const int64_t all = Real::GetCoreNumAiv();
+        return static_cast<uint32_t>(maximum(cores * (all - hidden().cores) / all, 1));
+    }
+};
+
+// Rewrites the split of `total` elements, within so many cores and bytes of UB.
+using Rewrite = void (*)(Context* context, int64_t total, int64_t split, int64_t most_cores, int64_t ub_bytes);
+
+// The requests that differ only in size. `size` gives a request's elements, or 0 if it is no member.
+struct Family {
+    int64_t (*size)(const Context* context);
+    Rewrite rewrite;
+    const Plan* plans;
+    size_t plan_count;
+};
+
+inline ge::graphStatus Follow(Context* context, ge::graphStatus (*own)(Context*), const Plan& plan,
+                              int64_t total, Rewrite rewrite) {
+    const platform_ascendc::PlatformAscendC chip(context->GetPlatformInfo());
+    uint64_t reported = 0;
+    chip.GetCoreMemSize(platform_ascendc::CoreMemType::UB, reported);
+    const int64_t all_cores = chip.GetCoreNumAiv(), all_ub = static_cast<int64_t>(reported);
+    // More UB than the search had means another architecture, for which nothing was shown.
+    if (all_cores < 1 || all_ub > kUbBytes || (plan.split != 0 && rewrite == nullptr)) return own(context);
+    const int64_t cores = plan.cores >= kCores ? all_cores : minimum(plan.cores, all_cores);
+    const int64_t ub_bytes = minimum(plan.ub_bytes, all_ub);
+    if (plan.split == 0) {
+        hidden() = {static_cast<uint32_t>(all_cores - cores), static_cast<uint64_t>(all_ub - ub_bytes)};
+    }
+    const ge::graphStatus status = own(context);
+    hidden() = {0, 0};
+    if (status == ge::GRAPH_SUCCESS && plan.split != 0) rewrite(context, total, plan.split, cores, ub_bytes);
+    return status;
+}
+
+#ifdef TILER_TUNING
+// `tiler tune --operator` names a plan in the environment, and reads back what it gave.
+inline bool PlanToTry(Plan& plan) {
+    const char* names[] = {"TILER_CHOICE_SPLIT", "TILER_CHOICE_CORES", "TILER_CHOICE_UB_BYTES"};
+    int64_t* values[] = {&plan.split, &plan.cores, &plan.ub_bytes};
+    for (int i = 0; i < 3; ++i) {
+        const char* text = std::getenv(names[i]);
+        if (text == nullptr || (*values[i] = std::strtoll(text, nullptr, 10)) < (i == 0 ? 0 : 1)) return false;
+    }
+    return true;
+}
+
+inline void WriteReceipt(Context* context) {
+    const char* path = std::getenv("TILER_RECEIPT");
+    std::FILE* file = path == nullptr ? nullptr : std::fopen(path, "a");
+    if (file == nullptr) return;
+    std::fprintf(file, "%u ", static_cast<unsigned>(context->GetBlockDim()));
+    const uint8_t* data = static_cast<const uint8_t*>(context->GetRawTilingData()->GetData());
+    for (size_t i = 0; i < context->GetRawTilingData()->GetDataSize(); ++i) std::fprintf(file, "%02x", data[i]);
+    std::fprintf(file, "\n");
+    std::fclose(file);
+}
+#endif
+
+inline ge::graphStatus Dispatch(Context* context, ge::graphStatus (*own)(Context*),
+                                std::initializer_list<Family> families) {
+    if (context == nullptr || context->GetPlatformInfo() == nullptr) return own(context);
+    for (const Family& family : families) {
+        const int64_t total = family.size(context);
+        if (total < 1) continue;
+#ifdef TILER_TUNING
+        Plan tried = {};
+        if (PlanToTry(tried)) {
+            const ge::graphStatus status = Follow(context, own, tried, total, family.rewrite);
+            WriteReceipt(context);
+            return status;
+        }
+#endif
+        for (size_t i = 0; i < family.plan_count; ++i) {
+            const Plan& plan = family.plans[i];
+            if (plan.least <= total && total <= plan.most) return Follow(context, own, plan, total, family.rewrite);
+        }
+    }
+    return own(context);
+}

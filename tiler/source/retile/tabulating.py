@@ -1,0 +1,150 @@
+"""Makes the tables of plans. It loads the operator, so it runs in a child process."""
+
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from itertools import islice
+from typing import Any, NamedTuple
+
+from cost_models.ops import round_up
+from tiler.errors import TilerError
+from tiler.machine.launch import Launch
+from tiler.source.case import Case
+from tiler.source.host import Refused
+from tiler.source.operator import Operator, open_operator
+from tiler.source.recording import TooLong
+from tiler.source.retile.family import Family, family_of, guessed_families
+from tiler.source.retile.header import Table
+from tiler.source.retile.membership import size_function_body
+from tiler.source.retile.plans import Plan, Split
+from tiler.source.retile.search import Searcher
+from tiler.source.retile.size_classes import Judge, SizeClass
+
+# Each class is an octave, since the best number of cores grows only with the root of the size.
+_FIRST_SIZES = (1, *(1 << power for power in range(9, 23)), 1 << 24)
+_LARGEST_BYTES = (1 << 31) - 1  # past this, kernels' 32-bit offsets begin to overflow
+_GUESSES = 4
+
+
+class Source(NamedTuple):
+    """The arguments of `open_operator`."""
+
+    folder: str
+    soc: str
+    name: str | None
+    root: str | None
+
+
+class Wanted(NamedTuple):
+    """A request of the user's, with the plan that a study measured as its best, if one did."""
+
+    request: Mapping[str, Any]
+    measured: Plan | None = None
+
+
+class Tabulated(NamedTuple):
+    """`launches` are what the copy must give. `notes` say what was left out, and why."""
+
+    table: Table
+    launches: list[tuple[Case, Plan | None, Launch]]
+    notes: list[str]
+    example: Case
+
+
+def all_sizes(
+    source: Source, combination: int, splits: Sequence[Split], seconds: float
+) -> Tabulated:
+    """For one combination of dtypes. Large sizes are left out once `seconds` of CPU are spent."""
+    searcher = likeliest_searcher(open_operator(*source), combination, splits)
+    family, judge, classes, notes = searcher.family, Judge(searcher), [], []
+    body, deadline = size_function_body(family, one_size=False), time.process_time() + seconds
+    firsts = sorted({round_up(size, family.row) for size in _FIRST_SIZES})
+    try:
+        for least, following in zip(firsts, firsts[1:], strict=False):
+            started = time.process_time()
+            classes += judge.settle(least, following - 1)
+            if 2 * time.process_time() - started > deadline:  # the next takes no less
+                raise TooLong
+        widest = max(tensor.dtype.itemsize for tensor in family.base.tensors())
+        if classes and (last := judge.extended(classes[-1], _LARGEST_BYTES // widest)):
+            classes.append(last)
+    except TooLong:
+        reached = classes[-1].most if classes else 0
+        notes.append(f"{family}: the time ran out after {reached} elements (see --seconds)")
+    if not family.flat:
+        notes.append(f"{family}: other shapes keep the operator's tiling; give yours in --requests")
+    cases = [(family.at(size), each.plan) for each in classes for size in each.sizes]
+    return _tabulated(searcher, str(family), body, classes, cases, notes)
+
+
+def given_sizes(
+    source: Source, wanted: Sequence[Wanted], splits: Sequence[Split]
+) -> Iterator[Tabulated]:
+    """A table for each family among the requests, with a class for each size."""
+    operator = open_operator(*source)
+    groups: dict[Family, dict[int, tuple[Case, Plan | None]]] = {}
+    for request, measured in wanted:
+        case = operator.parse(request)
+        family = next((f for f in groups if f.holds(case)), None) or family_of(operator, case)
+        sizes = groups.setdefault(family, {})
+        if measured or case.leading.elements not in sizes:
+            sizes[case.leading.elements] = case, measured
+    for family, sizes in groups.items():
+        searcher = Searcher(family, splits)
+        judge, classes, cases, notes = Judge(searcher), [], [], []
+        for _, (case, measured) in sorted(sizes.items()):
+            try:
+                classes.append(found := judge.settle_case(case, measured))
+            except TooLong as error:
+                notes.append(f"{case} keeps the operator's tiling: {error}")
+                continue
+            cases.append((case, found.plan))
+            if measured and not found.plan:
+                notes.append(f"{case}: the measured winner is left out, since it fails its check")
+        body = size_function_body(family, one_size=not family.flat and len(sizes) == 1)
+        yield _tabulated(searcher, str(family), body, classes, cases, notes)
+
+
+def likeliest_searcher(
+    operator: Operator, combination: int, splits: Sequence[Split] = tuple(Split)
+) -> Searcher:
+    """On the first guess at a request that the kernel runs with no fault, or else on the first."""
+    searchers = []
+    for family in islice(guessed_families(operator, combination), _GUESSES):
+        searchers.append(searcher := Searcher(family, splits))
+        with suppress(TooLong):
+            if not searcher.trials.trial(family.base, operator.tile(family.base)).faults:
+                return searcher
+    return searchers[0]
+
+
+def differing(
+    source: Source, launches: Sequence[tuple[Case, Plan | None, Launch]]
+) -> list[Plan | None]:
+    """The plans for which the copy in `source` does not give the launch that was chosen."""
+    copy, found = Operator(*source), []
+    for case, plan, launch in launches:
+        with suppress(Refused):
+            if copy.tile(case).launch == launch:
+                continue
+        found.append(plan)
+    return found
+
+
+def _tabulated(
+    searcher: Searcher,
+    name: str,
+    body: list[str],
+    classes: list[SizeClass],
+    cases: list[tuple[Case, Plan | None]],
+    notes: list[str],
+) -> Tabulated:
+    launches = []
+    for case, plan in cases:
+        with suppress(TilerError):
+            launches.append((case, plan, searcher.tiled(case, plan or searcher.own).launch))
+    if searcher.derived is None and searcher.why_underived:
+        notes = [*notes, f"{name}: no model could be derived: {searcher.why_underived}"]
+    return Tabulated(
+        Table(name, body, searcher.derived, classes), launches, notes, searcher.family.base
+    )

@@ -1,0 +1,103 @@
+"""Runs tilings on an operator's real kernel, and holds one against another."""
+
+import math
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tiler.machine.faults import Finding
+from tiler.machine.instruction import Instruction
+from tiler.machine.launch import Launch
+from tiler.source.case import Case
+from tiler.source.host import Tiled
+from tiler.source.recording import Run
+from tiler.source.recording.steps import Issued, unrolled
+from tiler.source.retile.family import Family
+
+# What reordering a sum may change, relative to the output's largest value, by its element size.
+_REORDERING = {2: 2**-7, 4: 2**-14, 8: 2**-14}
+_KEPT_TRIALS = 4096
+
+
+class Trial(NamedTuple):
+    """`time_us` is simulated, and infinite if the kernel did not reach its end."""
+
+    time_us: float
+    faults: tuple[Finding, ...]
+    warnings: tuple[Finding, ...]
+
+    @classmethod
+    def of(cls, run: Run) -> "Trial":
+        return cls(run.time_us or math.inf, run.verdict.faults, run.warnings)
+
+    def brings_in(self, own: "Trial") -> bool:
+        """Whether it has a kind of fault or of warning that `own` lacks."""
+        # A launch that stopped at a fault never came to its warnings.
+        new_warning = math.isfinite(own.time_us) and _kinds(self.warnings) - _kinds(
+            own.warnings + own.faults
+        )
+        return bool(_kinds(self.faults) - _kinds(own.faults) or new_warning)
+
+    def cures(self, own: "Trial") -> bool:
+        return _kinds(self.faults) < _kinds(own.faults)
+
+
+class Trials:
+    """The launches of one family. Each is run once."""
+
+    def __init__(self, family: Family) -> None:
+        self.family, self.operator = family, family.operator
+        self._done: dict[tuple[int, Launch], Trial] = {}
+
+    def run(self, case: Case, tiled: Tiled) -> Run:
+        """Without values, unless the kernel's calls depend on them."""
+        run = self.operator.run(case, tiled)
+        return run if run.followed else self.operator.run(case, tiled, values=True, twice=False)
+
+    def trial(self, case: Case, tiled: Tiled) -> Trial:
+        key = case.leading.elements, tiled.launch
+        if key not in self._done:
+            if len(self._done) >= _KEPT_TRIALS:
+                self._done.clear()
+            self._done[key] = Trial.of(self.run(case, tiled))
+        return self._done[key]
+
+    def computes_the_same(self, case: Case, ours: Tiled, own: Tiled) -> bool:
+        """Whether `ours` brings in no fault with values and, if `own` has none, gives its outputs."""
+        theirs, run = (self.operator.run(case, tiled, values=True) for tiled in (own, ours))
+        if Trial.of(run).brings_in(Trial.of(theirs)):
+            return False
+        if not theirs.verdict.ok:
+            return True
+        # An output for each element holds no sum that a tiling could reorder.
+        exact_size = case.leading.elements if self.family.flat else None
+        return all(
+            _same(run.outputs[name], expected, expected.size == exact_size)
+            for name, expected in theirs.outputs.items()
+        )
+
+
+def instructions(run: Run) -> Iterator[Instruction]:
+    """Those of a launch that reached its end, with one pass of each loop."""
+    for program in run.stream.programs if run.stream else ():
+        for step in unrolled(program.steps, 1):
+            if isinstance(step, Issued):
+                yield step.instruction
+
+
+def _kinds(findings: tuple[Finding, ...]) -> set[str]:
+    return {finding.kind for finding in findings}
+
+
+def _same(found: NDArray[Any], expected: NDArray[Any], exact: bool) -> bool:
+    if found.tobytes() == expected.tobytes():
+        return True
+    if found.dtype.kind in "iub":
+        return False
+    with np.errstate(all="ignore"):
+        a, b = found.astype(np.complex128), expected.astype(np.complex128)
+        largest = np.abs(b[np.isfinite(b)]).max(initial=0)
+        slack = 0 if exact else largest * _REORDERING[expected.dtype.itemsize]
+        return np.allclose(a, b, rtol=0, atol=slack, equal_nan=True)
