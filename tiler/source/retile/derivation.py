@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cost_models.ops import round_down
+from cost_models.ops import ceil_div, round_down
 from cost_models.socs import BLOCK_BYTES, LINE_BYTES, host_view
 from tiler.errors import Infeasible
 from tiler.modelling.structs import Struct, f32
@@ -183,38 +183,39 @@ class _Experiments:
     def _proven(self, model: Derived, own_run: Run) -> Derived:
         """With how its buffers grow, once its tilings have run right."""
         grain, own_largest = model.sizes.tile_grain, model.sizes.largest_tile
-        few = max(min(own_largest // grain // 4, 8), 1)
-        used = [
-            self._ub_bytes(model, grains * grain)
-            for grains in (few, min(2 * few, own_largest // grain))
-        ]
-        if used[1] <= used[0]:
+        few = max(min(own_largest // grain // 4, 8), 1) * grain
+        (small, less), (large, more) = (
+            self._allocation(model, tile) for tile in (few, min(2 * few, own_largest))
+        )
+        if more <= less:
             return model
-        step = -((used[0] - used[1]) // (min(2 * few, own_largest // grain) - few))
-        sizes = model.sizes._replace(fixed_bytes=max(used[0] - few * step, 0), grain_bytes=step)
-        fitting = (self.chip.ub_bytes - sizes.fixed_bytes) // step * grain
+        step = ceil_div((more - less) * grain, large - small)
+        fixed = max(less - small // grain * step, 0)
+        sizes = model.sizes._replace(fixed_bytes=fixed, grain_bytes=step)
+        fitting = (self.chip.ub_bytes - fixed) // step * grain
         # A library call takes what UB is left, and only the host knows how much it needs.
         if fitting > own_largest and not any(each.spare_bytes for each in instructions(own_run)):
             with suppress(Infeasible):
-                self._ub_bytes(model, fitting)
-                sizes = sizes._replace(largest_tile=fitting)
+                tile, allocated = self._allocation(model, fitting)
+                if allocated <= self.chip.ub_bytes:
+                    sizes = sizes._replace(largest_tile=max(tile, own_largest))
         return replace(model, sizes=sizes)
 
-    def _ub_bytes(self, model: Derived, tile: int) -> int:
-        """What the kernel allocates for `tile`. Raises Underivable unless it computes right."""
-        model = replace(model, sizes=model.sizes._replace(largest_tile=tile))
-        # Three tiles on each core, and a ragged end where the kernel can take one.
-        for shortfall in (5, 0):
-            case = self.family.at(3 * _FEW_CORES * tile - shortfall)
-            own = self.operator.tile(case)
+    def _allocation(self, model: Derived, most_tile: int) -> tuple[int, int]:
+        """A tile, and the UB that the kernel takes for it. Raises Underivable if it runs wrong."""
+        model = replace(model, sizes=model.sizes._replace(largest_tile=most_tile))
+        share = 3 * most_tile - model.sizes.unit
+        for shortfall in (5, 0):  # a ragged end, where the kernel can take one
+            case = self.family.at(_FEW_CORES * share - shortfall)
+            own, total = self.operator.tile(case), case.leading.elements
             for split in (Split.EVEN, Split.ALIGNED):
                 plan = Plan(split, _FEW_CORES, self.chip.ub_bytes)
-                ours = own._replace(launch=model.rewritten(own.launch, case.leading.elements, plan))
+                ours = own._replace(launch=model.rewritten(own.launch, total, plan))
                 run = self.trials.run(case, ours)
                 if run.verdict.ok and run.stream and self._like_the_hosts(case, ours):
                     buffers = [b for program in run.stream.programs for b in program.buffers]
                     ends = (at.begin + slots * (at.end - at.begin) for at, slots, _ in buffers)
-                    return max(ends, default=0)
+                    return model.values(total, plan)["tile"], max(ends, default=0)
         raise Underivable("the kernel does not compute the same with the fields as they were read")
 
     def _like_the_hosts(self, case: Case, ours: Tiled) -> bool:
