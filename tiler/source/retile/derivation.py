@@ -114,7 +114,7 @@ class _Experiments:
     def _tile_fields(self, seen: dict[str, int], tile: int, answers: list[_Answer]) -> list[str]:
         """The fields that may set the tile, first those that follow the chip's UB."""
         forms = {self._in_units(form, tile) for form in formulas.UNITS}
-        alike = [name for name, value in seen.items() if value in forms and name != KEY]
+        alike = [name for name, value in seen.items() if value in forms - {0} and name != KEY]
         return sorted(
             alike, key=lambda n: (len({a.fields[n] for a in answers}) == 1, seen[n] != tile)
         )[:2]

@@ -1,0 +1,118 @@
+"""Measures how the work of a derived model's kernel grows with its tile."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from cost_models import rates
+from cost_models.pipeline import Stages, in_turn, queued
+from cost_models.rates import Rate
+from cost_models.simulator import simulate
+from cost_models.trace import Instruction, Loop, Step
+from tiler.errors import Infeasible
+from tiler.source.retile.plans import Derived, Plan, Split
+from tiler.source.retile.search import Searcher
+
+_TILES = 16
+_RAGGED_SIZES = (1021, 70_001, 1_000_003)
+
+
+class Growth(NamedTuple):
+    """A tile's cost: a copy of each element size in `loads` and `stores`, and the rest in cycles.
+
+    `depth` is how many tiles are in flight, or 0 if the pipes never overlap. `splits` are those
+    that the kernel computes right with, and `constants` the host's values of the other fields.
+    """
+
+    loads: list[int]
+    stores: list[int]
+    fixed_cycles: float
+    cycles_per_element: float
+    depth: int
+    splits: list[Split]
+    constants: dict[str, float]
+    tiling_key: int
+    workspace_bytes: int
+
+
+def measure_growth(searcher: Searcher, derived: Derived) -> Growth:
+    """Raises Infeasible if a model's formulas alone cannot fill the struct."""
+    family, soc, sizes = searcher.family, searcher.operator.soc, derived.sizes
+    points = []
+    for ub_bytes in (sizes.fixed_bytes + 2 * sizes.grain_bytes, searcher.own.ub_bytes):
+        plan = Plan(Split.EVEN, 1, ub_bytes)
+        case = family.at(_TILES * derived.values(1 << 30, plan)["tile"] - sizes.unit)
+        tiled = searcher.tiled(case, plan)
+        if (trace := searcher.trials.run(case, tiled).trace) is None:
+            raise Infeasible("the kernel does not run to its end on one core")
+        busy = _busy_cycles(trace.cores[0].steps)
+        tile = derived.values(case.leading.elements, plan)["tile"]
+        points.append((tile, (busy["vector"] + busy["scalar"]) / _TILES))
+    (small, less), (tile, more) = points
+    slope = (more - less) / (tile - small) if tile > small else more / tile
+    fixed, whole = max(more - slope * tile, 0), case.leading.elements
+    loads, stores = (
+        [t.dtype.itemsize for tensors in side for t in tensors if t.elements >= whole]
+        for side in (case.inputs, case.outputs)
+    )
+    stages = Stages(
+        sum((rates.load(soc, size) for size in loads), Rate()),
+        rates.rate(fixed, slope),
+        sum((rates.store(soc, size) for size in stores), Rate()),
+    )
+    predicted = {0: in_turn(soc, stages, _TILES * tile, _TILES)} | {
+        depth: queued(soc, stages, tiles=_TILES, tile=tile, tail=tile, depth=depth)
+        for depth in (1, 2)
+    }
+    simulation = simulate(trace, soc)
+    cycles = (simulation.time_us - simulation.launch_us) * soc.mhz
+    return Growth(
+        loads,
+        stores,
+        round(fixed, 1),
+        round(slope, 5),
+        min(predicted, key=lambda depth: abs(predicted[depth] - cycles)),
+        _right_splits(searcher),
+        _constants(searcher, derived),
+        tiled.launch.tiling_key,
+        max(tiled.launch.workspace_bytes, searcher.operator.tile(case).launch.workspace_bytes),
+    )
+
+
+def _busy_cycles(steps: Sequence[Step], times: int = 1) -> Counter[str]:
+    busy = Counter[str]()
+    for step in steps:
+        if isinstance(step, Instruction):
+            busy[step.pipe] += times * step.cycles
+        elif isinstance(step, Loop):
+            busy += _busy_cycles(step.body, times * step.times)
+    return busy
+
+
+def _right_splits(searcher: Searcher) -> list[Split]:
+    cases = [searcher.family.at(size) for size in _RAGGED_SIZES]
+    right = [
+        split
+        for split in (Split.EVEN, Split.ALIGNED)
+        if not any(searcher.time_us(c, searcher.first_guess(c)._replace(split=split))[0] for c in cases)
+    ]
+    if not right:
+        raise Infeasible("the kernel has a fault at ragged sizes with either split")
+    return right
+
+
+def _constants(searcher: Searcher, derived: Derived) -> dict[str, float]:
+    """The fields that have no formula. They must be the same at every size."""
+    struct, known = derived.struct, {*derived.written, *derived.sized}
+    cases = [searcher.family.at(size) for size in _RAGGED_SIZES]
+    launches = [searcher.tiled(case, searcher.own._replace(split=Split.EVEN)).launch for case in cases]
+    if len({launch.tiling_key for launch in launches}) > 1:
+        raise Infeasible("the tiling key changes with the size")
+    columns = zip(*(struct.flatten(struct.unpack(launch.data)) for launch in launches), strict=True)
+    constants = {}
+    for leaf, values in zip(struct.leaves, columns, strict=True):
+        if leaf.path not in known:
+            if len(set(map(repr, values))) > 1:
+                raise Infeasible(f"{leaf.path} changes with the size, and fits no formula")
+            constants[leaf.path] = values[0]
+    return constants
