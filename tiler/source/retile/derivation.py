@@ -19,12 +19,12 @@ from tiler.source.recording import Run
 from tiler.source.retile import formulas
 from tiler.source.retile.inference import Answers, Column, best_reading, power_of_two_in
 from tiler.source.retile.plans import KEY, Derived, Plan, Sizes, Split
-from tiler.source.retile.trials import Trials, instructions
+from tiler.source.retile.trials import Trials, instructions, is_scalar
 
 _ANSWERS = 96
 _LARGE = 21, 25  # powers of two between which every core has several tiles
 _FEW_CORES = 3  # on which a short run has several tiles too
-_SIZE_ON_FEW_CORES = 300_007
+_SHORT_SIZE, _SIZE_ON_FEW_CORES = 1 << 14, 300_007
 
 
 class Underivable(Infeasible):
@@ -57,7 +57,10 @@ class _Experiments:
         self.on_real_chip = self._answer(large)
 
     def derive(self) -> Derived:
-        case, tiled, run = self._clean_run()
+        short = self.family.at(_SHORT_SIZE)
+        if is_scalar(self.trials.run(short, self.operator.tile(short)), short.leading.elements):
+            raise Underivable("the kernel works an element at a time, not in tiles")
+        tiled, run = self._clean_run()
         tile, seen = self._tile_of(run), self._fields(tiled)
         answers = list(self._large_answers(tile))
         if len(answers) < _ANSWERS // 2:
@@ -86,7 +89,7 @@ class _Experiments:
         cores, ub_bytes = self.chip.vector_cores, self.chip.ub_bytes
         return self.random.randint(2, cores), self.random.randint(ub_bytes // 4, ub_bytes)
 
-    def _clean_run(self) -> tuple[Case, Tiled, Run]:
+    def _clean_run(self) -> tuple[Tiled, Run]:
         """A launch of the host's own with several tiles on each core, and no fault."""
         for size in (_SIZE_ON_FEW_CORES, 3 << 17):
             for ub_bytes in (self.chip.ub_bytes // 2, self.chip.ub_bytes // 5):
@@ -94,7 +97,7 @@ class _Experiments:
                     case = self.family.at(size)
                     tiled = self.operator.tile(case, _FEW_CORES, ub_bytes)
                     if (run := self.trials.run(case, tiled)).verdict.ok:
-                        return case, tiled, run
+                        return tiled, run
         raise Underivable("the host's own tilings have faults at the sizes tried")
 
     def _tile_of(self, run: Run) -> int:

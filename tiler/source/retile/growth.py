@@ -94,7 +94,9 @@ def _right_splits(searcher: Searcher) -> list[Split]:
     right = [
         split
         for split in (Split.EVEN, Split.ALIGNED)
-        if not any(searcher.time_us(c, searcher.first_guess(c)._replace(split=split))[0] for c in cases)
+        if not any(
+            searcher.time_us(c, searcher.first_guess(c)._replace(split=split))[0] for c in cases
+        )
     ]
     if not right:
         raise Infeasible("the kernel has a fault at ragged sizes with either split")
@@ -105,7 +107,9 @@ def _constants(searcher: Searcher, derived: Derived) -> dict[str, float]:
     """The fields that have no formula. They must be the same at every size."""
     struct, known = derived.struct, {*derived.written, *derived.sized}
     cases = [searcher.family.at(size) for size in _RAGGED_SIZES]
-    launches = [searcher.tiled(case, searcher.own._replace(split=Split.EVEN)).launch for case in cases]
+    launches = [
+        searcher.tiled(case, searcher.own._replace(split=Split.EVEN)).launch for case in cases
+    ]
     if len({launch.tiling_key for launch in launches}) > 1:
         raise Infeasible("the tiling key changes with the size")
     columns = zip(*(struct.flatten(struct.unpack(launch.data)) for launch in launches), strict=True)

@@ -147,7 +147,10 @@ def _tiling(request: Request, found: Found, search: Search) -> Tiling:
 
 def _attrs(definition: Definition) -> Iterator[tuple[str, Attr]]:
     """The OpDef's, then those that say what the other tensors are. What is left out is guessed."""
-    sides: dict[Literal["Input", "Output"], Any] = {"Input": definition.inputs, "Output": definition.outputs}
+    sides: dict[Literal["Input", "Output"], Any] = {
+        "Input": definition.inputs,
+        "Output": definition.outputs,
+    }
     rows = definition.combinations()
     for attr in definition.attrs:
         yield attr.name, _own_attr(attr)
@@ -156,19 +159,34 @@ def _attrs(definition: Definition) -> Iterator[tuple[str, Attr]]:
             if port.name == definition.leading.name or port.kind == "dynamic":
                 continue
             about, tensor = f"of the {side.lower()} {port.name}", (side, index)
-            shape = Attr("shape", f"the shape {about}", _optional(parse_shape), list_from_text, None, tensor=tensor)
+            shape = Attr(
+                "shape",
+                f"the shape {about}",
+                _optional(parse_shape),
+                list_from_text,
+                None,
+                tensor=tensor,
+            )
             yield f"{port.name}_shape", shape
             pairs = {(definition.leading.dtypes[row], port.dtypes[row]) for row in rows}
             if len(pairs) > len(dict(pairs)):  # the first input's dtype does not settle it
                 parse = _optional(lambda value, key: parse_dtype(value, key).name)
-                yield f"{port.name}_dtype", Attr("dtype", f"the dtype {about}", parse, str.strip, None, tensor=tensor)
+                yield (
+                    f"{port.name}_dtype",
+                    Attr("dtype", f"the dtype {about}", parse, str.strip, None, tensor=tensor),
+                )
             if port.host_reads:
-                yield port.name, Attr("values", f"the values {about}", _optional(parse_values), str, None)
+                yield (
+                    port.name,
+                    Attr("values", f"the values {about}", _optional(parse_values), str, None),
+                )
 
 
 def _own_attr(attr: AttrDef) -> Attr:
     parse = _optional(lambda value, key: parse_attr(attr.type, value, key))
-    return Attr(attr.type.lower(), f"the OpDef's {attr.type} attr", parse, str.strip, frozen(attr.default))
+    return Attr(
+        attr.type.lower(), f"the OpDef's {attr.type} attr", parse, str.strip, frozen(attr.default)
+    )
 
 
 def _optional(parse: Callable[[Any, str], Any]) -> Callable[[Any, str], Any]:

@@ -96,7 +96,9 @@ def _fields(ctype: CType, derived: Derived, growth: Growth, path: str = "") -> s
             return repr(value) if math.isfinite(value) else f'float("{value}")'
         return {**derived.sized, **derived.written}[path]
     if isinstance(ctype, Array):
-        items = (_fields(ctype.element, derived, growth, f"{path}[{i}]") for i in range(ctype.length))
+        items = (
+            _fields(ctype.element, derived, growth, f"{path}[{i}]") for i in range(ctype.length)
+        )
         return f"[{', '.join(items)}]"
     return _block(
         (name, _fields(member, derived, growth, f"{path}.{name}".lstrip(".")))

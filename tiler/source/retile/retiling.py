@@ -1,12 +1,11 @@
 """`tiler.retile`: from an operator's folder to a copy that tiles better."""
 
 import os
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
-from functools import partial
-from itertools import islice
+from itertools import chain, islice
 from os import PathLike
 from pathlib import Path
 from queue import SimpleQueue
@@ -14,15 +13,19 @@ from typing import Any, NamedTuple
 
 from tiler.errors import InvalidRequest, ModelError, TilerError
 from tiler.io.outputs import new_folder
+from tiler.io.profile import calibrated
 from tiler.kernels.registry import find_soc
 from tiler.machine.faults import Finding
+from tiler.machine.launch import Launch
+from tiler.source.case import Case
 from tiler.source.folder import Folder
 from tiler.source.isolation import SECONDS, Worker
 from tiler.source.operator import Registration, open_operator
 from tiler.source.retile.copying import require_editable, write_copy
 from tiler.source.retile.header import Table, header_text
-from tiler.source.retile.plans import Split
+from tiler.source.retile.plans import Plan, Split
 from tiler.source.retile.tabulating import (
+    Allowed,
     Source,
     Tabulated,
     Wanted,
@@ -73,8 +76,10 @@ def retile(
     soc: str,
     out: str | PathLike[str],
     *,
-    requests: Iterable[Mapping[str, Any] | Wanted] | None = None,
+    requests: Iterable[Mapping[str, Any]] | None = None,
+    measured: Iterable[Wanted] = (),
     tuning: bool = False,
+    profile: str | PathLike[str] | None = None,
     name: str | None = None,
     root: str | PathLike[str] | None = None,
     seconds: float = SEARCH_SECONDS,
@@ -85,7 +90,9 @@ def retile(
 
     out: A folder that does not exist yet, or is empty. It is written only if there is a gain.
     requests: The real calls, as `tiler.audit` takes them. Without them all sizes are covered.
+    measured: Requests with the plans that won their studies. These go before all other plans.
     tuning: Whether the copy takes its plan from `tiler tune`. It is then written in any case.
+    profile: Constants from `tiler calibrate`, for the simulator.
     name: One of a project's several operators.
     root: The repository whose shared sources the folder uses, if it does not lie there.
     seconds: The CPU time for the search over all sizes. Larger sizes are left out past it.
@@ -94,39 +101,35 @@ def retile(
     """
     sources, chip = Folder.at(folder, root), find_soc(soc)
     source = Source(str(sources.path), chip.name, name, str(sources.root))
-    wanted = None if requests is None else _wanted(requests)
-    with ExitStack() as stack:
-        try:
-            with new_folder("out", out, [sources.path]) as draft:
-                count = jobs or len(os.sched_getaffinity(0))
-                workers = [stack.enter_context(Worker(SECONDS + seconds)) for _ in range(count)]
-                facts = workers[0].call(_facts, source)
-                require_editable(sources.path, facts.name, facts.registration)
-                for splits in (tuple(Split), (Split.EVEN, Split.ALIGNED)):
-                    found, notes = _search(
-                        workers, source, facts, wanted, splits, seconds, progress
-                    )
-                    tables = [each.table for each in found]
-                    if not tuning and not any(c.plan for table in tables for c in table.classes):
-                        raise _NoCopy
-                    header = header_text(facts.name, chip, tables, tuning)
-                    diff = write_copy(sources.path, draft, facts.name, facts.registration, header)
-                    copy = source._replace(folder=str(draft), name=facts.name)
-                    launches = [launch for each in found for launch in each.launches]
-                    if not (wrong := workers[0].call(differing, copy, launches)):
-                        return Retiled(facts.name, Path(out), diff, tables, notes)
-                    # A host that keeps the chip in its CompileInfo never asks for the pretended one.
-                    if any(plan is None or plan.split != Split.HOST for plan in wrong):
-                        break
-                raise ModelError(
-                    f"the copy does not give the bytes that were chosen for {wrong[0]}"
-                )
-        except _NoCopy:
-            return Retiled(facts.name, None, "", tables, notes)
+    chip = chip if profile is None else calibrated(chip, profile)
+    wanted, winners = None if requests is None else _wanted(requests), list(measured)
+    with ExitStack() as stack, suppress(_NoCopy), new_folder("out", out, [sources.path]) as draft:
+        count = jobs or len(os.sched_getaffinity(0))
+        workers = [stack.enter_context(Worker(SECONDS + seconds)) for _ in range(count)]
+        facts = workers[0].call(_facts, source)
+        require_editable(sources.path, facts.name, facts.registration)
+        for splits in (tuple(Split), (Split.EVEN, Split.ALIGNED)):
+            allowed = Allowed(splits, chip)
+            found = list(workers[0].stream(given_sizes, source, winners, allowed))
+            searched = _search(workers, source, facts.combinations, wanted, allowed, seconds)
+            found, notes = _gathered(chain(found, searched), progress)
+            tables = [each.table for each in found]
+            if not tuning and not any(each.plan for table in tables for each in table.classes):
+                raise _NoCopy
+            header = header_text(facts.name, chip, tables, tuning)
+            diff = write_copy(sources.path, draft, facts.name, facts.registration, header)
+            copy = source._replace(folder=str(draft), name=facts.name)
+            if not (wrong := workers[0].call(differing, copy, _launches(found))):
+                return Retiled(facts.name, Path(out), diff, tables, notes)
+            # A host that keeps the chip in its CompileInfo never asks for the pretended one.
+            if any(plan is None or plan.split != Split.HOST for plan in wrong):
+                break
+        raise ModelError(f"the copy does not give the bytes that were chosen for {wrong[0]}")
+    return Retiled(facts.name, None, "", tables, notes)
 
 
-def _wanted(requests: Iterable[Mapping[str, Any] | Wanted]) -> list[Wanted]:
-    wanted = [r if isinstance(r, Wanted) else Wanted(r) for r in islice(requests, MAX_REQUESTS + 1)]
+def _wanted(requests: Iterable[Mapping[str, Any]]) -> list[Wanted]:
+    wanted = [Wanted(request) for request in islice(requests, MAX_REQUESTS + 1)]
     if not 0 < len(wanted) <= MAX_REQUESTS:
         raise InvalidRequest("requests", f"give from 1 to {MAX_REQUESTS} of them")
     return wanted
@@ -140,45 +143,58 @@ def _facts(source: Source) -> _Facts:
 def _search(
     workers: list[Worker],
     source: Source,
-    facts: _Facts,
+    combinations: list[int],
     wanted: list[Wanted] | None,
-    splits: Sequence[Split],
+    allowed: Allowed,
     seconds: float,
-    progress: Callable[[Table], object] | None,
-) -> tuple[list[Tabulated], list[str]]:
-    """The tables, and the notes. Dtypes that cannot be run are noted, unless none can."""
+) -> Iterator[Tabulated | TilerError]:
+    if wanted is not None:
+        yield from workers[0].stream(given_sizes, source, wanted, allowed)
+        return
     idle: SimpleQueue[Worker] = SimpleQueue()
     for worker in workers:
         idle.put(worker)
 
     def table_of(combination: int) -> Tabulated | TilerError:
-        worker, share = idle.get(), seconds / max(len(facts.combinations), len(workers))
+        worker, share = idle.get(), seconds / max(len(combinations), len(workers))
         try:
-            return worker.call(all_sizes, source, combination, splits, share)
+            return worker.call(all_sizes, source, combination, allowed, share)
         except TilerError as error:
             return error
         finally:
             idle.put(worker)
 
-    found, errors = [], []
     with ThreadPoolExecutor(len(workers)) as threads:
-        results: Callable[[], Iterable[Tabulated | TilerError]] = (
-            partial(threads.map, table_of, facts.combinations)
-            if wanted is None
-            else partial(workers[0].stream, given_sizes, source, wanted, splits)
-        )
-        for result in results():
-            if isinstance(result, TilerError):
-                errors.append(result)
-                continue
-            found.append(result)
-            if progress:
-                progress(result.table)
+        yield from threads.map(table_of, combinations)
+
+
+def _gathered(
+    results: Iterable[Tabulated | TilerError], progress: Callable[[Table], object] | None
+) -> tuple[list[Tabulated], list[str]]:
+    """The tables, and the notes. Dtypes that cannot be run are noted, unless none can."""
+    found, errors = [], []
+    for result in results:
+        if isinstance(result, TilerError):
+            errors.append(result)
+            continue
+        found.append(result)
+        if progress:
+            progress(result.table)
     if not found:
         raise errors[0] if errors else InvalidRequest("dtype", "tiler runs none of the OpDef's")
     notes = [note for each in found for note in each.notes]
     notes += [f"some dtypes keep the operator's tiling: {error}" for error in errors]
     return found, list(dict.fromkeys(notes))
+
+
+def _launches(found: list[Tabulated]) -> list[tuple[Case, Plan | None, Launch]]:
+    """Where a measured winner and a search are for one size, the copy gives the winner."""
+    firsts: dict[object, tuple[Case, Plan | None, Launch]] = {}
+    for case, plan, launch in (entry for each in found for entry in each.launches):
+        key = case.combination, case.attrs, *(tensor.elements for tensor in case.tensors())
+        if key not in firsts or (plan and not firsts[key][1]):
+            firsts[key] = case, plan, launch
+    return list(firsts.values())
 
 
 def _distinct(findings: Iterable[Finding]) -> list[Finding]:

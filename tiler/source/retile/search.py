@@ -1,11 +1,13 @@
 """Finds the fastest plans for one case, by simulating the operator's real kernel."""
 
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
+from itertools import islice
 
-from cost_models.socs import host_view
+from cost_models.socs import Soc, host_view
 from tiler.errors import Infeasible
+from tiler.machine.launch import Launch
 from tiler.source.case import Case
 from tiler.source.host import Refused, Tiled
 from tiler.source.retile.derivation import Underivable, derive
@@ -17,14 +19,18 @@ from tiler.source.retile.trials import Trials
 _BYTES_WORTH_A_CORE = 4096
 _CORES_STEP, _UB_STEP = 1.25, 1.5
 _LEAST_UB_BYTES = 2048
-_WORTH_A_STEP = 0.998
+_WORTH_A_STEP, _MOST_STEPS = 0.998, 8
+_REJECTED = 1000, math.inf
 
 
 class Searcher:
-    """`splits` are those that it may use, where the operator allows them."""
+    """`splits` are those that it may use. `soc` has the constants, if not the shipped ones."""
 
-    def __init__(self, family: Family, splits: Sequence[Split] = tuple(Split)) -> None:
-        self.family, self.operator, self.trials = family, family.operator, Trials(family)
+    def __init__(
+        self, family: Family, splits: Sequence[Split] = tuple(Split), soc: Soc | None = None
+    ) -> None:
+        self.family, self.operator = family, family.operator
+        self.trials = Trials(family, soc or self.operator.soc)
         self.chip = host_view(self.operator.soc)
         self.own = Plan(Split.HOST, self.chip.vector_cores, self.chip.ub_bytes)
         self._splits = splits
@@ -71,17 +77,22 @@ class Searcher:
         cores = round(math.sqrt(case.bytes / _BYTES_WORTH_A_CORE))
         return self.own._replace(cores=min(max(cores, 1), self.own.cores))
 
-    def best(self, case: Case, start: Plan, values: Mapping[str, Sequence[int]] = {}) -> Plan:
-        """Moves one choice at a time from `start` while that gains, among any given `values`."""
-        ladders = {
-            "cores": _ladder(self.own.cores, 1, _CORES_STEP),
-            "ub_bytes": _ladder(self.own.ub_bytes, _LEAST_UB_BYTES, _UB_STEP),
-        } | {name: sorted(given) for name, given in values.items()}
-        plan = start._replace(
-            **{
-                n: min(rungs, key=lambda v: abs(v - getattr(start, n)))
-                for n, rungs in ladders.items()
-            }  # type: ignore[arg-type]
+    def block_dim(self, case: Case, plan: Plan) -> int:
+        """0 if the plan gives no tiling."""
+        launch = self._launch(case, plan)
+        return launch.block_dim if launch else 0
+
+    def ladders(self, limits: Plan) -> dict[str, list[int]]:
+        """The values that a search tries for each choice."""
+        return {"cores": _ladder(limits.cores, 1, _CORES_STEP), "ub_bytes": ub_ladder(limits.ub_bytes)}
+
+    def best(self, case: Case, start: Plan, ladders: Mapping[str, list[int]] | None = None) -> Plan:
+        """Moves one choice at a time from `start`, for as long as that gains."""
+        ladders = {name: sorted(rungs) for name, rungs in (ladders or self.ladders(self.own)).items()}
+        plan = Plan(
+            start.split,
+            min(ladders["cores"], key=lambda cores: abs(cores - start.cores)),
+            min(ladders["ub_bytes"], key=lambda ub_bytes: abs(ub_bytes - start.ub_bytes)),
         )
         for turn in range(6):
             name = ("cores", "ub_bytes")[turn % 2]
@@ -93,7 +104,8 @@ class Searcher:
     def _along(self, case: Case, start: Plan, name: str, ladder: list[int]) -> Plan:
         best, at = start, ladder.index(getattr(start, name))
         for rungs in (ladder[:at][::-1], ladder[at + 1 :]):
-            for plan in self._distinct(case, best, lambda v: start._replace(**{name: v}), rungs):  # type: ignore[arg-type]
+            plans = (Plan(**start._asdict() | {name: rung}) for rung in rungs)
+            for plan in islice(self._distinct(case, start, plans), _MOST_STEPS):
                 (faults, time_us), least = self.time_us(case, plan), self.time_us(case, best)
                 if (faults, time_us) < (least[0], least[1] * _WORTH_A_STEP):
                     best = plan
@@ -103,24 +115,23 @@ class Searcher:
                 break
         return best
 
-    def _distinct(
-        self, case: Case, start: Plan, plan_at: Callable[[int], Plan], rungs: list[int]
-    ) -> Iterator[Plan]:
-        """Those whose launch differs from the one before, and at most a few."""
-        last, left = self._launch(case, start), 8
-        for plan in map(plan_at, rungs):
-            if (launch := self._launch(case, plan)) not in (None, last) and left:
-                last, left = launch, left - 1
+    def _distinct(self, case: Case, start: Plan, plans: Iterator[Plan]) -> Iterator[Plan]:
+        """Those whose launch differs from the one before."""
+        last = self._launch(case, start)
+        for plan in plans:
+            if (launch := self._launch(case, plan)) not in (None, last):
+                last = launch
                 yield plan
 
-    def _launch(self, case: Case, plan: Plan) -> object:
+    def _launch(self, case: Case, plan: Plan) -> Launch | None:
         try:
             return self.tiled(case, plan).launch
         except (Refused, Infeasible):
             return None
 
 
-_REJECTED = 1000, math.inf
+def ub_ladder(most: int) -> list[int]:
+    return _ladder(most, _LEAST_UB_BYTES, _UB_STEP)
 
 
 def _ladder(most: int, least: int, step: float) -> list[int]:

@@ -3,10 +3,11 @@
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from itertools import islice
+from itertools import islice, pairwise
 from typing import Any, NamedTuple
 
 from cost_models.ops import round_up
+from cost_models.socs import Soc
 from tiler.errors import TilerError
 from tiler.machine.launch import Launch
 from tiler.source.case import Case
@@ -35,6 +36,13 @@ class Source(NamedTuple):
     root: str | None
 
 
+class Allowed(NamedTuple):
+    """The splits that a search may use, and the chip whose constants time them."""
+
+    splits: Sequence[Split] = tuple(Split)
+    soc: Soc | None = None
+
+
 class Wanted(NamedTuple):
     """A request of the user's, with the plan that a study measured as its best, if one did."""
 
@@ -52,15 +60,15 @@ class Tabulated(NamedTuple):
 
 
 def all_sizes(
-    source: Source, combination: int, splits: Sequence[Split], seconds: float
+    source: Source, combination: int, allowed: Allowed, seconds: float
 ) -> Tabulated:
     """For one combination of dtypes. Large sizes are left out once `seconds` of CPU are spent."""
-    searcher = likeliest_searcher(open_operator(*source), combination, splits)
+    searcher = likeliest_searcher(open_operator(*source), combination, allowed)
     family, judge, classes, notes = searcher.family, Judge(searcher), [], []
     body, deadline = size_function_body(family, one_size=False), time.process_time() + seconds
     firsts = sorted({round_up(size, family.row) for size in _FIRST_SIZES})
     try:
-        for least, following in zip(firsts, firsts[1:], strict=False):
+        for least, following in pairwise(firsts):
             started = time.process_time()
             classes += judge.settle(least, following - 1)
             if 2 * time.process_time() - started > deadline:  # the next takes no less
@@ -78,7 +86,7 @@ def all_sizes(
 
 
 def given_sizes(
-    source: Source, wanted: Sequence[Wanted], splits: Sequence[Split]
+    source: Source, wanted: Sequence[Wanted], allowed: Allowed
 ) -> Iterator[Tabulated]:
     """A table for each family among the requests, with a class for each size."""
     operator = open_operator(*source)
@@ -90,7 +98,7 @@ def given_sizes(
         if measured or case.leading.elements not in sizes:
             sizes[case.leading.elements] = case, measured
     for family, sizes in groups.items():
-        searcher = Searcher(family, splits)
+        searcher = Searcher(family, *allowed)
         judge, classes, cases, notes = Judge(searcher), [], [], []
         for _, (case, measured) in sorted(sizes.items()):
             try:
@@ -106,12 +114,12 @@ def given_sizes(
 
 
 def likeliest_searcher(
-    operator: Operator, combination: int, splits: Sequence[Split] = tuple(Split)
+    operator: Operator, combination: int, allowed: Allowed | None = None
 ) -> Searcher:
     """On the first guess at a request that the kernel runs with no fault, or else on the first."""
     searchers = []
     for family in islice(guessed_families(operator, combination), _GUESSES):
-        searchers.append(searcher := Searcher(family, splits))
+        searchers.append(searcher := Searcher(family, *(allowed or Allowed())))
         with suppress(TooLong):
             if not searcher.trials.trial(family.base, operator.tile(family.base)).faults:
                 return searcher

@@ -1,24 +1,27 @@
 """Runs tilings on an operator's real kernel, and holds one against another."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from cost_models.simulator import simulate
+from cost_models.socs import Soc
+from cost_models.trace import Trace
 from tiler.machine.faults import Finding
 from tiler.machine.instruction import Instruction
 from tiler.machine.launch import Launch
 from tiler.source.case import Case
 from tiler.source.host import Tiled
 from tiler.source.recording import Run
-from tiler.source.recording.steps import Issued, unrolled
+from tiler.source.recording.steps import Issued, Loop, Step, unrolled
 from tiler.source.retile.family import Family
 
 # What reordering a sum may change, relative to the output's largest value, by its element size.
 _REORDERING = {2: 2**-7, 4: 2**-14, 8: 2**-14}
-_KEPT_TRIALS = 4096
+_KEPT_TRIALS = 1024
 
 
 class Trial(NamedTuple):
@@ -27,10 +30,7 @@ class Trial(NamedTuple):
     time_us: float
     faults: tuple[Finding, ...]
     warnings: tuple[Finding, ...]
-
-    @classmethod
-    def of(cls, run: Run) -> "Trial":
-        return cls(run.time_us or math.inf, run.verdict.faults, run.warnings)
+    trace: Trace | None = None
 
     def brings_in(self, own: "Trial") -> bool:
         """Whether it has a kind of fault or of warning that `own` lacks."""
@@ -45,10 +45,10 @@ class Trial(NamedTuple):
 
 
 class Trials:
-    """The launches of one family. Each is run once."""
+    """The launches of one family. Each is run once, and timed with the constants of `soc`."""
 
-    def __init__(self, family: Family) -> None:
-        self.family, self.operator = family, family.operator
+    def __init__(self, family: Family, soc: Soc) -> None:
+        self.family, self.operator, self.soc = family, family.operator, soc
         self._done: dict[tuple[int, Launch], Trial] = {}
 
     def run(self, case: Case, tiled: Tiled) -> Run:
@@ -61,13 +61,16 @@ class Trials:
         if key not in self._done:
             if len(self._done) >= _KEPT_TRIALS:
                 self._done.clear()
-            self._done[key] = Trial.of(self.run(case, tiled))
+            run = self.run(case, tiled)
+            trace = run.stream.trace(self.soc) if run.stream else None
+            time_us = simulate(trace, self.soc).time_us if trace else math.inf
+            self._done[key] = Trial(time_us, run.verdict.faults, run.warnings, trace)
         return self._done[key]
 
     def computes_the_same(self, case: Case, ours: Tiled, own: Tiled) -> bool:
         """Whether `ours` brings in no fault with values and, if `own` has none, gives its outputs."""
         theirs, run = (self.operator.run(case, tiled, values=True) for tiled in (own, ours))
-        if Trial.of(run).brings_in(Trial.of(theirs)):
+        if _untimed(run).brings_in(_untimed(theirs)):
             return False
         if not theirs.verdict.ok:
             return True
@@ -85,6 +88,25 @@ def instructions(run: Run) -> Iterator[Instruction]:
         for step in unrolled(program.steps, 1):
             if isinstance(step, Issued):
                 yield step.instruction
+
+
+def is_scalar(run: Run, elements: int) -> bool:
+    """Whether the kernel takes a step for every few elements, so that a long run is slow."""
+
+    def count(steps: Sequence[Step]) -> int:
+        return sum(
+            step.times * count(step.body)
+            if isinstance(step, Loop)
+            else getattr(step, "accesses", 1)
+            for step in steps
+        )
+
+    programs = run.stream.programs if run.stream else ()
+    return sum(len(each.cores) * count(each.steps) for each in programs) > elements // 2
+
+
+def _untimed(run: Run) -> Trial:
+    return Trial(0 if run.stream else math.inf, run.verdict.faults, run.warnings)
 
 
 def _kinds(findings: tuple[Finding, ...]) -> set[str]:

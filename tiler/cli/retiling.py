@@ -1,0 +1,116 @@
+"""What `tiler retile` reads besides the folder, and what it prints."""
+
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from tiler.cli.findings import diagnostic
+from tiler.cli.output import print_table
+from tiler.cli.sources import defaults_of, rereadable
+from tiler.errors import InvalidRequest, TilerError
+from tiler.kernels.kernel import Kernel
+from tiler.kernels.registry import find_soc, substitute
+from tiler.request import Request, parse_request
+from tiler.solver import require_store_for_label
+from tiler.source.folder import Folder
+from tiler.source.replaying import operator_request
+from tiler.source.retile.header import Table
+from tiler.source.retile.kernel import folder_kernel
+from tiler.source.retile.plans import Plan, Split
+from tiler.source.retile.retiling import Retiled
+from tiler.source.retile.tabulating import Wanted
+from tiler.sweep.files import file_source
+
+_OWN_KEYS = ("inputs", "outputs")  # of a request that was written for `tiler audit`
+
+
+def real_calls(
+    folder: Path, soc: str, file: Path | None, attrs: list[str] | None, store: str | None, label: str | None
+) -> tuple[list[dict[str, Any]] | None, list[Wanted]]:
+    """The requests in `file`, and those for which `store` has a measured winner."""
+    require_store_for_label(store, label)
+    if attrs and file is None:
+        raise InvalidRequest("attr", "fills in what the rows of --requests leave out")
+    if file is None and store is None:
+        return None, []
+    substitute(kernel := folder_kernel(Folder.at(folder)))
+    wanted = None if file is None else list(_requests(kernel, soc, file, attrs))
+    if wanted == []:
+        raise InvalidRequest("requests", f"{file} has no call of {kernel.name}")
+    return wanted, [] if store is None else _winners(kernel, soc, store, label)
+
+
+def _requests(kernel: Kernel[Any], soc: str, file: Path, attrs: list[str] | None) -> Iterator[dict[str, Any]]:
+    defaults = defaults_of(None, [soc], None, attrs, None, None, None, None)
+    with rereadable(None if file == Path("-") else file) as path:
+        source = file_source(path, defaults, {}, usual_kernel=kernel.name)
+        for item in source.items:
+            keys = item.request or {}
+            if keys and str(keys.get("kernel")).strip().lower() != kernel.name:
+                continue
+            try:
+                if item.error:
+                    raise TilerError(item.error)
+                own = {key: keys[key] for key in _OWN_KEYS if key in keys}
+                request = parse_request({k: v for k, v in keys.items() if k not in own})
+            except TilerError as error:
+                raise InvalidRequest("requests", f"line {item.line}: {error}") from None
+            yield operator_request(request) | own
+
+
+def _winners(kernel: Kernel[Any], soc: str, store: str, label: str | None) -> list[Wanted]:
+    from tiler.solver.winners import measured_winner  # SQLAlchemy and Optuna are slow to import
+    from tiler.tuning.store import Store
+
+    requests: dict[Request, None] = {}
+    for study in Store(store, create=False).studies():
+        if (study.request["kernel"], study.request["soc"]) == (kernel.name, find_soc(soc).name):
+            requests[parse_request(study.request)] = None
+    winners = [w for request in requests if (w := measured_winner(request, store, label))]
+    if not winners:
+        problem = f"has no measured winner for {kernel.name}, as its source is now, on {soc}"
+        raise InvalidRequest("store", problem)
+    return [
+        Wanted(operator_request(w.parsed), Plan(Split(c["split"]), c["cores"], c["ub_bytes"]))
+        for w in winners
+        if (c := w.choices)
+    ]
+
+
+def print_result(result: Retiled, soc: str) -> None:
+    if result.folder is not None:
+        print(result.diff)
+        for table in result.tables:
+            print(table.name)
+            print_table(_rows(table))
+            print()
+    for finding in result.cured:
+        sys.stdout.write(diagnostic("avoided", finding))
+    for finding in result.remaining:
+        sys.stdout.write(diagnostic("fault", finding))
+    print(*(f"note: {note}\n" for note in result.notes), sep="", end="")
+    if result.remaining:
+        print("no tiling avoids those faults; `tiler audit` gives the smallest failing shapes")
+    if result.folder is not None:
+        print(f"wrote {result.folder}, which takes the original's place. Gains are simulated.")
+    elif result.ignores_the_chip:
+        print(f"{result.operator} ignores the chip's cores and UB, so no copy is written")
+    else:
+        print(f"no tiling of {result.operator} gains in the simulator on {soc}, so no copy is written")
+
+
+def _rows(table: Table) -> Iterator[tuple[str, ...]]:
+    yield "  elements", "gain", "tiling"
+    classes = table.classes
+    for index, each in enumerate(classes):
+        before = classes[index - 1] if index else None
+        if each.plan or not before or before.plan or before.most + 1 != each.least:
+            least = each.least
+        after = classes[index + 1] if index + 1 < len(classes) else None
+        if not each.plan and after and not after.plan and after.least == each.most + 1:
+            continue  # classes that keep the operator's tiling are shown as one
+        sizes = f"  {least:,}" + (f" to {each.most:,}" if each.most > least else "")
+        how = str(each.plan or "the operator's own")
+        how += "; avoids a fault" * bool(each.cured) + "; a measured winner" * each.measured
+        yield sizes, f"{each.gain:.2f}x" if each.plan else "", how
