@@ -6,8 +6,8 @@ from fastapi import FastAPI, HTTPException
 from fastapi_offline import FastAPIOffline
 
 from tiler.io.profile import read_profile
-from tiler.kernels.kernel_files import load_kernel_file
 from tiler.solver import require_store_for_label
+from tiler.source.loading import load_kernels
 
 from . import about, page, tilings
 from .gate import Gate
@@ -59,8 +59,7 @@ def why_studies_are_off(settings: Settings) -> str | None:
 
 
 def _open_sources(settings: Settings) -> None:
-    for path in settings.kernel_files:
-        load_kernel_file(path)
+    load_kernels(settings.kernel_files)
     if settings.profile is not None:
         read_profile(settings.profile)
     require_store_for_label(settings.store, settings.label)

@@ -12,10 +12,11 @@ from typing import Any, NamedTuple
 from pydantic_core import to_json
 
 from tiler.answer import Tiling
-from tiler.checking import QUICK_EFFORT, Answer, Level, check
+from tiler.checking import QUICK_EFFORT, Answer, Level, check, parse_answer
 from tiler.errors import InvalidRequest, TilerError, unknown
 from tiler.io.jsonl import parse_json, read_records
 from tiler.kernels.catalog import describe_kernels
+from tiler.kernels.kernel import OwnRun
 from tiler.request import parse_request
 from tiler.solver import CheckLevel, Engine, checked, solve_request
 from tiler.solver.effort import is_slow, quick_tiling, weigh_full_check
@@ -102,6 +103,8 @@ def solve_batch(light: bool, limits: Limits, body: bytes, solving: Solving, line
 
 def check_one(light: bool, limits: Limits, body: bytes, level: Level) -> Reply:
     answer = parse_json(body)
+    if light and isinstance(parse_answer(answer).request.kernel.replay, OwnRun):
+        raise Heavy  # it may have to build C++
     if level == "full":
         level = _affordable_level(answer, limits, light)
     return Reply(json.dumps(check(answer, level).to_dict()).encode())
@@ -109,7 +112,8 @@ def check_one(light: bool, limits: Limits, body: bytes, level: Level) -> Reply:
 
 def solve_within_limits(keys: object, solving: Solving, limits: Limits, light: bool) -> Tiling:
     request = parse_request(keys)
-    if light and (solving.engine == "cpsat" or is_slow(request)):
+    runs_source = solving.check != "none" and isinstance(request.kernel.replay, OwnRun)
+    if light and (solving.engine == "cpsat" or runs_source or is_slow(request)):
         request.problem()  # a bad request is refused now, not after a wait
         raise Heavy
     if solving.check != "full" or request.kernel.replay is None:

@@ -10,7 +10,7 @@ from functools import cache
 from pathlib import Path
 from typing import TypeVar
 
-from tiler.kernels.kernel_files import load_kernel_file
+from tiler.source.loading import load_kernels
 
 T = TypeVar("T")
 
@@ -30,8 +30,7 @@ def _prepare(kernel_files: tuple[Path, ...]) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
     end_with_parent(signal.SIGKILL)
-    for path in kernel_files:
-        load_kernel_file(path)
+    load_kernels(kernel_files)
 
 
 def end_with_parent(ending: signal.Signals) -> None:

@@ -78,6 +78,13 @@ class Tuned(_Closed):
     label: str
 
 
+class Own(_Closed):
+    """The tiling that the operator's own host gives, in the simulator."""
+
+    time_us: float
+    gain: float = Field(description="Its time over this answer's.")
+
+
 class Submission(BaseModel):
     """Anyone's answer. Other keys are ignored."""
 
@@ -100,6 +107,7 @@ class Answer(Submission, _Closed):
     notes: list[str] = Field(description="What the caller must know and no tiling can avoid.")
     check: Verdict | None = Field(None, description="Present where a check ran.")
     tuned: Tuned | None = Field(None, description="Present for a winner from the store.")
+    own: Own | None = Field(None, description="Present for an operator that is run from source.")
 
 
 class Problem(_Closed):

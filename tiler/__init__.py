@@ -14,7 +14,8 @@ from tiler.solver.scoring import estimate
 if TYPE_CHECKING:
     from tiler.compiling import compile
     from tiler.source.auditing import audit
-    from tiler.source.replaying import load_operator
+    from tiler.source.loading import load_operator
+    from tiler.source.retile.retiling import retile
     from tiler.tuning import tune, tune_many
 
 __all__ = [
@@ -33,6 +34,7 @@ __all__ = [
     "execute",
     "load_kernel_file",
     "load_operator",
+    "retile",
     "solve",
     "solve_many",
     "tune",
@@ -48,8 +50,10 @@ def __getattr__(name: str) -> Any:
         return import_module("tiler.compiling").compile
     if name in ("tune", "tune_many"):
         return getattr(import_module("tiler.tuning"), name)
+    if name == "retile":
+        return import_module("tiler.source.retile.retiling").retile
     if name == "load_operator":
-        return import_module("tiler.source.replaying").load_operator
+        return import_module("tiler.source.loading").load_operator
     if name == "graph":
         return import_module("tiler.graph")
     raise AttributeError(f"module 'tiler' has no attribute {name!r}")

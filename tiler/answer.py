@@ -73,6 +73,7 @@ class Tiling:
     notes: tuple[str, ...] = ()
     check: Verdict | None = None
     tuned: Tuned | None = None
+    own_us: float | None = None  # simulated, of the tiling that an operator's own host gives
 
     @property
     def request(self) -> dict[str, Any]:
@@ -112,6 +113,8 @@ class Tiling:
             answer["check"] = self.check.to_dict()
         if self.tuned is not None:
             answer["tuned"] = self.tuned._asdict()
+        if self.own_us is not None:
+            answer["own"] = {"time_us": self.own_us, "gain": self.own_us / self.cost.time_us}
         return answer
 
     def __repr__(self) -> str:

@@ -1,7 +1,7 @@
 // The answer in figures: its time, launch values, check, the price of its pins, and its struct.
 
 import { breakable, fill, folding, hint, html, table } from "./dom.js";
-import { compared, count, percent, plural, time } from "./format.js";
+import { compared, count, percent, plural, rounded, time } from "./format.js";
 
 const STATUS = {
   optimal: "Proved optimal",
@@ -22,31 +22,34 @@ function checkCard(check) {
   return card("Check", "good", "Passed", LEVELS[check.level]);
 }
 
-function pipesCard({ pipes_us: pipes, time_us: total }) {
+function pipesCard({ pipes_us: pipes, time_us: total }, basis) {
   const meters = Object.entries(pipes).map(([pipe, us]) => html("dd", { class: "pipe" },
     html("span", {}, pipe),
     html("progress", { max: total, value: us, "aria-hidden": "true" }),
     html("span", { class: "number" }, time(us, 3))));
-  return html("div", { class: "card" }, html("dt", {}, "Predicted busy time"), meters);
+  return html("div", { class: "card" }, html("dt", {}, `${basis} busy time`), meters);
 }
 
 export function summaryView({ answer, unpinned_us: unpinned }) {
-  const { cost, check, tuned } = answer;
+  const { cost, check, tuned, own } = answer;
   const findings = (check?.notes ?? []).map((note) => `${note.kind}: ${note.detail}`);
   const notes = [...answer.notes, ...findings];
+  const basis = answer.search.engine === "simulation" ? "Simulated" : "Predicted";
   return [
     html("dl", { class: "cards" },
-      card("Predicted time", "", time(cost.time_us), `Bound by ${cost.bound_by}`,
+      card(`${basis} time`, "", time(cost.time_us), `Bound by ${cost.bound_by}`,
         `Roofline ${time(cost.floor_us, 3)} (${percent(cost.floor_us / cost.time_us)})`,
         STATUS[answer.search.status]),
       tuned && card(`Tuned time, ${tuned.basis}`, "", time(tuned.time_us), `Label ${tuned.label}`),
+      own && card("Gain over the operator's tiling", own.gain < 1 ? "warning" : "good", `${rounded(own.gain)}×`,
+        `${time(own.time_us)} simulated with its own`),
       unpinned != null && card("Cost of the pins", cost.time_us > unpinned ? "warning" : "good",
         compared(cost.time_us, unpinned), `${time(unpinned)} predicted without them`),
       card("Launch", "", `block_dim ${answer.block_dim}`,
         `Tiling key ${answer.tiling_key}`, `Schedule mode ${answer.schedule_mode}`,
         `Workspace ${count(answer.workspace_bytes)} B`),
       checkCard(check),
-      pipesCard(cost)),
+      pipesCard(cost, basis)),
     notes.length > 0 && html("ul", { class: "notes", "aria-label": "Notes" }, notes.map((n) => html("li", {}, n))),
   ];
 }

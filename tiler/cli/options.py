@@ -3,7 +3,6 @@
 import os
 import sys
 from collections.abc import Iterator
-from importlib import import_module
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -14,6 +13,7 @@ from tiler.io.outputs import Input
 from tiler.kernels.kernel_files import load_kernel_file
 from tiler.request import as_typed
 from tiler.solver import CheckLevel, Engine
+from tiler.source.loading import load_operator
 
 
 def _load_kernels(paths: list[Path] | None) -> list[Path] | None:
@@ -24,7 +24,7 @@ def _load_kernels(paths: list[Path] | None) -> list[Path] | None:
 
 def _load_operators(paths: list[Path] | None) -> list[Path] | None:
     for path in paths or ():
-        import_module("tiler.source.replaying").load_operator(path)  # slow to import
+        load_operator(path)
     return paths
 
 
@@ -55,6 +55,10 @@ Store = Annotated[
 ]
 Label = Annotated[str | None, Option("--label", help="The build that the results are for.")]
 Profile = Annotated[Path | None, Option("--profile", help="Constants from `tiler calibrate`.")]
+OperatorName = Annotated[str | None, Option("--name", help="One of a project's several operators.")]
+Root = Annotated[
+    Path | None, Option("--root", help="The repository of a folder that is copied out.")
+]
 KernelFiles = Annotated[
     list[Path] | None,
     Option(
@@ -70,13 +74,13 @@ Operators = Annotated[
         "--operator",
         metavar="FOLDER",
         callback=_load_operators,
-        help="An operator's C++ source, which checks the model of its name.",
+        help="An operator's C++ source: a kernel, or the check of the model of its name.",
     ),
 ]
 
 
 def files_in_use(
-    store: str | None, profile: Path | None, kernel_files: list[Path] | None
+    store: str | None, profile: Path | None, *kernels: list[Path] | None
 ) -> Iterator[Input]:
     """The files behind the shared options and stdout, for `check_outputs`.
 
@@ -86,7 +90,7 @@ def files_in_use(
 
     for name in (store, os.environ.get("TILER_STORE"), default_store()):
         yield from store_files(name) if name else ()
-    yield from (profile, *(kernel_files or ()), sys.stdout)
+    yield from (profile, *(path for paths in kernels for path in paths or ()), sys.stdout)
 
 
 def assignments(key: str, texts: list[str] | None) -> Iterator[tuple[str, str]]:

@@ -47,7 +47,7 @@ def print_table(rows: Iterable[Sequence[object]], file: Any = None) -> None:
 
 
 def _pairs(values: dict[str, Any]) -> str:
-    return " ".join(f"{name}={value}" for name, value in values.items())
+    return " ".join(f"{name}={value}" for name, value in values.items() if value is not None)
 
 
 def _launch_rows(tiling: Tiling) -> list[tuple[str, object]]:
@@ -65,7 +65,10 @@ def _answer_rows(tiling: Tiling) -> Iterator[tuple[str, object]]:
     if (tuned := tiling.tuned) is not None:
         yield tuned.basis, f"{tuned.time_us:.2f} us (label {tuned.label})"
     roofline = f"roofline {cost.floor_us:.2f} us"
-    yield "predicted", f"{cost.time_us:.2f} us, bound by {cost.bound_by} ({roofline})"
+    basis = "simulated" if tiling.parsed.kernel.by_simulation else "predicted"
+    yield basis, f"{cost.time_us:.2f} us, bound by {cost.bound_by} ({roofline})"
+    if (own_us := tiling.own_us) is not None:
+        yield "gain", f"{own_us / cost.time_us:.2f}x over the operator's own {own_us:.2f} us"
     yield "search", f"{tiling.search.engine}: {tiling.search.status}"
     if tiling.check is not None:
         yield "check", f"ok ({tiling.check.level})"

@@ -14,9 +14,8 @@ from tiler.kernels.registry import find_soc, substitute
 from tiler.request import Request, parse_request
 from tiler.solver import require_store_for_label
 from tiler.source.folder import Folder
-from tiler.source.replaying import operator_request
 from tiler.source.retile.header import Table
-from tiler.source.retile.kernel import folder_kernel
+from tiler.source.retile.kernel import folder_kernel, operator_request
 from tiler.source.retile.plans import Plan, Split
 from tiler.source.retile.retiling import Retiled
 from tiler.source.retile.tabulating import Wanted
@@ -26,7 +25,12 @@ _OWN_KEYS = ("inputs", "outputs")  # of a request that was written for `tiler au
 
 
 def real_calls(
-    folder: Path, soc: str, file: Path | None, attrs: list[str] | None, store: str | None, label: str | None
+    folder: Path,
+    soc: str,
+    file: Path | None,
+    attrs: list[str] | None,
+    store: str | None,
+    label: str | None,
 ) -> tuple[list[dict[str, Any]] | None, list[Wanted]]:
     """The requests in `file`, and those for which `store` has a measured winner."""
     require_store_for_label(store, label)
@@ -41,7 +45,9 @@ def real_calls(
     return wanted, [] if store is None else _winners(kernel, soc, store, label)
 
 
-def _requests(kernel: Kernel[Any], soc: str, file: Path, attrs: list[str] | None) -> Iterator[dict[str, Any]]:
+def _requests(
+    kernel: Kernel[Any], soc: str, file: Path, attrs: list[str] | None
+) -> Iterator[dict[str, Any]]:
     defaults = defaults_of(None, [soc], None, attrs, None, None, None, None)
     with rereadable(None if file == Path("-") else file) as path:
         source = file_source(path, defaults, {}, usual_kernel=kernel.name)
@@ -97,7 +103,7 @@ def print_result(result: Retiled, soc: str) -> None:
     elif result.ignores_the_chip:
         print(f"{result.operator} ignores the chip's cores and UB, so no copy is written")
     else:
-        print(f"no tiling of {result.operator} gains in the simulator on {soc}, so no copy is written")
+        print(f"no tiling makes {result.operator} faster on {soc}, so no copy is written")
 
 
 def _rows(table: Table) -> Iterator[tuple[str, ...]]:

@@ -33,6 +33,7 @@ class Pattern(NamedTuple):
     def parse(cls, keys: Mapping[str, Any]) -> "Pattern":
         if keys.get("kernel") is None:
             raise InvalidRequest("kernel", "is required")
+        find_kernel(keys["kernel"]).require_model("kernel")
         known = find_kernel(keys["kernel"]).attrs
         attrs = dict(as_mapping(keys.get("attrs") or {}, "attrs"))
         kinds = {name: known[name].kind for name in attrs if name in known}

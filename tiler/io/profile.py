@@ -74,7 +74,11 @@ def _completed(constants: Mapping[str, float]) -> dict[str, float]:
 
 def with_profile(request: Request, path: str | PathLike[str]) -> Request:
     """The request on a chip that has the profile's constants."""
-    return request._replace(soc=_profiled(request.soc, _contents(path)))
+    return request._replace(soc=calibrated(request.soc, path))
+
+
+def calibrated(soc: Soc, path: str | PathLike[str]) -> Soc:
+    return _profiled(soc, _contents(path))
 
 
 def read_profile(path: str | PathLike[str]) -> Profile:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from cost_models.socs import FAMILIES, Soc
-from tiler.errors import ModelError
+from tiler.errors import InvalidRequest, ModelError
 from tiler.machine import Machine
 from tiler.machine.faults import Verdict
 from tiler.machine.launch import Launch
@@ -54,6 +54,22 @@ class OwnRun(ABC):
         """What `Replay.run` returns for `replay`."""
 
 
+class BySimulation(ABC):
+    """Gives the answers of a kernel whose model only lists the choices, and fills no struct."""
+
+    @abstractmethod
+    def best(self, request: Any) -> Any:
+        """The fastest `Tiling` for a `Request`."""
+
+    @abstractmethod
+    def tiling(self, request: Any, choices: Mapping[str, int], search: Any) -> Any:
+        """The `Tiling` with these choices. Raises Infeasible if it has a fault."""
+
+    @abstractmethod
+    def receipt(self, tiling: Any) -> str:
+        """The line that a tuning build of the operator writes when it has taken `tiling`."""
+
+
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Kernel(Generic[P]):
     name: str
@@ -73,6 +89,7 @@ class Kernel(Generic[P]):
     # The choices behind anyone's fields, and the problem as those fields view it.
     read: Callable[[P, Launch, Fields], tuple[P, dict[str, int]]] | None = None
     replay: Callable[[Machine, P, Fields], None] | OwnRun | None = None
+    by_simulation: BySimulation | None = None
     opt_in: Callable[[P], OptIn | None] | None = None
     shortcuts: Shortcuts = Shortcuts()  # noqa: RUF009
     # The choices of the tiling that the kernel comes with, which tuning then has to beat.
@@ -95,6 +112,12 @@ class Kernel(Generic[P]):
         for given, valid in ((self.families, FAMILIES), (self.dtypes, DTYPES)):
             if wrong := [name for name in given if name not in valid]:
                 raise ModelError(f"{wrong} are not among {', '.join(valid)}")
+
+    def require_model(self, key: str) -> None:
+        """For what needs a model's own arithmetic, which an operator's folder alone lacks."""
+        if self.by_simulation:
+            advice = "derive one with `tiler retile --save-model`, and give it as --kernel-file"
+            raise InvalidRequest(key, f"this needs a model of {self.name}: {advice}")
 
     def most_blocks(self, soc: Soc) -> int:
         return soc.cube_cores if self.on_cube_cores else soc.vector_cores

@@ -11,7 +11,7 @@ from tiler.kernels.kernel import Kernel
 from tiler.kernels.registry import find_kernel, is_built_in, kernel_names
 from tiler.modelling.values import REQUIRED, integer_from_text, list_from_text
 from tiler.operators import special
-from tiler.operators.call import Call, Mapper, Match, Skip, require
+from tiler.operators.call import Call, Mapper, Match, Skip, Tensor, require
 from tiler.operators.elementwise import elementwise
 from tiler.operators.formula import Formula
 from tiler.operators.products import product
@@ -196,6 +196,11 @@ def _own_kernel(call: Call, name: str) -> Match:
     shown = {} if call.profiled else {k: v for k, v in call.attrs.items() if k in kernel.attrs}
     if unread := sorted(call.attrs.keys() - kernel.attrs.keys()):
         call.notes.append(f"{name} has no attr for the operator's {', '.join(unread)}")
+    for key, attr in kernel.attrs.items():
+        if attr.tensor and attr.kind in Tensor._fields:
+            side, at = call.inputs if attr.tensor[0] == "Input" else call.outputs, attr.tensor[1]
+            if at < len(side) and side[at]:
+                shown[key] = getattr(side[at], attr.kind)
     lacking = [key for key, attr in kernel.attrs.items() if attr.default is REQUIRED]
     inputs = {f"x{position}": position for position, tensor in enumerate(call.inputs) if tensor}
     return Match(name, x.shape, x.dtype, shown, inputs, lacking=lacking)

@@ -125,6 +125,8 @@ def require_store_for_label(store: object, label: str | None) -> None:
 
 @lru_cache(maxsize=CACHE_SIZE)
 def _solve(request: Request, engine: Engine, check: CheckLevel) -> Tiling:
+    if engine == "cpsat":
+        request.kernel.require_model("engine")
     tiling = None if engine == "cpsat" else grid_tiling(request)
     if tiling is None:
         task = task_of(request)
@@ -153,6 +155,9 @@ def forget_answers() -> None:
 @lru_cache(maxsize=CACHE_SIZE)
 def grid_tiling(request: Request) -> Tiling | None:
     """The grid's answer, unchecked, if it has one."""
+    if request.kernel.by_simulation:
+        best: Tiling = request.kernel.by_simulation.best(request)
+        return best
     task = task_of(request)
     try:
         return _grid_tiling(request, task)

@@ -21,6 +21,9 @@ def build(
 ) -> Tiling:
     kernel, point = request.kernel, Point(choices, strict=True)
     plan = task.run(point)
+    if kernel.by_simulation:
+        simulated: Tiling = kernel.by_simulation.tiling(request, point.used, search)
+        return simulated
     try:
         _require_launchable(plan, kernel.most_blocks(task.soc))
         # The search ran in 64 bits and this run did not, so any wraparound shows here.

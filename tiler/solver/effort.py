@@ -23,14 +23,14 @@ class FullCheck(NamedTuple):
 
 def quick_tiling(request: Request) -> Tiling | None:
     """The grid's answer, unchecked; None if there is none, or if long pins make the grid large."""
-    return None if _pins_are_long(request) else grid_tiling(request)
+    return None if _search_is_long(request) else grid_tiling(request)
 
 
 def is_slow(request: Request) -> bool:
     """Whether solving takes a large grid or CP-SAT. A refusal by a plain rule takes neither."""
     if quick_tiling(request) is not None:
         return False
-    return _pins_are_long(request) or bool(formulate(task_of(request))[0])
+    return _search_is_long(request) or bool(formulate(task_of(request))[0])
 
 
 def weigh_full_check(answer: Answer) -> FullCheck:
@@ -38,5 +38,6 @@ def weigh_full_check(answer: Answer) -> FullCheck:
     return FullCheck(machine.footprint_bytes, machine.effort, verdict.ok)
 
 
-def _pins_are_long(request: Request) -> bool:
-    return prod([len(values) for _, values in request.pin]) > _FEW_PIN_COMBINATIONS
+def _search_is_long(request: Request) -> bool:
+    pinned = prod([len(values) for _, values in request.pin])
+    return pinned > _FEW_PIN_COMBINATIONS or request.kernel.by_simulation is not None

@@ -16,11 +16,13 @@ def load_operator(path: str | PathLike[str]) -> Kernel[Any]:
     If a kernel has that name already, its model stays and the source becomes its check.
     """
     # These are slow to import, and most commands never come here.
+    from tiler.io.compiler import find_compiler
     from tiler.source.folder import Folder
     from tiler.source.replaying import with_source_as_replay
     from tiler.source.retile.kernel import folder_kernel
 
     folder = Folder.at(path)
+    find_compiler()
     kernel = with_source_as_replay(folder) or folder_kernel(folder)
     substitute(kernel)
     return kernel

@@ -1,32 +1,35 @@
 """Makes an operator's source the replay of a Python model, so that checks run the real kernel."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from math import prod
-from os import PathLike
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from numpy.typing import ArrayLike, NDArray
 
-from cost_models.socs import SOCS
+from cost_models.socs import SOCS, Soc
 from cost_models.trace import Trace
-from tiler.errors import InvalidRequest, TilerError
-from tiler.io.compiler import find_compiler
+from tiler.errors import Infeasible, InvalidRequest, TilerError
 from tiler.kernels.kernel import Kernel, OwnRun
-from tiler.kernels.registry import find_kernel, kernel_names, substitute
+from tiler.kernels.registry import find_kernel, kernel_names
 from tiler.kernels.replaying import Replay
 from tiler.machine import Fault, Machine
 from tiler.machine.faults import Finding, Verdict
 from tiler.machine.launch import Launch
+from tiler.modelling.dtypes import DType
+from tiler.modelling.values import Shape
 from tiler.source.case import Case
-from tiler.source.folder import Folder, same_name, snake_case
+from tiler.source.definition import Definition
+from tiler.source.folder import Folder, same_name
 from tiler.source.host import Refused, Tiled
 from tiler.source.isolation import Worker
 from tiler.source.judging import MAX_COMPUTED_BYTES
 from tiler.source.operator import Operator, open_operator
 from tiler.source.recording import Argument, Run
 from tiler.source.reference import difference
+
+T = TypeVar("T")
 
 _SECONDS = 30.0
 # Twice with the tiling that is checked, and once with the operator's own.
@@ -37,30 +40,46 @@ class NotRunnable(InvalidRequest):
     """The operator's source could not be built or run, which says nothing of the tiling."""
 
 
-def model_of(folder: Folder) -> tuple[Kernel[Any], str] | None:
-    """The kernel that has the name of an operator in `folder`, and that operator's type."""
+class Asked(NamedTuple):
+    """A kernel's request on its way to the child. `operator` is what `open_operator` takes.
+
+    `tensors` has what attrs say of other tensors, by side, index and "shape" or "dtype".
+    """
+
+    operator: tuple[str, str, str]
+    shape: Shape
+    dtype: DType
+    attrs: tuple[tuple[str, Any], ...]
+    tensors: tuple[tuple[tuple[str, int, str], Any], ...]
+
+    def request(self, definition: Definition) -> dict[str, Any]:
+        """As the operator's. An attr gives its attr of that name, or the values of that input."""
+        attrs = {name: value for name, value in self.attrs if value is not None}
+        sides = {"Input": definition.inputs, "Output": definition.outputs}
+        given: dict[str, Any] = {
+            "attrs": {a.name: attrs[a.name] for a in definition.attrs if a.name in attrs},
+            "inputs": {p.name: {"value": attrs[p.name]} for p in sides["Input"] if p.name in attrs},
+            "outputs": {},
+        }
+        for (side, index, part), value in self.tensors:
+            if value is not None and index < len(sides[side]):
+                given[f"{side.lower()}s"].setdefault(sides[side][index].name, {})[part] = value
+        return {"shape": self.shape, "dtype": self.dtype, **given}
+
+
+def with_source_as_replay(folder: Folder) -> Kernel[Any] | None:
+    """The model that has the name of an operator in `folder`, if there is one."""
     architectures = dict.fromkeys(soc.architecture for soc in SOCS.values())
     op_types = list(dict.fromkeys(name for a in architectures for name in folder.op_types(a)))
     for op_type in op_types:
         names = [op_type] if len(op_types) > 1 else [op_type, folder.path.name]
         for kernel in kernel_names():
             if any(same_name(kernel, name) for name in names):
-                return find_kernel(kernel), op_type
+                if (model := find_kernel(kernel)).by_simulation:
+                    return None  # it is an earlier load of a folder, and no model
+                digest = model.source_digest + folder.digest()
+                return replace(model, replay=SourceReplay(folder, op_type), source_digest=digest)
     return None
-
-
-def load_operator(path: str | PathLike[str]) -> Kernel[Any]:
-    """Makes the operator in the folder `path` the replay of the loaded model of the same name."""
-    folder = Folder.at(path)
-    find_compiler()
-    if (found := model_of(folder)) is None:
-        name = snake_case(folder.op_type(next(iter(SOCS.values())).architecture, None))
-        raise InvalidRequest("operator", f"no kernel is named {name}; add its --kernel-file")
-    model, op_type = found
-    digest = model.source_digest + folder.digest()
-    kernel = replace(model, replay=SourceReplay(folder, op_type), source_digest=digest)
-    substitute(kernel)
-    return kernel
 
 
 class _Ran(NamedTuple):
@@ -77,8 +96,32 @@ class SourceReplay(OwnRun):
     quick_elements = 1 << 26
 
     def __init__(self, folder: Folder, op_type: str) -> None:
-        self._where = str(folder.path), op_type
+        self.folder, self.op_type = str(folder.path), op_type
         self._worker = Worker()
+
+    def call(self, function: Callable[..., T], *arguments: object) -> T:
+        """In the child."""
+        try:
+            return self._worker.call(function, *arguments)
+        except (InvalidRequest, Infeasible):
+            raise
+        except TilerError as error:
+            raise NotRunnable("operator", str(error)) from None
+
+    def asked(
+        self,
+        kernel: Kernel[Any],
+        soc: Soc,
+        shape: Shape,
+        dtype: DType,
+        attrs: tuple[tuple[str, Any], ...],
+    ) -> Asked:
+        declared = [(kernel.attrs[name], value) for name, value in attrs]
+        tensors = tuple(((*a.tensor, a.kind), value) for a, value in declared if a.tensor)
+        return Asked((self.folder, soc.name, self.op_type), shape, dtype, attrs, tensors)
+
+    def require_launch(self, replay: Replay) -> None:
+        replay.read_fields()
 
     def run(
         self, replay: Replay, inputs: Mapping[str, ArrayLike] | None
@@ -86,28 +129,11 @@ class SourceReplay(OwnRun):
         machine = Machine(replay.soc, replay.launch, replay.schedule_mode)
         machine.unjudged.clear()
         try:
-            replay.read_fields()
+            self.require_launch(replay)
         except Fault as fault:
             return machine, Verdict("bounds", (Finding(fault.kind, fault.detail),))
-        request = {"shape": replay.shape, "dtype": replay.dtype}
-        shapes = {
-            a.tensor: v for name, v in replay.attrs if (a := replay.kernel.attrs[name]).tensor
-        }
-        try:
-            ran = self._worker.call(
-                _run,
-                *self._where,
-                replay.soc.name,
-                request,
-                dict(replay.attrs),
-                shapes,
-                replay.launch,
-                inputs,
-            )
-        except InvalidRequest:
-            raise
-        except TilerError as error:
-            raise NotRunnable("operator", str(error)) from None
+        asked = self.asked(replay.kernel, replay.soc, replay.shape, replay.dtype, replay.attrs)
+        ran = self.call(_run, asked, replay.soc, replay.launch, inputs)
         for tensor in ran.inputs:
             machine.input(tensor.name, prod(tensor.shape), tensor.dtype)
         for tensor in ran.outputs:
@@ -120,18 +146,9 @@ class SourceReplay(OwnRun):
         return machine, ran.verdict
 
 
-def _run(
-    folder: str,
-    op_type: str,
-    soc: str,
-    request: dict[str, Any],
-    attrs: dict[str, Any],
-    shapes: dict[tuple[str, int], Any],
-    launch: Launch,
-    inputs: Mapping[str, ArrayLike] | None,
-) -> _Ran:
-    operator = open_operator(folder, soc, op_type)
-    case, own = _case(operator, request, attrs, shapes)
+def _run(asked: Asked, soc: Soc, launch: Launch, inputs: Mapping[str, ArrayLike] | None) -> _Ran:
+    operator = open_operator(*asked.operator)
+    case, own = case_of(operator, asked)
     tiled = own._replace(launch=launch) if own else Tiled(launch, 0)
     run = operator.run(case, tiled, False if inputs is None else inputs, seconds=_SECONDS)
     if not run.followed and case.bytes <= MAX_COMPUTED_BYTES:
@@ -154,39 +171,17 @@ def _run(
     ]
     return _Ran(
         Verdict(level, faults, (*run.warnings, *notes)),
-        run.trace,
+        run.stream and run.stream.trace(soc),
         [a for a in dict.fromkeys(arguments) if a.is_input and a.values is None],
         [a for a in dict.fromkeys(arguments) if a.output],
         run.outputs if inputs else {},
     )
 
 
-def _case(
-    operator: Operator,
-    request: dict[str, Any],
-    attrs: dict[str, Any],
-    shapes: dict[tuple[str, int], Any],
-) -> tuple[Case, Tiled | None]:
-    """The model's request as the operator's, and its own tiling if its host has one.
-
-    An attr of the model gives the attr of that name, or the values of the input of that name.
-    """
-    definition = operator.definition
-    sides = {"Input": definition.inputs, "Output": definition.outputs}
-    given: dict[str, Any] = {
-        "attrs": {a.name: attrs[a.name] for a in definition.attrs if attrs.get(a.name) is not None},
-        "inputs": {
-            p.name: {"value": attrs[p.name]}
-            for p in definition.inputs
-            if attrs.get(p.name) is not None
-        },
-        "outputs": {},
-    }
-    for (side, index), shape in shapes.items():
-        if shape is not None and index < len(sides[side]):
-            given[f"{side.lower()}s"][sides[side][index].name] = {"shape": shape}
+def case_of(operator: Operator, asked: Asked) -> tuple[Case, Tiled | None]:
+    """And the operator's own tiling, if its host has one."""
     try:
-        case = operator.parse(request | given)
+        case = operator.parse(asked.request(operator.definition))
     except Refused as refusal:
         if refusal.case is None:
             raise

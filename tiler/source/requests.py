@@ -63,7 +63,7 @@ def parse_given(definition: Definition, request: Mapping[str, Any]) -> Given:
     for name, value in as_mapping(request.get("attrs") or {}, "attrs").items():
         if name not in types:
             raise unknown("attrs", name, types)
-        attrs[name] = _attr(types[name], value, f"attrs.{name}")
+        attrs[name] = parse_attr(types[name], value, f"attrs.{name}")
     return Given(inputs, outputs, attrs, _agreeing(definition, inputs, outputs), first.shape)
 
 
@@ -161,10 +161,10 @@ def _format(value: object, key: str) -> str:
     return value
 
 
-def _values(value: object, key: str) -> tuple[float, ...]:
+def parse_values(value: object, key: str) -> tuple[float, ...]:
     flat: list[float] = []
     for item in _listed(_from_json(value)):
-        flat += _values(item, key) if isinstance(item, list | tuple) else [_number(item, key)]
+        flat += parse_values(item, key) if isinstance(item, list | tuple) else [_number(item, key)]
     return tuple(flat)
 
 
@@ -196,9 +196,9 @@ def _integer(value: object, key: str, least: int | None = None) -> int:
     return parse_integer(integer_from_text(value) if isinstance(value, str) else value, key, least)
 
 
-def _attr(kind: str, value: object, key: str) -> Any:
+def parse_attr(kind: str, value: object, key: str) -> Any:
     if kind.startswith("List"):
-        return tuple(_attr(kind[4:], item, key) for item in _listed(_from_json(value)))
+        return tuple(parse_attr(kind[4:], item, key) for item in _listed(_from_json(value)))
     if kind == "Int":
         return _integer(value, key)
     if kind == "Float":
@@ -217,6 +217,6 @@ _PARSERS: dict[str, Callable[[Any, str], Any]] = {
     "shape": _dims,
     "dtype": lambda value, key: value if isinstance(value, DType) else parse_dtype(value, key),
     "format": _format,
-    "value": _values,
+    "value": parse_values,
     "below": lambda value, key: _integer(value, key, 1),
 }

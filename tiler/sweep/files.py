@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
+from dataclasses import replace
 from itertools import chain, islice, product
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -30,8 +31,15 @@ _LIKE_ONE_NUMBER = re.compile(r"[1-9]\d{0,2}([, ][1-9]\d\d)+")
 _MAX_DEPTH = 8  # of a record's lists and objects; far deeper ones would overflow a worker's stack
 
 
-def file_source(path: Path, defaults: Defaults, mapping: Mapping[str, str]) -> Source:
-    """The contents tell the format, whatever the file is called."""
+def file_source(
+    path: Path, defaults: Defaults, mapping: Mapping[str, str], usual_kernel: str = ""
+) -> Source:
+    """The contents tell the format, whatever the file is called.
+
+    `usual_kernel` is for requests that name none. A profile names all its operators.
+    """
+    given, kernels = defaults, [usual_kernel] if usual_kernel else defaults.kernels
+    defaults = replace(defaults, kernels=kernels)
     source = Source(iter(()), _count_lines(path))
     items: Iterator[Item]
     is_json, lines = starts_as_json(_lines(path))
@@ -42,7 +50,7 @@ def file_source(path: Path, defaults: Defaults, mapping: Mapping[str, str]) -> S
         first = list(islice(rows, 100))
         columns = {name for _, row in first if isinstance(row, Row) for name in row}
         if "shape" not in columns and any(map(columns.issuperset, PROFILE_HEADERS)):
-            return profile_source(chain(first, rows), defaults, mapping)
+            return profile_source(chain(first, rows), given, mapping)
         items = _from_rows(chain(first, rows), defaults, source.notes)
     if mapping:
         raise InvalidRequest("map", "is for a profile's operators, but this file holds requests")

@@ -12,11 +12,12 @@ from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
 from tiler.answer import Tiling
-from tiler.errors import TilerError
-from tiler.kernels.kernel_files import load_kernel_file
+from tiler.errors import InvalidRequest, TilerError
 from tiler.kernels.registry import find_kernel
 from tiler.request import parse_request
 from tiler.solver import CheckLevel, Engine, solve_request
+from tiler.source.folder import Folder
+from tiler.source.loading import load_kernels
 from tiler.sweep.compare import compare, digest
 from tiler.sweep.formats import FORMATS, FormatName, Outcome, Record
 from tiler.sweep.items import Item
@@ -26,13 +27,19 @@ _ONE_AT_A_TIME = threading.Lock()
 
 
 class Shipped(NamedTuple):
-    """A file that goes with the job, since a worker on another host may not have it."""
+    """A file that goes with the job, since a worker on another host may not have it.
+
+    An operator's folder goes by its path and its digest, so each host needs it there.
+    """
 
     path: str
     contents: bytes
+    is_folder: bool = False
 
     @classmethod
     def of(cls, path: Path) -> "Shipped":
+        if path.is_dir():
+            return cls(str(path.resolve()), Folder.at(path).digest().encode(), is_folder=True)
         return cls(str(path.resolve()), path.read_bytes())
 
 
@@ -143,15 +150,16 @@ def _record(job: Job, item: Item, result: Tiling | str) -> Record:
 
 @lru_cache(maxsize=1)  # a Dask worker outlives a sweep, and the next may bring other versions
 def _load_kernels(files: tuple[Shipped, ...]) -> None:
-    for file in files:
-        load_kernel_file(_local_copy(file))
+    load_kernels(map(_local_copy, files))
 
 
 def _local_copy(file: Shipped) -> Path:
     """The file itself where it is at hand, so that it can find its neighbours."""
     path = Path(file.path)
-    if path.is_file() and path.read_bytes() == file.contents:
+    if path.exists() and Shipped.of(path).contents == file.contents:
         return path
+    if file.is_folder:
+        raise InvalidRequest("operator", f"a worker lacks {path}, or has another version of it")
     return Path(_folder_with(file).name) / path.name
 
 

@@ -79,8 +79,24 @@ class Command(NamedTuple):
             out.mkdir(mode=0o700)
             values = {**tiling.launch._asdict(), "tiling": data, "answer": answer, "out": out}
             words = [_PLACEHOLDER.sub(lambda m: str(values[m[1]]), word) for word in self.words]
-            code = _run(words, _environment(tiling), self.timeout, stdout, stderr)
-            return _time_of(code, out, stdout, stderr)
+            receipt = Path(scratch, "receipt")
+            environment = _environment(tiling) | {"TILER_RECEIPT": str(receipt)}
+            code = _run(words, environment, self.timeout, stdout, stderr)
+            time_us = _time_of(code, out, stdout, stderr)
+            if not any("{tiling}" in word or "{answer}" in word for word in self.words):
+                _require_receipt(tiling, receipt)
+            return time_us
+
+
+def _require_receipt(tiling: Tiling, receipt: Path) -> None:
+    """An ordinary build of an operator ignores the choices, and would time its own tiling."""
+    source = tiling.parsed.kernel.by_simulation
+    lines = receipt.read_text(errors="replace").splitlines() if receipt.exists() else []
+    if source and source.receipt(tiling) not in lines:
+        raise RunFailed(
+            "the program did not take the tiling: it must call a build of `tiler retile --tuning` "
+            "with the request's shape, dtype and attrs"
+        )
 
 
 def _environment(tiling: Tiling) -> dict[str, str]:

@@ -1,5 +1,4 @@
 import json
-import os
 import sys
 from collections import Counter
 from collections.abc import Iterator
@@ -10,12 +9,12 @@ from typer import Argument, Exit, FileBinaryRead, Option
 
 from cost_models.perfetto import perfetto_trace
 from tiler.cli import options
+from tiler.cli.findings import diagnostic
 from tiler.cli.output import TIMELINE, ListFormat
 from tiler.errors import InvalidRequest, TilerError
 from tiler.io.jsonl import read_records
 from tiler.io.outputs import Output, check_outputs
 from tiler.kernels.registry import find_soc
-from tiler.machine.faults import Finding
 from tiler.source.auditing import audit
 from tiler.source.isolation import MEMORY_BYTES, SECONDS
 from tiler.source.report import Answer, Audit, Report, site_of
@@ -42,10 +41,8 @@ def command(
     reference: Annotated[Path | None, Option(help="A NumPy formula to compare with.")] = None,
     trace: Annotated[Path | None, Option(help="Writes a simulated timeline for Perfetto.")] = None,
     list_format: ListFormat = "table",
-    name: Annotated[str | None, Option(help="One of a project's several operators.")] = None,
-    root: Annotated[
-        Path | None, Option(help="The repository of a folder that is copied out.")
-    ] = None,
+    name: options.OperatorName = None,
+    root: options.Root = None,
     jobs: Annotated[int | None, Option(min=1, help="Operators at once; else one a core.")] = None,
     seconds: Annotated[float, Option(min=1, max=1e5, help="The limit for one answer.")] = SECONDS,
     memory_gib: Annotated[
@@ -124,7 +121,7 @@ def _lines(report: Report, *, detailed: bool) -> Iterator[str]:
         for answer in report.answers:
             yield from _answer_lines(answer, with_fields=len(report.answers) == 1)
     for problem in sorted(report.problems, key=lambda problem: problem.level):
-        yield _diagnostic(problem.level, problem.finding)
+        yield diagnostic(problem.level, problem.finding)
         also = [dtype for dtype in problem.dtypes if dtype != problem.smallest["dtype"]]
         others = f"; also in {', '.join(also)}" if also else ""
         yield f"    smallest: {_tensor(problem.smallest)}{others}\n"
@@ -139,7 +136,7 @@ def _lines(report: Report, *, detailed: bool) -> Iterator[str]:
             for finding in findings:
                 if site_of(finding) not in shown:
                     shown.add(site_of(finding))
-                    yield _diagnostic(level, finding)
+                    yield diagnostic(level, finding)
     for failure in report.failures:
         yield f"error: {failure.message}\n"
 
@@ -170,15 +167,6 @@ def _tensor(tensor: Any) -> str:
     return f"{tensor['dtype']}{tensor['shape']}" + (
         f" = {tensor['value']}" if "value" in tensor else ""
     )
-
-
-def _diagnostic(level: str, finding: Finding) -> str:
-    """As a compiler writes one, so that editors can jump to it."""
-    file = finding.file and min(finding.file, os.path.relpath(finding.file), key=len)
-    place = f"{file}:{finding.line}: " if file else ""
-    core = "" if finding.core is None else f"core {finding.core}: "
-    word = "error" if level == "fault" else level
-    return f"{place}{word}: {core}{finding.detail} [{finding.kind}]\n"
 
 
 def _counted(count: int, noun: str) -> str:

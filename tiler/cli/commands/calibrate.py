@@ -28,12 +28,13 @@ def command(
     label: options.Label = None,
     list_format: ListFormat = "table",
     kernel_files: options.KernelFiles = None,
+    operators: options.Operators = None,
 ) -> None:
     """Fit the cost model to your device's times, from a CSV file or from `tiler tune`'s store."""
     from tiler.calibration.fit import calibrate
 
     output = Output("out", out, PROFILE)
-    check_outputs([output], [file, *options.files_in_use(store, None, kernel_files)])
+    check_outputs([output], [file, *options.files_in_use(store, None, kernel_files, operators)])
     _require_force(output, force)
     rows = _measurements(file, store, label)
     if soc is not None:

@@ -59,7 +59,9 @@ def command(
     elif request is not None and source:
         print(emit_kernel(request, name or DEFAULT_NAME), end="")
     elif request is not None and out:
-        with new_folder("out", out, options.files_in_use(None, profile, kernel_files)) as draft:
+        with new_folder(
+            "out", out, options.files_in_use(None, profile, kernel_files, operators)
+        ) as draft:
             files = emit_operator(request, name or DEFAULT_NAME, profile=profile)
             for path, text in files.items():
                 (draft / path).parent.mkdir(exist_ok=True)

@@ -43,6 +43,7 @@ def command(
     label: options.Label = None,
     profile: options.Profile = None,
     kernel_files: options.KernelFiles = None,
+    operators: options.Operators = None,
 ) -> None:
     """Tile the nodes of an ONNX model."""
     from tiler.graph import model_file, tile_graph
@@ -57,7 +58,7 @@ def command(
         [
             model,
             *source.weight_files(model.parent),
-            *options.files_in_use(store, profile, kernel_files),
+            *options.files_in_use(store, profile, kernel_files, operators),
         ],
     )
     graph = tile_graph(

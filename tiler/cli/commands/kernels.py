@@ -7,7 +7,11 @@ from tiler.cli.output import ListFormat, print_table
 from tiler.kernels.catalog import describe_kernels
 
 
-def command(list_format: ListFormat = "table", kernel_files: options.KernelFiles = None) -> None:
+def command(
+    list_format: ListFormat = "table",
+    kernel_files: options.KernelFiles = None,
+    operators: options.Operators = None,
+) -> None:
     """List the kernels, with their attrs and the choices that can be pinned."""
     if list_format == "json":
         print(json.dumps(describe_kernels()))

@@ -38,7 +38,7 @@ def command(
             raise InvalidRequest("out", "is required, unless you only want --save-model")
         kind = Kind("new file", lambda _: False)  # it may have been edited since
         model = Output.of("save-model", save_model, kind)
-        check_outputs([model], [folder, requests, *options.files_in_use(store, profile, None)])
+        check_outputs([model], [folder, requests, *options.files_in_use(store, profile)])
         wanted, measured = retiling.real_calls(folder, soc, requests, attrs, store, label)
         if out is not None:
             result = retile(

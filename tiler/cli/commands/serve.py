@@ -14,6 +14,7 @@ def command(
     label: options.Label = None,
     profile: options.Profile = None,
     kernel_files: options.KernelFiles = None,
+    operators: options.Operators = None,
 ) -> None:
     """Serve tilings over HTTP. Variables such as TILER_PORT give these settings, and the limits."""
     given = {
@@ -23,7 +24,7 @@ def command(
         "store": store,
         "label": label,
         "profile": profile,
-        "kernel_files": kernel_files or None,
+        "kernel_files": [*(kernel_files or ()), *(operators or ())] or None,
     }
     # By name, since the service is built on this package and not the other way round.
     server = import_module("tiler_api.server")

@@ -31,8 +31,7 @@ def command(
 ) -> None:
     """Find the best tiling for one request."""
     timeline = Output.of("trace", trace, TIMELINE)
-    in_use = options.files_in_use(store, profile, kernel_files)
-    check_outputs([timeline], [*in_use, *(operators or ())])
+    check_outputs([timeline], options.files_in_use(store, profile, kernel_files, operators))
     keys = options.request_keys(
         kernel, soc, shape, dtype, attrs, pins, max_cores, max_ub_bytes, warm
     )

@@ -54,6 +54,7 @@ def command(
     label: options.Label = None,
     profile: options.Profile = None,
     kernel_files: options.KernelFiles = None,
+    operators: options.Operators = None,
 ) -> None:
     """Tile many requests: ranges of shapes, a file of them, or a profile of a real workload."""
     _refuse(
@@ -72,7 +73,7 @@ def command(
     page = Output.of("report", report, REPORT)
     check_outputs(
         [rows, page, draft_of(rows) if rows and rows.has_contents else None],
-        [file or sys.stdin, *options.files_in_use(store, profile, kernel_files)],
+        [file or sys.stdin, *options.files_in_use(store, profile, kernel_files, operators)],
     )
     _refuse(
         file=(
@@ -92,7 +93,7 @@ def command(
         None if store is None else _opened_store(store, label),
         label,
         None if profile is None else _valid_profile(profile),
-        tuple(map(Shipped.of, kernel_files or ())),
+        tuple(map(Shipped.of, [*(kernel_files or ()), *(operators or ())])),
         report is not None,
     )
     existing: Existing = "resume" if resume else "overwrite" if overwrite else "refuse"
@@ -100,8 +101,8 @@ def command(
         if shapes:
             source = range_source(shapes, dict(options.assignments("dim", dims)), defaults)
         else:
-            operators = options.operator_map(mapping)
-            source = file_source(stack.enter_context(rereadable(file)), defaults, operators)
+            mapped = options.operator_map(mapping)
+            source = file_source(stack.enter_context(rereadable(file)), defaults, mapped)
         try:
             raise Exit(0 if sweep(source, job, Target(rows, page, existing), jobs, cluster) else 1)
         except (KeyboardInterrupt, TilerError) as stop:

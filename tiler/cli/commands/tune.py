@@ -45,6 +45,7 @@ def command(
     trace: Annotated[Path | None, Option(help="Writes the winner's simulated timeline.")] = None,
     profile: options.Profile = None,
     kernel_files: options.KernelFiles = None,
+    operators: options.Operators = None,
 ) -> None:
     """Measure a few tilings of one request, or of a file of them, and remember the fastest."""
     from tiler.cli.tuning import Progress, read_baseline, summary  # Optuna is slow to import
@@ -70,7 +71,7 @@ def command(
         missing = next(key for key, value in given.items() if value is None)
         raise InvalidRequest(missing, "is required, unless --file gives the requests")
     timeline = Output.of("trace", trace, TIMELINE)
-    check_outputs([timeline], options.files_in_use(store, profile, kernel_files))
+    check_outputs([timeline], options.files_in_use(store, profile, kernel_files, operators))
     keys = options.request_keys(
         kernel, soc, shape, dtype, attrs, pins, max_cores, max_ub_bytes, warm
     )

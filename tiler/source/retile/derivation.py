@@ -173,7 +173,7 @@ class _Experiments:
         return moved
 
     def _settled_value(self, name: str, answers: list[_Answer], tiles: Column) -> int:
-        """Of a field that fits no formula: a switch as it is for large tensors, or a scratch size."""
+        """Of a field with no formula: a switch as it is for large tensors, or a scratch size."""
         values = [answer.fields[name] for answer in answers]
         commonest = max(values, key=values.count)
         if values.count(commonest) >= 0.7 * len(values):

@@ -57,7 +57,7 @@ def family_of(operator: Operator, case: Case) -> Family:
 
 
 def guessed_families(operator: Operator, combination: int) -> Iterator[Family]:
-    """The likeliest families with these dtypes, a flat one first. Raises Refused if there is none."""
+    """The likeliest families with these dtypes, a flat one first. Raises Refused for none."""
     flat = []
     with suppress(TilerError):
         family = family_of(operator, next(operator.guesses({"shape": [_SIZE]}, combination)))

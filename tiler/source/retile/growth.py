@@ -64,6 +64,7 @@ def measure_growth(searcher: Searcher, derived: Derived) -> Growth:
         depth: queued(soc, stages, tiles=_TILES, tile=tile, tail=tile, depth=depth)
         for depth in (1, 2)
     }
+    assert trace is not None
     simulation = simulate(trace, soc)
     cycles = (simulation.time_us - simulation.launch_us) * soc.mhz
     return Growth(

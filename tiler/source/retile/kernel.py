@@ -1,33 +1,37 @@
-"""Makes an operator's folder a kernel, with no model: its answers come from simulating its source."""
+"""Makes an operator's folder a kernel, with no model: its answers come from simulation."""
 
 from collections.abc import Callable, Iterator, Mapping
 from functools import lru_cache
+from math import prod
 from typing import Any, Literal, NamedTuple
 
 from cost_models.ops import ceil_div, minimum, round_up
 from cost_models.socs import SOCS, Soc
 from tiler.answer import Search, Tiling
-from tiler.errors import Infeasible, InvalidRequest, TilerError, shown
+from tiler.errors import Infeasible, TilerError
 from tiler.kernels.kernel import BySimulation, Kernel
 from tiler.kernels.replaying import Replay
 from tiler.machine import require
 from tiler.modelling import Plan as ModelPlan
-from tiler.modelling import Space, Split as Cut, Stream
+from tiler.modelling import Space
+from tiler.modelling import Split as Cut
 from tiler.modelling.dtypes import DType, parse_dtype
+from tiler.modelling.streaming import Stream
 from tiler.modelling.structs import Struct
 from tiler.modelling.values import Attr, Shape, count_elements, list_from_text, parse_shape
 from tiler.request import Request
 from tiler.source.definition import AttrDef, Definition, frozen
 from tiler.source.folder import Folder, snake_case
-from tiler.source.replaying import SourceReplay
+from tiler.source.replaying import Asked, SourceReplay
 from tiler.source.requests import parse_attr, parse_values
 from tiler.source.retile import answering
 from tiler.source.retile.answering import Found, Outline
 from tiler.source.retile.plans import Plan, Split
 from tiler.source.retile.search import ub_ladder
+from tiler.source.toolkit import TYPE_NAMES, TYPE_NUMBERS
 
 CHOICES = {
-    "split": "0: the operator's TilingFunc on a pretended chip; 1: an even split; 2: an aligned one",
+    "split": "0: the host's own, on a pretended chip; 1: an even split; 2: an aligned one",
     "cores": "the most cores to use",
     "ub_bytes": "the most UB to use, which sets the tile",
 }
@@ -43,7 +47,7 @@ class _Problem(NamedTuple):
 
 def folder_kernel(folder: Folder) -> Kernel[Any]:
     source = _Source(folder)
-    soc, (definition, dtypes, example) = source.outline()
+    soc, (definition, dtypes, example) = source.usual_soc, source.outline
     inputs, outputs = (max(len(side), 1) for side in (definition.inputs, definition.outputs))
 
     def problem(shape: Shape, dtype: DType, **attrs: Any) -> _Problem:
@@ -81,7 +85,7 @@ def folder_kernel(folder: Folder) -> Kernel[Any]:
 
 
 def _guide(s: Space, stream: Stream, elements: int, soc: Soc) -> ModelPlan:
-    """The choices, with the cost of a plain elementwise kernel. It only suggests what to simulate."""
+    """The choices, with a plain elementwise kernel's cost, which suggests what to simulate."""
     split = s.branch("split", [int(each) for each in reversed(Split)])
     cores = s.cores(soc.vector_cores)
     ub_bytes = s.choose("ub_bytes", 1, soc.ub_bytes, tries=ub_ladder(soc.ub_bytes), stage=1)
@@ -95,8 +99,9 @@ def _guide(s: Space, stream: Stream, elements: int, soc: Soc) -> ModelPlan:
 class _Source(SourceReplay, BySimulation):
     def __init__(self, folder: Folder) -> None:
         super().__init__(folder, folder.op_type(SOCS[_USUAL_CHIPS[0]].architecture, None))
+        self.usual_soc, self.outline = self._outlined()
 
-    def outline(self) -> tuple[Soc, Outline]:
+    def _outlined(self) -> tuple[Soc, Outline]:
         """On the first usual chip that the operator is built for."""
         errors = []
         for name in _USUAL_CHIPS:
@@ -124,9 +129,16 @@ class _Source(SourceReplay, BySimulation):
             raise Infeasible("the operator's host ignores the cores that it is shown")
         return tiling
 
+    def receipt(self, tiling: Tiling) -> str:
+        request = tiling.parsed
+        dtype = TYPE_NUMBERS[TYPE_NAMES[request.dtype]]
+        return f"{prod(request.shape)} {dtype} {tiling.block_dim}"
+
     def _ask(self, function: Callable[..., Found], request: Request, *arguments: object) -> Found:
-        asked = self.asked(request.kernel, request.soc, request.shape, request.dtype, request.attrs)
-        return self.call(function, asked, request.soc, *arguments)
+        return self.call(function, self.asked_by(request), request.soc, *arguments)
+
+    def asked_by(self, request: Request) -> Asked:
+        return self.asked(request.kernel, request.soc, request.shape, request.dtype, request.attrs)
 
 
 def _tiling(request: Request, found: Found, search: Search) -> Tiling:
@@ -191,3 +203,10 @@ def _own_attr(attr: AttrDef) -> Attr:
 
 def _optional(parse: Callable[[Any, str], Any]) -> Callable[[Any, str], Any]:
     return lambda value, key: None if value is None else parse(value, key)
+
+
+def operator_request(request: Request) -> dict[str, Any]:
+    """A request of a folder's kernel, as `tiler.audit` and `tiler.retile` take it."""
+    source = request.kernel.by_simulation
+    assert isinstance(source, _Source)
+    return source.asked_by(request).request(source.outline.definition)

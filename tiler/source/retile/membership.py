@@ -47,7 +47,8 @@ class _Conditions:
                 f"GetDynamicInputDesc{at}", f"GetDynamicInputShape{at}", tensors
             )
             if len(set(definition.inputs[port].formats)) > 1:
-                yield f"context->GetDynamicInputDesc{at}->GetStorageFormat() == ge::FORMAT_{tensors[0].format}"
+                stored = f"context->GetDynamicInputDesc{at}->GetStorageFormat()"
+                yield f"{stored} == ge::FORMAT_{tensors[0].format}"
             if definition.inputs[port].host_reads and "int" in tensors[0].dtype.name:
                 kind = KERNEL_TYPES[TYPE_NAMES[tensors[0].dtype]]
                 values = self._list([_values(tensor) for tensor in tensors])

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping
+from os import PathLike
 from pathlib import Path
 from string import Template
 from textwrap import indent
@@ -9,19 +10,27 @@ from textwrap import indent
 from tiler.errors import Infeasible, TilerError
 from tiler.modelling import structs
 from tiler.modelling.structs import Array, CType, Scalar
+from tiler.source.folder import Folder
+from tiler.source.isolation import isolated
 from tiler.source.operator import open_operator
 from tiler.source.retile import formulas
 from tiler.source.retile.growth import Growth, measure_growth
 from tiler.source.retile.plans import Derived, Split
 from tiler.source.retile.tabulating import Source, likeliest_searcher
 
-MARK = "# Derived by `tiler retile`"
 _TEMPLATE = Path(__file__).with_name("model_file.template")
 _SCALAR_NAMES = {value: name for name, value in vars(structs).items() if isinstance(value, Scalar)}
 
 
-def model_file(source: Source) -> tuple[str, list[str]]:
-    """The file's text, and why any dtype is left out. It loads the operator, so run it in a child."""
+def derived_kernel_file(
+    folder: str | PathLike[str], soc: str, name: str | None = None, root: Path | None = None
+) -> tuple[str, list[str]]:
+    """The file's text, and why any dtype is left out. Raises Infeasible if all are."""
+    sources = Folder.at(folder, root)
+    return isolated(_kernel_file, Source(str(sources.path), soc, name, str(sources.root)))
+
+
+def _kernel_file(source: Source) -> tuple[str, list[str]]:
     operator = open_operator(*source)
     models: dict[str, tuple[Derived, Growth]] = {}
     left_out, attrs = {}, {}
@@ -48,7 +57,7 @@ def model_file(source: Source) -> tuple[str, list[str]]:
     fields = {name: _fields(struct, *model) for name, model in models.items()}
     functions = {text: f"fields_{name}" for name, text in reversed(fields.items())}
     text = Template(_TEMPLATE.read_text(encoding="utf-8")).substitute(
-        mark=f"{MARK} from runs of the source on {operator.soc.name}."
+        mark=f"# Derived by `tiler retile` from runs of the source on {operator.soc.name}."
         + (f"\n# The constant fields are the host's for the attrs {attrs!a}." if attrs else ""),
         name=operator.name,
         family=operator.soc.family,

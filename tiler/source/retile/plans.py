@@ -28,7 +28,8 @@ class Plan(NamedTuple):
     ub_bytes: int
 
     def __str__(self) -> str:
-        return f"{self.split.name.lower()} split, {self.cores} cores, {self.ub_bytes} B of UB"
+        cores = f"{self.cores} core{'s' * (self.cores > 1)}"
+        return f"{self.split.name.lower()} split, {cores}, {self.ub_bytes:,} B of UB"
 
 
 class Sizes(NamedTuple):

@@ -47,6 +47,7 @@ class Retiled:
     diff: str
     tables: list[Table]
     notes: list[str]
+    ignores_the_chip: bool = False
 
     @property
     def cured(self) -> list[Finding]:
@@ -125,7 +126,7 @@ def retile(
             if any(plan is None or plan.split != Split.HOST for plan in wrong):
                 break
         raise ModelError(f"the copy does not give the bytes that were chosen for {wrong[0]}")
-    return Retiled(facts.name, None, "", tables, notes)
+    return Retiled(facts.name, None, "", tables, notes, all(f.ignores_the_chip for f in found))
 
 
 def _wanted(requests: Iterable[Mapping[str, Any]]) -> list[Wanted]:

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import islice
+from typing import Any
 
 from cost_models.socs import Soc, host_view
 from tiler.errors import Infeasible
@@ -79,16 +80,21 @@ class Searcher:
 
     def block_dim(self, case: Case, plan: Plan) -> int:
         """0 if the plan gives no tiling."""
-        launch = self._launch(case, plan)
+        launch = self.launch(case, plan)
         return launch.block_dim if launch else 0
 
     def ladders(self, limits: Plan) -> dict[str, list[int]]:
         """The values that a search tries for each choice."""
-        return {"cores": _ladder(limits.cores, 1, _CORES_STEP), "ub_bytes": ub_ladder(limits.ub_bytes)}
+        return {
+            "cores": _ladder(limits.cores, 1, _CORES_STEP),
+            "ub_bytes": ub_ladder(limits.ub_bytes),
+        }
 
     def best(self, case: Case, start: Plan, ladders: Mapping[str, list[int]] | None = None) -> Plan:
         """Moves one choice at a time from `start`, for as long as that gains."""
-        ladders = {name: sorted(rungs) for name, rungs in (ladders or self.ladders(self.own)).items()}
+        ladders = {
+            name: sorted(rungs) for name, rungs in (ladders or self.ladders(self.own)).items()
+        }
         plan = Plan(
             start.split,
             min(ladders["cores"], key=lambda cores: abs(cores - start.cores)),
@@ -99,12 +105,15 @@ class Searcher:
             before, plan = plan, self._along(case, plan, name, ladders[name])
             if plan == before and turn:
                 break
-        return plan
+        # Cores that this size leaves idle would only be a guess for the others of its class.
+        used, launch = self.block_dim(case, plan), self.launch(case, plan)
+        fewer = (plan._replace(cores=cores) for cores in ladders["cores"] if used <= cores)
+        return next((each for each in fewer if self.launch(case, each) == launch), plan)
 
     def _along(self, case: Case, start: Plan, name: str, ladder: list[int]) -> Plan:
         best, at = start, ladder.index(getattr(start, name))
         for rungs in (ladder[:at][::-1], ladder[at + 1 :]):
-            plans = (Plan(**start._asdict() | {name: rung}) for rung in rungs)
+            plans = (start._replace(**dict[str, Any]({name: rung})) for rung in rungs)
             for plan in islice(self._distinct(case, start, plans), _MOST_STEPS):
                 (faults, time_us), least = self.time_us(case, plan), self.time_us(case, best)
                 if (faults, time_us) < (least[0], least[1] * _WORTH_A_STEP):
@@ -117,13 +126,13 @@ class Searcher:
 
     def _distinct(self, case: Case, start: Plan, plans: Iterator[Plan]) -> Iterator[Plan]:
         """Those whose launch differs from the one before."""
-        last = self._launch(case, start)
+        last = self.launch(case, start)
         for plan in plans:
-            if (launch := self._launch(case, plan)) not in (None, last):
+            if (launch := self.launch(case, plan)) not in (None, last):
                 last = launch
                 yield plan
 
-    def _launch(self, case: Case, plan: Plan) -> Launch | None:
+    def launch(self, case: Case, plan: Plan) -> Launch | None:
         try:
             return self.tiled(case, plan).launch
         except (Refused, Infeasible):

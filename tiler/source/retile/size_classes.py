@@ -43,7 +43,7 @@ class SizeClass(NamedTuple):
 
 
 class Judge:
-    """Settles the classes of one family, smallest first, each starting from the last one's plans."""
+    """Settles the classes of one family, smallest first, each from the last one's plans."""
 
     def __init__(self, searcher: Searcher) -> None:
         self.searcher, self.family, self.trials = searcher, searcher.family, searcher.trials
@@ -52,7 +52,7 @@ class Judge:
         self._proven: set[Hashable] = set()
 
     def settle(self, least: int, most: int, halvings: int = _MOST_HALVINGS) -> list[SizeClass]:
-        """One class, or its halves if no plan suits the whole. `least` is a whole number of rows."""
+        """One class, or its halves if no plan suits the whole. `least` is in whole rows."""
         row, line = self.family.row, LINE_BYTES // self.family.base.dtype.itemsize
         middle = max(round_down(math.isqrt(least * most) | 1, row), least)
         # A host that ignores alignment is at its best where every core's share is whole lines.
@@ -66,7 +66,7 @@ class Judge:
         if found.plan or not promising or not halvings or middle + row > most:
             return [found]
         halves = (least, middle + row - 1), (middle + row, most)
-        return [each for half in halves for each in self.settle(*half, halvings - 1)]
+        return [each for a, b in halves for each in self.settle(a, b, halvings - 1)]
 
     def extended(self, last: SizeClass, most: int) -> SizeClass | None:
         """The sizes from `last` up to `most` with its plan. They are too slow to search."""
@@ -81,7 +81,7 @@ class Judge:
         return None
 
     def settle_case(self, case: Case, plan: Plan | None = None) -> SizeClass:
-        """The class of one size alone. A `plan` that has been measured need not win in simulation."""
+        """The class of one size. A `plan` that has been measured need not win in simulation."""
         size = case.leading.elements
         if plan is None:
             return self._best_class(size, size, [case])[0]
@@ -129,7 +129,7 @@ class Judge:
     def _held(
         self, least: int, most: int, plan: Plan, cases: list[Case], measured: bool = False
     ) -> SizeClass | None:
-        """The class with `plan`, unless it brings in a fault, changes an output or fails to gain."""
+        """The class with `plan`, unless it brings in a fault, changes an output or loses."""
         pairs: list[tuple[Trial, Trial]] = []
         novel = self._novel(least, most, plan) if least < most else {}
         tried = [*cases, *novel.values()]

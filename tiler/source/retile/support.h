@@ -131,7 +131,7 @@ inline ge::graphStatus Follow(Context* context, ge::graphStatus (*own)(Context*)
 }
 
 #ifdef TILER_TUNING
-// `tiler tune --operator` names a plan in the environment, and reads back what it gave.
+// `tiler tune --operator` names a plan in the environment, and reads back that it was taken.
 inline bool PlanToTry(Plan& plan) {
     const char* names[] = {"TILER_CHOICE_SPLIT", "TILER_CHOICE_CORES", "TILER_CHOICE_UB_BYTES"};
     int64_t* values[] = {&plan.split, &plan.cores, &plan.ub_bytes};
@@ -142,14 +142,12 @@ inline bool PlanToTry(Plan& plan) {
     return true;
 }
 
-inline void WriteReceipt(Context* context) {
+inline void WriteReceipt(Context* context, int64_t total) {
     const char* path = std::getenv("TILER_RECEIPT");
     std::FILE* file = path == nullptr ? nullptr : std::fopen(path, "a");
     if (file == nullptr) return;
-    std::fprintf(file, "%u ", static_cast<unsigned>(context->GetBlockDim()));
-    const uint8_t* data = static_cast<const uint8_t*>(context->GetRawTilingData()->GetData());
-    for (size_t i = 0; i < context->GetRawTilingData()->GetDataSize(); ++i) std::fprintf(file, "%02x", data[i]);
-    std::fprintf(file, "\n");
+    std::fprintf(file, "%lld %d %u\n", static_cast<long long>(total),
+                 static_cast<int>(context->GetInputDesc(0)->GetDataType()), static_cast<unsigned>(context->GetBlockDim()));
     std::fclose(file);
 }
 #endif
@@ -164,7 +162,7 @@ inline ge::graphStatus Dispatch(Context* context, ge::graphStatus (*own)(Context
         Plan tried = {};
         if (PlanToTry(tried)) {
             const ge::graphStatus status = Follow(context, own, tried, total, family.rewrite);
-            WriteReceipt(context);
+            WriteReceipt(context, total);
             return status;
         }
 #endif

@@ -56,12 +56,10 @@ class Tabulated(NamedTuple):
     table: Table
     launches: list[tuple[Case, Plan | None, Launch]]
     notes: list[str]
-    example: Case
+    ignores_the_chip: bool
 
 
-def all_sizes(
-    source: Source, combination: int, allowed: Allowed, seconds: float
-) -> Tabulated:
+def all_sizes(source: Source, combination: int, allowed: Allowed, seconds: float) -> Tabulated:
     """For one combination of dtypes. Large sizes are left out once `seconds` of CPU are spent."""
     searcher = likeliest_searcher(open_operator(*source), combination, allowed)
     family, judge, classes, notes = searcher.family, Judge(searcher), [], []
@@ -85,9 +83,7 @@ def all_sizes(
     return _tabulated(searcher, str(family), body, classes, cases, notes)
 
 
-def given_sizes(
-    source: Source, wanted: Sequence[Wanted], allowed: Allowed
-) -> Iterator[Tabulated]:
+def given_sizes(source: Source, wanted: Sequence[Wanted], allowed: Allowed) -> Iterator[Tabulated]:
     """A table for each family among the requests, with a class for each size."""
     operator = open_operator(*source)
     groups: dict[Family, dict[int, tuple[Case, Plan | None]]] = {}
@@ -153,6 +149,10 @@ def _tabulated(
             launches.append((case, plan, searcher.tiled(case, plan or searcher.own).launch))
     if searcher.derived is None and searcher.why_underived:
         notes = [*notes, f"{name}: no model could be derived: {searcher.why_underived}"]
-    return Tabulated(
-        Table(name, body, searcher.derived, classes), launches, notes, searcher.family.base
-    )
+    table = Table(name, body, searcher.derived, classes)
+    return Tabulated(table, launches, notes, all(_ignores_the_chip(searcher, c) for c, _ in cases))
+
+
+def _ignores_the_chip(searcher: Searcher, case: Case) -> bool:
+    own, smaller = searcher.own, Plan(Split.HOST, 2, searcher.own.ub_bytes // 2)
+    return searcher.launch(case, smaller) == searcher.launch(case, own)

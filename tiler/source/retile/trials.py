@@ -68,7 +68,7 @@ class Trials:
         return self._done[key]
 
     def computes_the_same(self, case: Case, ours: Tiled, own: Tiled) -> bool:
-        """Whether `ours` brings in no fault with values and, if `own` has none, gives its outputs."""
+        """Whether `ours` has no new fault with values and, if `own` has none, its outputs."""
         theirs, run = (self.operator.run(case, tiled, values=True) for tiled in (own, ours))
         if _untimed(run).brings_in(_untimed(theirs)):
             return False
