@@ -1,4 +1,7 @@
-"""A NumPy machine with a UB of the real size and the real copy rules, on which kernels replay."""
+"""The instruction stream, and the machine on which Python replays produce it.
+
+`table` decodes a `call` into an `instruction`, which `check`, `execute` and `price` then take.
+"""
 
 from tiler.machine.buffers import Buffer
 from tiler.machine.core import Core

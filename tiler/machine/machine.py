@@ -170,7 +170,7 @@ class Machine(Ledger):
     def _settled(self) -> list[Tensor]:
         shared = [*self.outputs.values(), *self._workspaces]
         for tensor in shared:
-            tensor.settle(computes=self.computes)
+            tensor.settle()
         return shared
 
     def locate(self, fault: Fault) -> Finding:

@@ -36,7 +36,7 @@ def repeated(times: int, body: list[Step]) -> list[Step]:
     return [Loop(times, body)] if times > 1 else body * times
 
 
-@lru_cache(maxsize=4096, typed=True)
+@lru_cache(maxsize=1024, typed=True)
 def outlined(
     op: str, pipe: Pipe, work: Work, reads: tuple[Local, ...] = (), writes: tuple[Local, ...] = ()
 ) -> Instruction:

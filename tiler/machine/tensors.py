@@ -73,9 +73,11 @@ class Tensor:
         self.is_shared = True  # whether cores may write it, and so can meet in it
         self.must_be_covered = False
         self.written: list[Run] = []
+        self._has_values = False
         self._touches: list[Touch] = []  # since the last SyncAll
 
     def allocate(self) -> None:
+        self._has_values = True
         self.raw = np.full(self.readable * self.itemsize, POISON, np.uint8)
         self.memory = self.raw.view(self.dtype.numpy)
         self.writer = np.zeros(self.readable, np.uint8)
@@ -109,7 +111,7 @@ class Tensor:
         if len(runs) == 1:
             runs = [(start, start + reach.elements)]
         else:
-            if not self.must_be_covered and not hasattr(self, "memory"):
+            if not self.must_be_covered and not self._has_values:
                 runs = [runs[0], runs[-1]]  # so that a bounds run does not grow with the rows
             runs = [(start + first, start + stop) for first, stop in runs]
         if kind == "write":
@@ -142,12 +144,12 @@ class Tensor:
                     f"{self.name}[{start + clashes[0]}]",
                 )
 
-    def settle(self, *, computes: bool) -> None:
+    def settle(self) -> None:
         """Judges what the cores did since the last SyncAll."""
         touches, self._touches = self._touches, []
         needed = {(t.start, t.kind) for t in touches if t.kind != "write"}
-        if needed or not computes:  # a full run has compared the values of plain writes
-            require_no_race(self.name, touches, computes=computes)
+        if needed or not self._has_values:  # a full run has compared the values of plain writes
+            require_no_race(self.name, touches, computes=self._has_values)
         needed |= {(t.stop - 1, t.kind) for t in touches if t.kind == "atomic"}
         gaps = self._gaps() if needed else []
         for at, kind in sorted(needed):

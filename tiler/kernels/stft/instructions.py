@@ -10,6 +10,7 @@ from tiler.kernels.stft.problem import PRODUCTS, Stft
 from tiler.kernels.stft.shares import Rounds
 from tiler.machine.api import ENTRIES
 from tiler.machine.call import Local
+from tiler.machine.instruction import Instruction
 from tiler.machine.stream import Loop, Step, outlined, repeated
 from tiler.machine.work import Message, Scalar, Transfer, Turn, Vector
 from tiler.modelling.structs import Fields
@@ -96,7 +97,7 @@ def core_steps(
     """The cube core serves the two in turn, the partner first."""
     turn: list[Step] = [
         Wait("cube", "fixpipe"),
-        outlined("partner's product", "cube", Turn(partner.product)),
+        Instruction("partner's product", "cube", (), None, Turn(partner.product)),
     ]
     message: list[Step] = [Wait("scalar", "fixpipe"), outlined("message", "scalar", Message())]
     own: list[Step] = [Wait("mte2", "cube"), *product, *message, Wait("mte2", "scalar")]
