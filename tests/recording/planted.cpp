@@ -3,7 +3,7 @@
 using namespace AscendC;
 
 enum Plant : int64_t {
-    none, hand_made_flags, two_phases, atomic_sum, scalar_loop, pointer_loop, rows_from_tensor,
+    none, hand_made_flags, two_phases, polls, atomic_sum, scalar_loop, pointer_loop, rows_from_tensor,
     tail_rounded_down, tail_rounded_up, tail_rounded_to_512, last_core_takes_full_share,
     starts_too_early, absent_input, workspace_too_small, pointer_runs_off,
     scratch_too_small, scratch_never_made, scratch_past_ub, misaligned_call, scalar_past_buffer,
@@ -41,7 +41,7 @@ public:
         if (is(scalar_loop) || is(scalars_share_a_line)) return AddScalars();
         if (is(pointer_loop) || is(pointer_runs_off)) return AddThroughPointers();
         if (is(hand_made_flags) || is(load_not_awaited) || is(buffer_reused_too_soon)) return AddWithFlags();
-        if (is(two_phases) || is(no_sync_all) || is(core_skips_sync_all) || is(workspace_too_small)) MirrorY();
+        if (is(two_phases) || is(polls) || is(no_sync_all) || is(core_skips_sync_all) || is(workspace_too_small)) MirrorY();
         if (is(rows_from_tensor)) length = yGm.GetValue(0) == 0 ? 0 : length;  // at rows_from_tensor
         for (int64_t at = 0; at < length; at += t.tile) {
             int64_t count = min(t.tile, length - at);
@@ -108,7 +108,12 @@ private:
             DataCopyPad(workGm[theirs + at], passing, Bytes(min(t.tile, count - at)));  // at workspace_too_small
             PipeBarrier<PIPE_ALL>();
         }
-        if (!is(no_sync_all) && !(is(core_skips_sync_all) && GetBlockIdx() == 1)) SyncAll();  // at core_skips_sync_all
+        if (is(polls)) {
+            workGm.SetValue(t.total + 32 + (GetBlockIdx() + 1) % GetBlockNum() * 16, 7.0f);
+            while (workGm.GetValue(t.total + 32 + GetBlockIdx() * 16) != 7.0f) {}  // at polls
+        } else if (!is(no_sync_all) && !(is(core_skips_sync_all) && GetBlockIdx() == 1)) {
+            SyncAll();  // at core_skips_sync_all
+        }
         yGm = workGm[start];
     }
 

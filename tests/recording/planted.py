@@ -32,6 +32,7 @@ def launch(
     share, float32 = round_up(ceil_div(total, cores), 128), DTYPES["float32"]
     workspace = SYSTEM_WORKSPACE_BYTES + total * (2 if plant == "workspace_too_small" else 4)
     data = struct.pack("4q", PLANTS.index(plant), total, share, tile)
+    workspace += 4096 * (plant == "polls")
     initial = 0 if plant == "atomic_sum" else None
     arguments = [
         Argument("x", [total], float32),

@@ -16,7 +16,6 @@ FAULTS = {
     "starts_too_early": ("gm_read_out_of_bounds", 0, "32 B before the start of x"),
     "absent_input": ("gm_no_tensor", 0, "2048 B"),
     "workspace_too_small": ("gm_write_out_of_bounds", 2, "20006 B past the end of the workspace"),
-    "pointer_runs_off": ("gm_pointer_out_of_bounds", 0, "4154292 B past z"),
     "scratch_too_small": ("ub_write_past_buffer", 0, "1024 B past the end of its buffer scratch"),
     "scratch_never_made": ("ub_no_buffer", 0, "Duplicate"),
     "scratch_past_ub": ("ub_past_chip", 0, "1984 B past"),
@@ -41,6 +40,7 @@ FAULTS = {
     "asserts": ("assertion", 0, "length < 0"),
 }
 FAULTS_IN_VALUES = {
+    "pointer_runs_off": ("gm_pointer_out_of_bounds", 0, "4154292 B past z"),
     "scratch_not_cleared": ("output_depends_on_leftovers", 0, "10003 elements of z"),
     "sum_not_cleared": ("output_depends_on_leftovers", 0, "10003 elements of z"),
     "shares_overlap": ("core_race", 0, "32 B from byte 10240 of z"),
@@ -118,3 +118,10 @@ def test_an_output_in_place_may_be_written_in_part_but_not_by_rounding(total):
     assert launch("rows_from_tensor", total, y=np.zeros(total), inplace=True).verdict.ok
     [fault] = launch("tail_rounded_down", total, inplace=True).verdict.faults
     assert (fault.kind, fault.line) == ("output_unwritten", line_of("tail_rounded_down"))
+
+
+def test_a_core_that_polls_global_memory_gives_way_to_the_others():
+    run = launch("polls")
+    assert run.found == []
+    assert np.array_equal(run.outputs["z"], run.inputs["x"] + run.inputs["y"])
+    require(launch("polls", values=False).verdict.notes, "polls", "needs_values", 0, "a value")

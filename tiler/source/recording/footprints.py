@@ -1,13 +1,11 @@
-"""The bytes of each tensor that the cores reach: gaps in outputs, and bytes that cores share."""
+"""The bytes of each tensor that the cores reach, and those that two cores share."""
 
 from collections import defaultdict
-from collections.abc import Iterator
 from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
 from cost_models.rates import SCALAR_LINE_BYTES
-from tiler.machine.execute import POISON
 from tiler.source.recording.bounds import instruction_of
 from tiler.source.recording.log import Found, Indices, Log, briefly, found
 from tiler.source.recording.records import Record
@@ -68,13 +66,13 @@ class Footprint:
 
     def __init__(self, log: Log, tensor: Argument, groups: list[tuple[Record, Indices]]) -> None:
         self._log, self.tensor = log, tensor
-        self._groups = [(use_of(record), record, positions) for record, positions in groups]
-        self.uses = {use for use, _, _ in self._groups}
+        self.groups = [(use_of(record), record, positions) for record, positions in groups]
+        self.uses = {use for use, _, _ in self.groups}
 
     def runs(self, *uses: Use) -> Runs:
         """Cut to the tensor. Raises OverflowError if there are too many to hold."""
         parts, total = [Runs(*np.zeros((3, 0), np.int64))], 0
-        for use, record, positions in self._groups:
+        for use, record, positions in self.groups:
             if use in uses and (operand := instruction_of(record).in_global):
                 offsets = self._log.offsets[positions]
                 if operand.dense:
@@ -88,47 +86,6 @@ class Footprint:
         starts, stops, positions = map(np.concatenate, zip(*parts, strict=True))
         runs = Runs(np.maximum(starts, 0), np.minimum(stops, self.tensor.bytes), positions)
         return runs.taken(np.flatnonzero(runs.starts < runs.stops))
-
-    def unwritten(self) -> Iterator[Found]:
-        log, tensor = self._log, self.tensor
-        written = self.runs(*WRITES).in_order()
-        starts = np.append(0, np.maximum.accumulate(written.stops))
-        stops = np.append(written.starts, tensor.bytes)
-        gaps = np.flatnonzero(stops > starts)
-        if not len(gaps) or self._written_by_pointer(starts[gaps], stops[gaps]):
-            return
-        # A kernel may mean to leave parts of what is already there, but not by rounding down.
-        cut_short = self._cut_short(starts[gaps])
-        if cut_short is None and (tensor.is_input or tensor.initial is not None):
-            return
-        first, missing = int(starts[gaps[0]]), int((stops - starts)[gaps].sum())
-        detail = f"{missing} of the {tensor.bytes} B of {tensor.name} are never written"
-        detail += f", from byte {first}"
-        if cut_short is not None:
-            blamed, detail = cut_short, f"{detail}; this DataCopy rounds its length down to 32 B"
-        elif len(written.positions):
-            blamed = written.positions[np.argmax(written.stops == first)]
-        else:
-            blamed = len(log.ids) - 1
-        where = log.where(blamed) if blamed >= 0 else (None, 0)
-        yield found("fault", "output_unwritten", detail, *where)
-
-    def _cut_short(self, gaps: Indices) -> int | None:
-        """The position of a DataCopy that was asked to write the first bytes of a gap."""
-        for use, record, positions in self._groups:
-            if use in WRITES and record.cut_short and (operand := instruction_of(record).in_global):
-                hits = np.isin(self._log.offsets[positions] + operand.extent, gaps)
-                if hits.any():
-                    return int(positions[hits.argmax()])
-        return None
-
-    def _written_by_pointer(self, starts: Indices, stops: Indices) -> bool:
-        """Such writes are not recorded. With values, a gap among them shows as a leftover."""
-        if (data := self._log.outputs.get(self.tensor)) is None:
-            return self.tensor in self._log.reached_by_pointer
-        if self.tensor.is_input or self.tensor.initial is not None:
-            return False
-        return any((data[a:b] != POISON).any() for a, b in zip(starts[:100], stops, strict=False))
 
     def overlap(self) -> Overlap | None:
         """Of a write with another core's read or write. Atomic writes may overlap each other."""

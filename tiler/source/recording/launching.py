@@ -39,6 +39,7 @@ MAX_DISTINCT_RECORDS = 1 << 18
 # A launch that does not end is a hang only where its work is out of all proportion to its tensors.
 _HANG_RECORDS_AN_ELEMENT = 1000
 _HANG_SECONDS_AN_ELEMENT = 1e-5
+_POLLS_WITHOUT_VALUES = 300
 
 _one_at_a_time = threading.Lock()
 
@@ -107,6 +108,7 @@ class _Launch:
         self._turns: list[tuple[int, int, int]] = []
         self._met: list[Found] = []
         self._local: dict[int, Memory] = {}
+        self._polls = 0
         self._skipped = False  # an instruction, so that later values mean nothing
         self._deadline = time.thread_time() + job.seconds
         self.shared = SharedLaunch(
@@ -135,20 +137,30 @@ class _Launch:
         at_barrier: dict[int, int] = {}  # the place of each
         ended: list[int] = []
         while ready:
-            signals, awaiting = shared.signals, dict[int, int]()
+            signals, awaiting, polling = shared.signals, dict[int, int](), list[int]()
             for core in ready:
                 self._turns.append((shared.length, core, phase))
                 status = self._resume(core)
                 if status == Status.ENDED:
                     ended.append(core)
+                elif status == Status.POLLS:
+                    polling.append(core)
                 else:
                     (at_barrier if status == Status.AT_BARRIER else awaiting)[core] = shared.place
-            ready = list(awaiting)
-            if awaiting and shared.signals == signals:
+            ready = [*polling, *awaiting]
+            if polling:
+                self._allow_polling(polling[0])
+            elif awaiting and shared.signals == signals:
                 self._deadlock(awaiting, "for a signal that no core sends")
-            if at_barrier and not awaiting:
+            if at_barrier and not ready:
                 self._require_all_arrive(at_barrier, ended)
                 ready, at_barrier, phase = list(at_barrier), {}, phase + 1
+
+    def _allow_polling(self, core: int) -> None:
+        """Without values, what a core waits for never comes."""
+        self._polls += 1
+        if self.shared.first_guess != NONE and self._polls > _POLLS_WITHOUT_VALUES:
+            self._stop("hang", "it waits for a value", self._places[self.shared.place], core)
 
     def _require_all_arrive(self, at_barrier: dict[int, int], ended: Sequence[int]) -> None:
         wanted, cores = self.shared.barrier_cores or self._job.block_dim, self._soc.vector_cores

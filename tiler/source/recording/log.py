@@ -76,6 +76,10 @@ class Log:
         """The place and the core of a record."""
         return self.records[self.ids[position]].place, int(self.cores_at(position))
 
+    def end(self) -> tuple[Place | None, int]:
+        """Where to blame what no call did: the last call, if there is any."""
+        return self.where(len(self.ids) - 1) if len(self.ids) else (None, 0)
+
     @cached_property
     def by_core(self) -> dict[int, list[slice]]:
         starts, cores = self.turns[:, 0].tolist(), self.turns[:, 1].tolist()

@@ -13,9 +13,10 @@ from tiler.source.recording.folding import Folder
 from tiler.source.recording.log import Log
 from tiler.source.recording.runtime import NONE
 from tiler.source.recording.steps import Buffer, Issued, Loop, Program, ScalarRun, Step, Touch
+from tiler.source.recording.stream import Stream
 
 
-def programs_of(log: Log) -> list[Program]:
+def stream_of(log: Log) -> Stream:
     # Records that differ only in a scalar operand are one symbol, so that their loop folds.
     firsts: dict[Hashable, int] = {}
     symbols = [firsts.setdefault((r.work, r.place), n) for n, r in enumerate(log.records)]
@@ -30,10 +31,11 @@ def programs_of(log: Log) -> list[Program]:
     folded = [folder.fold(numbers) for numbers in merged]
     for times, body in folder.repeats:
         table.steps.append(Loop(times, table.steps_of(body)))
-    return [
+    programs = [
         Program(tuple(cores), table.buffers_of(numbers), table.steps_of(top))
         for cores, numbers, top in zip(classes.values(), merged, folded, strict=True)
     ]
+    return Stream(len(log.by_core), sum(tensor.bytes for tensor in log.tensors[:-1]), programs)
 
 
 class _Table:

@@ -41,9 +41,10 @@ class Status(IntEnum):
     NEEDS_VALUES = 1
     AT_BARRIER = 2
     AWAITS_SIGNAL = 3
-    FAULT = 4
-    UNSUPPORTED = 5
-    OVER_LIMIT = 6
+    POLLS = 4
+    FAULT = 5
+    UNSUPPORTED = 6
+    OVER_LIMIT = 7
 
 
 def _fields(kind: Any, names: str) -> list[tuple[str, Any]]:
@@ -53,7 +54,7 @@ def _fields(kind: Any, names: str) -> list[tuple[str, Any]]:
 class SharedTensor(ctypes.Structure):
     """`Tensor` in runtime/state.h."""
 
-    _fields_ = (("base", c_void_p), ("bytes", c_int64), *_fields(c_int32, "known raw"))
+    _fields_ = (("base", c_void_p), ("bytes", c_int64), *_fields(c_int32, "known written raw"))
 
 
 class SharedLaunch(ctypes.Structure):

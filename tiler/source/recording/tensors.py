@@ -56,6 +56,10 @@ class Argument:
     def is_input(self) -> bool:
         return not self.output or self.inplace or self.values is not None
 
+    @property
+    def starts_with_values(self) -> bool:
+        return self.is_input or self.initial is not None
+
 
 Arguments: TypeAlias = Sequence[Argument | Sequence[Argument] | None]
 Values: TypeAlias = Mapping[Argument, NDArray[Any]]
@@ -131,8 +135,9 @@ def global_memory(
         shared, at = (SharedTensor * len(tensors))(), start + gap
         data: list[NDArray[np.uint8] | None] = []
         for index, (tensor, room) in enumerate(zip(tensors, rooms, strict=True)):
+            written = tensor.is_output or tensor is tensors[-2]
             known = tensor in values or leftover is not None
-            shared[index] = SharedTensor(at, round_up(tensor.bytes, LINE_BYTES), known)
+            shared[index] = SharedTensor(at, round_up(tensor.bytes, LINE_BYTES), known, written)
             if known and not runtime().tiler_open(at, room):
                 raise MemoryError(f"there is no memory for the {tensor.bytes} B of {tensor.name}")
             data.append(bytes_at(at, shared[index].bytes) if known else None)

@@ -89,6 +89,7 @@ inline Core* start_core(int64_t index) {
     next->index = index, next->live_slots = 0, next->arena = {0, 0, launch->ub_bytes};
     next->slots.clear(), next->fixed.clear(), next->pending.clear(), next->states.clear();
     next->has_pointers = next->last_call_known = false;
+    next->rereads = {};
     next->ub_is_filled = launch->computes;
     if (launch->computes) memset(next->ub, launch->leftover, launch->ub_bytes + REGISTER_BYTES);
     getcontext(&next->context);
@@ -112,12 +113,14 @@ inline int32_t interrupted_place(void* context) {
 #endif
 }
 
+constexpr int64_t MAX_RAW_BYTES = 1 << 28;  // of memory for a tensor in a launch without values
+
 inline void on_bad_address(uint8_t* address, int32_t place) {
     if (Tensor* tensor = tensor_of(global_at(address))) {
         int64_t offset = address - tensor->base;
-        if (0 <= offset && offset < tensor->bytes && !tensor->raw && open_up(tensor->base, tensor->bytes)) {
-            tensor->raw = true;
-            return note_guess(place);
+        if (0 <= offset && offset < tensor->bytes && !tensor->raw) {  // it has no values
+            tensor->raw = true, note_guess(place);
+            if (tensor->bytes <= MAX_RAW_BYTES && open_up(tensor->base, tensor->bytes)) return;
         }
         if (-UB_SPACE * 4 < offset && offset < tensor->bytes + UB_SPACE * 4)
             stop(FAULT, place, "pointer", "%ld %ld", tensor - launch->tensors, offset);

@@ -115,10 +115,25 @@ inline bool follow_values(std::initializer_list<Value> values) {
     return known;
 }
 
+// A core may wait for another by reading what that one is to write, so it must give way.
+inline void give_way_if_polling(const Global& tensor, int64_t offset, bool writes, int32_t place) {
+    Tensor* whole = tensor_of(tensor);
+    if (writes) core->rereads = {};
+    else if (whole && whole->written && core->rereads.seems_to_poll(whole->base + offset))
+        launch->place = place, yield(POLLS);
+}
+
 void call(const char* name, const char* names, std::initializer_list<Value> values) {
     Uninterrupted guard;
-    Record record(name, names, TILER_HERE);
+    int32_t place = TILER_HERE;
+    Record record(name, names, place);
     for (const Value& value : values) record.value(value);
+    bool is_first_tensor = true;
+    for (const Value& value : values) {
+        if (value.tag == Tag::global)
+            give_way_if_polling(*static_cast<const Global*>(value.object), record.offset, is_first_tensor, place);
+        is_first_tensor &= value.tag != Tag::local;
+    }
     record.log();
     core->last_call_known = launch->computes || follow_values(values);
     if (core->last_call_known) core->pending.push_back(launch->length - 1);
@@ -171,6 +186,7 @@ void* element(const Global& global, DType dtype, int64_t offset, int bytes, Acce
     Record record("scalar", "tensor, bytes, access", place);
     record.global(global, dtype).number(bytes).number(int(access));
     offset = record.offset += offset;
+    give_way_if_polling(global, offset, access == Access::write, place);
     record.log();
     Tensor* tensor = tensor_of(global);
     if (!tensor || offset < 0 || offset > tensor->bytes - bytes) return stand_in(dtype);

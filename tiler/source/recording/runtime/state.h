@@ -47,13 +47,14 @@ public:
 };
 
 // Why a core gave control back. As `Status` in runtime.py.
-enum Status : int32_t { ENDED, NEEDS_VALUES, AT_BARRIER, AWAITS_SIGNAL, FAULT, UNSUPPORTED, OVER_LIMIT };
+enum Status : int32_t { ENDED, NEEDS_VALUES, AT_BARRIER, AWAITS_SIGNAL, POLLS, FAULT, UNSUPPORTED, OVER_LIMIT };
 
 // As `SharedTensor` in runtime.py.
 struct Tensor {
     uint8_t* base;
     int64_t bytes;   // that may be touched
     int32_t known;   // whether it holds values
+    int32_t written; // whether cores are meant to write it
     int32_t raw;     // set if it had none and the kernel reached it through a pointer
 };
 
@@ -92,6 +93,21 @@ struct Slot {
     Contents contents = Contents::nothing;
 };
 
+// Notices a loop that reads the same bytes of global memory over and over, and writes none. It
+// remembers the 1st, 2nd, 4th... read, so it finds a loop of any length.
+struct Rereads {
+    int64_t reads = 0, repeats = 0;
+    const void* remembered = nullptr;
+
+    bool seems_to_poll(const void* address) {
+        constexpr int ENOUGH = 32;
+        if (address == remembered) return ++repeats % ENOUGH == 0;
+        ++reads;
+        if (!repeats && !(reads & (reads - 1))) remembered = address;
+        return false;
+    }
+};
+
 // A core that has started and not ended. Its memory serves a later core afterwards.
 struct Core {
     ucontext_t context;
@@ -106,6 +122,7 @@ struct Core {
     bool has_pointers;     // into the UB, so that any call's result may be read unseen
     bool last_call_known;
     bool ub_is_filled;
+    Rereads rereads;
 };
 
 constexpr int64_t STACK_BYTES = 8 << 20, REGISTER_BYTES = 256;
