@@ -224,10 +224,12 @@ def _next_step(
     runs = _counted(runs)
     trials = tuple(run for run in runs if run.kind == "trial")
     tried = {run.tiling.launch for run in trials}
-    if len(trials) < budget or strategy.baseline.launch not in tried:
-        again = (strategy.checked(t) for t in (strategy.baseline, *lost) if t.launch not in tried)
-        if tiling := next(filter(None, again), None) or strategy.next_trial(trials):
+    has_room = len(trials) < budget
+    for owed in (strategy.baseline, *(lost if has_room else ())):
+        if owed.launch not in tried and (tiling := strategy.checked(owed)):
             return "trial", tiling
+    if has_room and (tiling := strategy.next_trial(trials)):
+        return "trial", tiling
     if any(run.state == "pending" for run in runs):
         return "wait"
     tiling = next_repeat(strategy, runs)
