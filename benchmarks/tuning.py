@@ -140,7 +140,7 @@ def workload(seed: int, folder: Path) -> tuple[float, float, float]:
     """Mean scores of five light shapes at 4 trials: untuned, alone, and after a heavy one."""
     sizes = (1_000_003, 700_001, 400_000, 250_007, 131_072, 90_001)
     add: dict[str, Any] = {"kernel": "add_example_v2", "soc": B2, "dtype": "float32"}
-    requests = [add | {"shape": [size]} for size in sizes]
+    requests: list[dict[str, Any]] = [add | {"shape": [size]} for size in sizes]
     devices = {keys["shape"][0]: Device(keys, "all three", seed, requests[0]) for keys in requests}
 
     def measure(tiling: Tiling) -> float:

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from cost_models.ops import Bool, Int
 from tiler.modelling import Space
+from tiler.modelling.space import Advice
 
 
 class Batch(Space):
@@ -27,5 +28,5 @@ class Batch(Space):
     def branch(self, name: str, options: Sequence[int], tries: Sequence[int] | None = None) -> int:
         return self._first[name]
 
-    def require(self, rule: str, holds: Bool, advice: str = "") -> None:
+    def require(self, rule: str, holds: Bool, advice: Advice = "") -> None:
         """The members are known to be legal."""
