@@ -8,20 +8,26 @@ if a thousand nodes take a second of CPU, or if the compiled function takes 200 
 """
 
 import argparse
+import random
 import sys
 import time
 from collections import Counter
 from collections.abc import Sequence
 from itertools import pairwise
+from statistics import median
 
 import onnx
 
 from benchmarks.decoder import decoder
+from benchmarks.report import spread
 from tiler.graph import GraphTilings, tile_graph
+from tiler.graph.compiled import CompiledGraph
+from tiler.operators.sizes import value_of
 
 SOC = "Ascend910B2"
 TARGET_SHARE = 0.95
 TARGET_SECONDS_PER_NODE = 1e-3
+TARGET_COMPILED_US = 200
 _LAYER = """
     sizes{i} = Shape(x{i})
     full{i} = Expand(row, sizes{i})
@@ -70,6 +76,22 @@ def measure(name: str, model: onnx.ModelProto | str, dims: dict[str, int]) -> bo
     return in_time and min(of_nodes, of_bytes) >= TARGET_SHARE
 
 
+def measure_compiled(name: str, model: onnx.ModelProto | str) -> bool:
+    """On dimensions that are new in each call. A dimension that must equal others is their sum."""
+    if not (graph := tile_graph(model, SOC)).unbound_dims:
+        return True
+    tile, draw, times = CompiledGraph(graph), random.Random(0), []
+    for _ in range(500):
+        dims = {dim: draw.randint(1, 32 if "batch" in dim else 512) for dim in tile.names}
+        dims |= {str(a): value_of(b, dims) for a, sign, b in graph.conditions if sign == "=="}
+        sizes = [dims[dim] for dim in tile.names]
+        start = time.thread_time()
+        launches = tile(*sizes)
+        times.append(1e6 * (time.thread_time() - start))
+    print(f"{name}, compiled: {len(launches):,} launches in {spread(times)} us (median / 99%)")
+    return median(times) < TARGET_COMPILED_US
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("models", nargs="*")
@@ -79,6 +101,7 @@ def main() -> None:
     tile_graph(layers([3, 3]), SOC)  # imports the kernels and ONNX's operators
     if arguments.models:
         met = [measure(path, path, dims) for path in arguments.models]
+        met += [measure_compiled(path, path) for path in arguments.models]
     else:
         first = {"batch": 1, "sequence": 512, "past": 0, "total": 512}
         later = {"batch": 16, "sequence": 1, "past": 2047, "total": 2048}
@@ -86,6 +109,7 @@ def main() -> None:
             measure("decoder, first step", decoder(16), first),
             measure("decoder, later step", decoder(16), later),
             measure("all different", layers(range(256, 256 + 8 * 101, 8)), {}),
+            measure_compiled("decoder", decoder(16)),
         ]
     sys.exit(0 if all(met) else 1)
 

@@ -2,7 +2,7 @@
 
 import ctypes
 import struct
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from os import PathLike
 from typing import Any, NoReturn
 
@@ -31,6 +31,24 @@ _LAUNCH = struct.Struct("<IIQQ")  # a TilerLaunch
 _REFUSED = struct.Struct("<q")  # the result's last member
 
 
+class Launches(Mapping[int, Tiled]):
+    """Each node's launch by the node's index, read from the function's result when asked for."""
+
+    def __init__(self, result: bytes, places: Mapping[int, tuple[int, slice]]) -> None:
+        self._result, self._places = result, places
+
+    def __getitem__(self, index: int) -> Tiled:
+        launch, data = self._places[index]
+        block_dim, mode, key, workspace = _LAUNCH.unpack_from(self._result, launch)
+        return Tiled(block_dim, key, workspace, mode, self._result[data])
+
+    def __iter__(self) -> Iterator[int]:
+        return iter(self._places)
+
+    def __len__(self) -> int:
+        return len(self._places)
+
+
 class CompiledGraph:
     """Call it with the dimensions in `names`, by place or by name, from any thread.
 
@@ -45,27 +63,21 @@ class CompiledGraph:
         library.tiler_nodes.restype = ctypes.c_void_p
         table = ctypes.string_at(library.tiler_nodes(), _NODE.size * len(header.nodes))
         nodes = list(_NODE.iter_unpack(table))
-        self._launch_of = {index: launch for index, launch, _, _ in nodes}
-        spans = sorted({(launch, offset, offset + size) for _, launch, offset, size in nodes})
-        self._data_start = start = _LAUNCH.size * len(spans)
-        self._data = [slice(start + begin, start + end) for _, begin, end in spans]
+        start = _LAUNCH.size * len({launch for _, launch, _, _ in nodes})
+        self._places = {
+            index: (_LAUNCH.size * launch, slice(start + offset, start + offset + size))
+            for index, launch, offset, size in nodes
+        }
         self._result = ctypes.c_uint64 * (library.tiler_result_bytes() // 8)
         self._tile, self._pack = library.tiler_tile, struct.Struct(f"<{len(self.names)}q").pack
 
-    def __call__(self, *sizes: int, **named: int) -> dict[int, Tiled]:
+    def __call__(self, *sizes: int, **named: int) -> Launches:
         dims, result = self._dims(sizes, named), self._result()
         succeeded = self._tile(self._pack(*dims.values()), result)
         raw = bytes(result)
         if not succeeded:
             self._refuse(dims, *_REFUSED.unpack(raw[-_REFUSED.size :]))
-        values = zip(_LAUNCH.iter_unpack(raw[: self._data_start]), self._data, strict=True)
-        launches = [
-            Tiled(block_dim, key, workspace, mode, raw[data])
-            for (block_dim, mode, key, workspace), data in values
-        ]
-        return dict(
-            zip(self._launch_of, map(launches.__getitem__, self._launch_of.values()), strict=True)
-        )
+        return Launches(raw, self._places)
 
     def _dims(self, sizes: tuple[int, ...], named: Mapping[str, int]) -> dict[str, int]:
         for name in named.keys() - self.names:
@@ -91,7 +103,7 @@ class CompiledGraph:
         raise Infeasible(f"{start} in the compiled search; tiler.graph finds one")
 
     def __repr__(self) -> str:
-        return f"CompiledGraph({list(self.names)}, {len(self._launch_of)} nodes)"
+        return f"CompiledGraph({list(self.names)}, {len(self._places)} nodes)"
 
 
 def compile_graph(

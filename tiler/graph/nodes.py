@@ -141,12 +141,12 @@ class Nodes:
             return 0
         return prod(tensor.shape) * (DTYPES[tensor.dtype].itemsize if tensor.dtype in DTYPES else 1)
 
-    def moved_bytes(self, proto: NodeProto) -> Size:
-        """The least that a kernel for the node reads and writes."""
-        written = sum(map(self.bytes_of, proto.output))
-        if proto.op_type in _READ_ONLY_WHAT_THEY_WRITE:
-            return 2 * written + sum(map(self.bytes_of, proto.input[1:]))
-        return written + sum(map(self.bytes_of, {*proto.input}))
+    def moved_bytes(self, proto: NodeProto, inputs: Sequence[str]) -> dict[str, Size]:
+        """The least that a kernel for the node reads and writes, by tensor."""
+        moved = {name: self.bytes_of(name) for name in (*inputs, *proto.output) if name}
+        if proto.op_type in _READ_ONLY_WHAT_THEY_WRITE and inputs and proto.output:
+            moved[inputs[0]] = self.bytes_of(proto.output[0])
+        return moved
 
 
 def operator_of(proto: NodeProto) -> str:

@@ -126,15 +126,19 @@ class _Pass:
             return node._replace(skipped=str(reason), launches=False)
         except Skip as reason:
             node = node._replace(skipped=str(reason))
-        moved = self.nodes.moved_bytes(proto)
-        cache.launch([*inputs, *proto.output], self.guess(moved))
-        return node._replace(moved_bytes=moved if isinstance(moved, int) else None)
+        moved = self.nodes.moved_bytes(proto, inputs)
+        for name, size in moved.items():
+            cache.use(name, self.guess(size))
+        sizes = [size for size in moved.values() if isinstance(size, int)]
+        return node._replace(moved_bytes=sum(sizes) if len(sizes) == len(moved) else None)
 
     def guess(self, size: Size) -> int:
         return size if isinstance(size, int) else max(value_of(size, self.typical), 1)
 
     def answered(self, node: NodeTiling, mapped: Mapped, warm: float) -> NodeTiling:
         found, names = mapped.found, dict[Size, str]()
+        if not all(isinstance(size, int) for size in found.shape):
+            warm = round(2 * warm) / 2  # a guess, so let more nodes share one function
         keys = self.keys_of(found, warm, lambda size: names.setdefault(size, f"s{len(names)}"))
         request = _parsed(self.keys_of(found, warm, self.guess) if names else keys)
         if names:

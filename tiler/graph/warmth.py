@@ -1,31 +1,32 @@
 """Which of a node's inputs the launches before it have left in L2."""
 
-from collections.abc import Iterable, Mapping
+from collections import OrderedDict
+from collections.abc import Mapping
 
 
 class Cache:
-    """A tensor stays until launches have moved an L2's worth of bytes since its last use.
-
-    The graph's inputs and weights start cold.
-    """
+    """Holds whole tensors, and drops the least recently used. Inputs and weights start cold."""
 
     def __init__(self, capacity: int) -> None:
-        self._capacity = capacity
-        self._moved = 0
-        self._last_use: dict[str, int] = {}  # by a tensor's memory: `_moved` before that launch
-        self._memory: dict[str, str] = {}
+        self._room = capacity
+        self._held: OrderedDict[str, int] = OrderedDict()  # bytes, by the tensor that owns them
+        self._owners: dict[str, str] = {}
 
     def share_memory(self, view: str, source: str) -> None:
-        self._memory[view] = self._memory.get(source, source)
+        self._owners[view] = self._owner(source)
+
+    def _owner(self, name: str) -> str:
+        return self._owners.get(name, name)
 
     def warm_share(self, inputs: Mapping[str, int]) -> float:
         """Of the bytes of `inputs`, which are given by name."""
-        uses = ((self._last_use.get(self._memory.get(n, n)), size) for n, size in inputs.items())
-        oldest = self._moved - self._capacity
-        warm = sum(size for use, size in uses if use is not None and use >= oldest)
+        warm = sum(min(self._held.get(self._owner(name), 0), size) for name, size in inputs.items())
         return warm / max(sum(inputs.values()), 1)
 
-    def launch(self, tensors: Iterable[str], moved_bytes: int) -> None:
-        for name in tensors:
-            self._last_use[self._memory.get(name, name)] = self._moved
-        self._moved += moved_bytes
+    def use(self, name: str, size: int) -> None:
+        """A launch reads or writes `size` bytes of a tensor."""
+        before = self._held.pop(owner := self._owner(name), 0)
+        self._held[owner] = max(before, size)
+        self._room -= self._held[owner] - before
+        while self._room < 0:
+            self._room += self._held.popitem(last=False)[1]
