@@ -22,6 +22,7 @@ def main() -> None:
         runs.append(["versus_vendor", str(answers), "--picture", "docs/speedup.png"])
     if options.timings is not None:
         runs.append(["accuracy", str(options.timings), "--leave-out"])
+        runs.append(["coverage", str(options.timings.with_name("operator_times.csv"))])
     missed = []
     for name, *arguments in runs:
         print(f"## {name}\n", flush=True)

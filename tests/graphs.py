@@ -8,7 +8,9 @@ from onnx import helper, numpy_helper
 from onnx.reference import ReferenceEvaluator
 
 import tiler
+from tiler.emit.pattern import Pattern
 from tiler.kernels.elementwise import apply
+from tiler.operators.sizes import value_of
 
 A2, A5 = "Ascend910B2", "Ascend950PR_9599"
 
@@ -107,3 +109,20 @@ def assert_matches_onnx(model, soc, feeds, **options):
     assert node.skipped is None
     assert_close(replayed(model, node, feeds)[0], ReferenceEvaluator(model).run(None, feeds)[0])
     return node.tiling.request
+
+
+def assert_each_node_matches_onnx(model, feeds, dims):
+    """Runs each distinct request, static and dynamic, on the tensors that the model has there."""
+    with np.errstate(all="ignore"):
+        values = ReferenceEvaluator(model).run(None, feeds, intermediate=True)
+    ran = {}
+    for node in (*tiler.graph(model, A2, dims), *tiler.graph(model, A2)):
+        if (tiling := node.tiling) is None and node.dynamic:
+            sizes = [value_of(size, dims) for size in node.dynamic.sizes.values()]
+            tiling = tiler.solve(**Pattern.parse(node.dynamic.keys).at(sizes).to_dict())
+        if tiling and ran.setdefault(tiling.parsed, node) is node:
+            inputs = {ours: values[theirs] for ours, theirs in node.inputs.items()}
+            names = filter(None, model.graph.node[node.index].output)
+            for result, name in zip(tiler.execute(tiling, **inputs).values(), names, strict=True):
+                assert_close(result, np.asarray(values[name]))
+    return len(ran)

@@ -47,6 +47,12 @@ def test_equal_sizes_compare_equal():
     assert (a + 1) - a == 1
 
 
+def test_a_size_that_keeps_growing_is_refused():
+    squares = " ".join(f"s{i + 1} = Mul(s{i}, s{i})" for i in range(60))
+    with pytest.raises(tiler.InvalidRequest, match="too involved"):
+        tiler.graph(parsed(f"g (float[n] x) => (int64[1] s60) {{s0 = Shape(x) {squares}}}"), A2)
+
+
 def test_a_decoders_shapes_are_followed():
     model, dims = decoder(1), {"batch": 3, "sequence": 70, "past": 9, "total": 79}
     dynamic = infer(model, {})
@@ -76,10 +82,9 @@ def test_the_compiled_graph_gives_the_launches_of_the_pass():
         )
         launches = tile(batch, other=length, length=length)
         assert list(launches) == [2, 3, 4, 5]
-        for index in (3, 4, 5):
-            assert launches[index] == tuple(
-                getattr(static[index].tiling, k) for k in launches[3]._fields
-            )
+        for node in (tile.graph[3], static[4], static[5]):
+            wanted = tuple(getattr(node.tiling, name) for name in launches[3]._fields)
+            assert launches[node.index] == wanted
     for dims, words in (
         ((1, 513, 513), "needs length <= 512"),
         ((1, 5, 6), "needs other == length"),

@@ -17,7 +17,7 @@ from onnx.backend.test.case.node import collect_testcases
 import tiler
 from benchmarks.decoder import decoder
 from benchmarks.graph import TARGET_SHARE, shares
-from tests.graphs import A2, A5, assert_close, parsed, replayed
+from tests.graphs import A2, A5, assert_close, assert_each_node_matches_onnx, parsed, replayed
 from tests.test_graph import DIMS, EXPORTED
 from tiler.graph.inference import infer
 from tiler.operators.sizes import value_of
@@ -119,6 +119,10 @@ def test_minilm_is_tiled():
     graph = tiler.graph(path, A2)
     assert [str(condition) for condition in graph.conditions] == ["sequence_length <= 512"]
     assert {node.op for node in graph if node.launches and not node.dynamic} == {"Gather"}
+    ids = np.arange(1000, 1022).reshape(2, 11)
+    feeds = {"input_ids": ids, "attention_mask": 1 * (ids < 1019), "token_type_ids": ids % 2}
+    dims = {"batch_size": 2, "sequence_length": 11}
+    assert assert_each_node_matches_onnx(onnx.load(path), feeds, dims) > 25
 
 
 @pytest.mark.parametrize(("batch", "sequence", "past"), [(1, 512, 0), (16, 1, 2047)])
@@ -129,14 +133,14 @@ def test_a_decoder_is_tiled(batch, sequence, past):
 
 def test_a_damaged_model_gives_lines_or_a_clear_error(tmp_path):
     sound, draw, outcomes = parsed(EXPORTED).SerializeToString(), random.Random(0), Counter()
-    for _ in range(2000):
+    for dims in (DIMS, None) * 700:
         damaged = bytearray(sound)
         for _ in range(draw.randint(1, 2)):
             damaged[draw.randrange(len(sound))] = draw.choice([draw.randrange(256), *range(20)])
         (tmp_path / "m.onnx").write_bytes(damaged)
         try:
-            json.dumps([node.to_dict() for node in tiler.graph(tmp_path / "m.onnx", A2, DIMS)])
+            json.dumps([node.to_dict() for node in tiler.graph(tmp_path / "m.onnx", A2, dims)])
             outcomes["lines"] += 1
         except tiler.InvalidRequest:
             outcomes["error"] += 1
-    assert min(outcomes["lines"], outcomes["error"]) > 200
+    assert min(outcomes["lines"], outcomes["error"]) > 140

@@ -109,11 +109,11 @@ class Nodes:
         call.inputs = [self._operand(name) for name in inputs]
         if self._overrides.asked_for(call) or self._overrides.namesake(call):
             # Nothing may declare a custom operator's output, and a user's kernel needs none.
-            known = [t and t.shape is not None for t in results]
-            call.outputs = [self._operand(n) for n, k in zip(proto.output, known, strict=True) if k]
+            known = [name if self.bytes_of(name) != 0 else "" for name in proto.output]
+            call.outputs = [self._operand(name) for name in known]
         elif _is_standard(proto):
             call.outputs = [self._operand(name) for name in proto.output]
-        if call.outputs and all(not t or prod(t.shape) == 0 for t in call.outputs):
+        if any(call.outputs) and all(not t or prod(t.shape) == 0 for t in call.outputs):
             raise NoLaunch("its result is empty")
         found = match(call, self._overrides)
         if found.is_copy:
@@ -134,6 +134,10 @@ class Nodes:
         if (tensor := self._tensors.get(name)) is None or tensor.shape is None:
             raise Skip(f"the shape of {name!r} is not known: {self._why_unknown}")
         return Operand(tensor.shape, tensor.dtype, tensor.value())
+
+    def has_shapes(self, proto: NodeProto) -> bool:
+        tensors = (self._tensors.get(name) for name in (*proto.input, *proto.output) if name)
+        return all(tensor and tensor.shape is not None for tensor in tensors)
 
     def bytes_of(self, name: str) -> Size:
         """0 if its shape is not known."""

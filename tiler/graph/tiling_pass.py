@@ -130,7 +130,8 @@ class _Pass:
         for name, size in moved.items():
             cache.use(name, self.guess(size))
         sizes = [size for size in moved.values() if isinstance(size, int)]
-        return node._replace(moved_bytes=sum(sizes) if len(sizes) == len(moved) else None)
+        is_known = len(sizes) == len(moved) and self.nodes.has_shapes(proto)
+        return node._replace(moved_bytes=sum(sizes) if is_known else None)
 
     def guess(self, size: Size) -> int:
         return size if isinstance(size, int) else max(value_of(size, self.typical), 1)

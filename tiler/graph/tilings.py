@@ -25,7 +25,7 @@ class NodeTiling(NamedTuple):
     """A node has either a `tiling` or the reason why it is `skipped`.
 
     One that only lacks the sizes of dimensions also has a `dynamic` request, which a compiled
-    graph answers. `moved_bytes` is None for a node that `launches` nothing or has dynamic sizes.
+    graph answers. `moved_bytes` is None for a node that `launches` nothing or lacks a size.
     """
 
     index: int  # type: ignore[assignment]

@@ -1,6 +1,6 @@
 """Chooses the kernel for a call: by the table, by the kernel's name, or as the user asks."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from math import prod
@@ -109,7 +109,8 @@ def match(call: Call, overrides: Overrides) -> Match:
     given = overrides.attrs_of(kernel, call) if overrides.attrs else {}
     attrs = {**found.usual, **given, **found.attrs}
     if not is_built_in(kernel):
-        assumed = [k for k in kernel.attrs if k not in attrs and k not in found.lacking]
+        settings = [name for name, attr in kernel.attrs.items() if attr.tensor is None]
+        assumed = [name for name in settings if name not in {*attrs, *found.lacking}]
         call.notes += [
             f"{name} is not recorded, so {kernel.name} takes its default" for name in assumed
         ]
@@ -194,6 +195,7 @@ def _own_kernel(call: Call, name: str) -> Match:
     kernel, x = find_kernel(name), call.input(0)
     require(prod(x.shape) != 0, "its first input is empty")
     shown = {} if call.profiled else {k: v for k, v in call.attrs.items() if k in kernel.attrs}
+    shown |= dict(_tensor_attrs(call, kernel))
     if unread := sorted(call.attrs.keys() - kernel.attrs.keys()):
         call.notes.append(f"{name} has no attr for the operator's {', '.join(unread)}")
     for key, attr in kernel.attrs.items():
@@ -204,3 +206,18 @@ def _own_kernel(call: Call, name: str) -> Match:
     lacking = [key for key, attr in kernel.attrs.items() if attr.default is REQUIRED]
     inputs = {f"x{position}": position for position, tensor in enumerate(call.inputs) if tensor}
     return Match(name, x.shape, x.dtype, shown, inputs, lacking=lacking)
+
+
+def _tensor_attrs(call: Call, kernel: Kernel[Any]) -> Iterator[tuple[str, Any]]:
+    """Those that stand for the shape, dtype or values of one of the call's tensors."""
+    for name, attr in kernel.attrs.items():
+        # An operator's folder has the attr `x` for values beside `x_shape`.
+        tied = kernel.attrs.get(f"{name}_shape", attr) if attr.kind == "values" else attr
+        side, position = tied.tensor or ("", 0)
+        tensors = {"Input": call.inputs, "Output": call.outputs}.get(side, ())
+        if position >= len(tensors) or (tensor := tensors[position]) is None:
+            continue
+        if attr.kind in ("shape", "dtype"):
+            yield name, list(tensor.shape) if attr.kind == "shape" else tensor.dtype
+        elif tensor.value is not None:
+            yield name, tensor.value.ravel().tolist()

@@ -6,6 +6,10 @@ from dataclasses import dataclass
 from math import prod
 from typing import Any, NamedTuple, TypeAlias
 
+from tiler.errors import InvalidRequest
+
+_MAX_CHARACTERS = 5000  # of a size written out, which each node could double; real ones take 100
+
 Size: TypeAlias = "int | Polynomial"
 Factor: TypeAlias = "str | Quotient"
 Term: TypeAlias = tuple[tuple[Factor, ...], int]  # sorted factors, and their coefficient
@@ -64,6 +68,8 @@ def _sum(terms: Iterable[Term]) -> Size:
     for factors, coefficient in terms:
         merged[tuple(sorted(factors, key=repr))] += coefficient
     kept = sorted((t for t in merged.items() if t[1]), key=lambda t: (-len(t[0]), repr(t[0])))
+    if len(repr(kept)) > _MAX_CHARACTERS:
+        raise InvalidRequest("dims", "a dynamic size is too involved to follow; give all sizes")
     return Polynomial(tuple(kept)) if kept and kept[0][0] else merged[()]
 
 

@@ -117,9 +117,8 @@ def _summary(graph: "GraphTilings") -> str:
     lines = [f"{tiled} of {len(graph)} nodes tiled; distinct requests: {distinct}"]
     if dynamic := sum(node.dynamic is not None for node in graph):
         lines.append(f"{dynamic} more are dynamic, of {launching} that launch a kernel")
-    elif moved and not graph.unbound_dims:
-        lines.append(
-            f"that is {tiled / launching:.1%} of the {launching} that launch a kernel, "
-            f"and {tiled_bytes / moved:.1%} of the bytes that they move"
-        )
+    elif launching:
+        lines.append(f"that is {tiled / launching:.1%} of the {launching} that launch a kernel")
+        if moved and all(node.moved_bytes is not None for node in graph if node.launches):
+            lines[-1] += f", and {tiled_bytes / moved:.1%} of the bytes that they move"
     return "\n".join(lines)
