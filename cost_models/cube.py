@@ -45,7 +45,7 @@ def within_lines(width: Int, line: int) -> Bool:
 
 def l1_traffic(soc: Soc, size: Int) -> Int:
     """What `size` bytes from device memory to L1 count for there: rows far apart read slower."""
-    return size + size // 64 * round(64 * soc.constants.l1_read_slowdown)
+    return size + size // 1024 * round(1024 * soc.constants.l1_read_slowdown)
 
 
 @lru_cache(maxsize=256)

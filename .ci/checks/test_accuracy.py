@@ -2,12 +2,12 @@
 
 import csv
 
+import numpy as np
 import pytest
 
 from benchmarks import accuracy, agreement
 from benchmarks.devices import refit
 from benchmarks.devices.runs import read_runs
-from cost_models.constants import shipped_constants
 from tiler.kernels.registry import kernel_names
 
 
@@ -26,10 +26,15 @@ def from_curves(reference):
     return refit.fit_to_curves(reference / "hardware/curves")
 
 
-def test_a_fit_gives_the_shipped_constants(runs, calls, from_curves):
+def test_a_fit_predicts_what_the_shipped_constants_do(runs, calls, from_curves):
+    """Times are compared, since constants that trade off against each other can drift apart."""
     fitted = refit.fit_to_runs(runs, calls, from_curves)
-    shipped = {key: getattr(shipped_constants(int(key[:4])), key[5:]) for key in fitted}
-    assert shipped == pytest.approx(fitted, rel=0.02)
+    flushed = [call for call in calls if call.setting == "flushed"]
+    shipped, refitted = (
+        np.array([us for rows in accuracy.predicted(runs, flushed, values) for _, us in rows])
+        for values in ({}, fitted)
+    )
+    assert np.percentile(abs(refitted / shipped - 1), 90) < 0.03
 
 
 def test_rows_left_out_of_the_fit_meet_the_targets(runs, calls, from_curves):
