@@ -87,6 +87,8 @@ def _moved(node: NodeProto, inputs: Sequence[Tensor | None], evaluate: Evaluate)
     elements: list[Size] = []
     constants = {name: t for name, t in zip(node.input, inputs, strict=True) if t}
     moved = node.input[_MOVED[node.op_type]]
+    if not all(moved):
+        return []
     if len(moved) < len(node.input) and len(constants) < len(list(filter(None, node.input))):
         return []  # one tensor may be both data and an index
     for name in dict.fromkeys(moved):
