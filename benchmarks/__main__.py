@@ -7,7 +7,7 @@ from pathlib import Path
 
 _STANDALONE = (
     *("latency", "interfaces", "service", "sweep", "graph", "alternatives"),
-    *("long_search", "recording", "audit", "tuning", "calibration"),
+    *("long_search", "recording", "audit", "retile", "tuning", "calibration"),
 )
 
 

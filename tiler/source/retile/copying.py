@@ -48,7 +48,8 @@ def write_copy(
     (copy / inside).unlink()  # it may be read-only
     (copy / inside).write_bytes("".join(after).encode("latin-1"))
     (copy / inside).with_name(header_name).write_text(header, encoding="utf-8")
-    diff = "".join(unified_diff(before, after, f"a/{inside}", f"b/{inside}", n=1))
+    lines = unified_diff(before, after, f"a/{inside}", f"b/{inside}", n=1)
+    diff = "".join(line.removesuffix("\n") + "\n" for line in lines)
     return diff.encode("latin-1").decode(errors="replace")
 
 

@@ -1,0 +1,125 @@
+"""What a retiled copy gains on sizes that its search never saw, and how long retiling takes.
+
+Give it operators' folders; by default it takes the example. Every time of a kernel is simulated.
+"""
+
+import argparse
+import math
+import random
+import resource
+import sys
+import time
+from pathlib import Path
+from statistics import geometric_mean, median
+from tempfile import TemporaryDirectory
+from typing import NamedTuple
+
+import tiler
+from benchmarks.report import print_table
+from cost_models.fitting import with_constants
+from cost_models.simulator import simulate
+from tiler.source.folder import Folder
+from tiler.source.host import Refused
+from tiler.source.isolation import isolated
+from tiler.source.operator import Operator
+from tiler.source.recording import TooLong
+from tiler.source.retile.tabulating import likeliest_searcher
+
+EXAMPLE = Path(__file__).parents[1] / "examples" / "gated_silu"
+SOC = "Ascend910B2"
+POWERS = 11, 23  # 2K to 8M elements
+SIZES_OF_A_DTYPE = 12
+MOST_LOSS, LEAST_GAIN, MOST_SECONDS, MOST_SHAPE_SECONDS = 0.98, 1.2, 60, 0.2
+
+
+class Outcome(NamedTuple):
+    """`gains` has a pair for each case: as shipped, and with the cost of starting a core halved."""
+
+    gains: list[tuple[float, float]]
+    new_faults: int
+
+
+def compare(folder: str, copy: str, root: str, seed: int) -> Outcome:
+    """Both hosts' tilings on the real kernel. A size at which the original has a fault counts 1."""
+    original, retiled = Operator(folder, SOC), Operator(copy, SOC, root=root)
+    soc, draw = original.soc, random.Random(seed)
+    cheaper = with_constants(soc, {"launch_core_us": soc.constants.launch_core_us / 2})
+    gains, new_faults = [], 0
+    for combination in original.definition.combinations():
+        try:
+            searcher = likeliest_searcher(original, combination)
+        except tiler.TilerError:
+            continue
+        for stratum in range(SIZES_OF_A_DTYPE):
+            share = (stratum + draw.random()) / SIZES_OF_A_DTYPE
+            try:
+                case = searcher.family.at(int(2 ** (POWERS[0] + share * (POWERS[1] - POWERS[0]))))
+                answers = original.tile(case), retiled.tile(case)
+                if answers[0].launch == answers[1].launch:
+                    gains.append((1.0, 1.0))
+                    continue
+                own, ours = (searcher.trials.trial(case, tiled) for tiled in answers)
+            except (Refused, TooLong):
+                continue
+            new_faults += ours.brings_in(own)
+            if own.faults or own.trace is None or ours.trace is None:
+                gains.append((1.0, 1.0))
+            else:
+                own_us, ours_us = (simulate(t, cheaper).time_us for t in (own.trace, ours.trace))
+                gains.append((own.time_us / ours.time_us, own_us / ours_us))
+    return Outcome(gains, new_faults)
+
+
+def retile_and_compare(folder: Path, seed: int, jobs: int | None = None) -> tuple[Outcome, float]:
+    """And the processor seconds that retiling took."""
+    with TemporaryDirectory() as scratch:
+        before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+        copy = tiler.retile(folder, SOC, Path(scratch, folder.name), jobs=jobs).folder
+        seconds = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before
+        if copy is None:
+            return Outcome([(1.0, 1.0)], 0), seconds
+        # Not this module's `compare`, which the child could not import as `__main__`'s.
+        from benchmarks.retile import compare
+
+        root = str(Folder.at(folder).root)
+        return isolated(compare, str(folder.resolve()), str(copy), root, seed), seconds
+
+
+def one_shape_seconds(seed: int) -> float:
+    """The median for a new shape of the example, once it is built."""
+    name, draw, times = tiler.load_operator(EXAMPLE).name, random.Random(seed), []
+    for _ in range(21):
+        start = time.perf_counter()
+        tiler.solve(name, SOC, [int(2 ** draw.uniform(*POWERS))], "float16")
+        times.append(time.perf_counter() - start)
+    return median(times[1:])
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folders", nargs="*", type=Path, default=[EXAMPLE])
+    parser.add_argument("--seed", type=int, default=0)
+    options = parser.parse_args()
+    rows = []
+    for folder in options.folders:
+        try:
+            (gains, new_faults), seconds = retile_and_compare(folder, options.seed)
+        except tiler.TilerError as error:
+            print(f"{folder.name} is left out: {error}", file=sys.stderr)
+            continue
+        shipped, halved = (geometric_mean(column) for column in zip(*gains, strict=True))
+        rows.append((folder.name, shipped, halved, min(gains)[0], new_faults, seconds))
+    columns = list(zip(*rows, strict=True))
+    means = [geometric_mean(column) for column in columns[1:3]]
+    total = ("All", *means, min(columns[3]), sum(columns[4]), max(columns[5]))
+    header = ("Operator", "Gain", "With half the cost of a core", "Worst", "New faults", "CPU s")
+    print_table(header, [*rows, total] if len(rows) > 1 else rows)
+    shape_seconds = one_shape_seconds(options.seed)
+    print(f"One new shape through the library: {math.ceil(1000 * shape_seconds)} ms")
+    _, gain, _, worst, faults, seconds = total
+    slow = seconds > 2 * MOST_SECONDS or shape_seconds > MOST_SHAPE_SECONDS
+    sys.exit(gain < LEAST_GAIN or worst < MOST_LOSS or faults > 0 or slow)
+
+
+if __name__ == "__main__":
+    main()

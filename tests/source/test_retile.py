@@ -1,0 +1,102 @@
+"""The parts of retile that need no compiler."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tiler.source.operator import Registration
+from tiler.source.retile import formulas
+from tiler.source.retile.copying import write_copy
+from tiler.source.retile.inference import Answers, best_reading
+
+
+def up(a, b):
+    return -(-a // b)
+
+
+def big_and_small(n, cores, tile):
+    small, extra = divmod(up(n, 16), cores)
+    small *= 16
+    big = (small + 16) * (extra > 0)
+    loops = up(small, tile)
+    return {"a": small, "b": big, "c": extra, "d": loops, "e": small - (loops - 1) * tile}
+
+
+def tail_core(n, cores, tile):
+    share = up(up(n, cores), 256) * 256
+    last = n - (cores - 1) * share
+    return {"a": n, "b": share * 2, "c": last, "d": last // tile, "e": last % tile, "f": 6 * tile}
+
+
+@pytest.mark.parametrize(
+    ("host", "unit", "grain", "meanings"),
+    [
+        (
+            big_and_small,
+            *(16, 0),
+            ["small", "big", "big_cores", "ceil_div(small, tile)", "(small - 1) % tile + 1"],
+        ),
+        (
+            tail_core,
+            *(1, 256),
+            ["total", "big * itemsize", "small", "small // tile", "small % tile", "tile * 6"],
+        ),
+    ],
+)
+def test_fields_are_told_by_their_values_alone(host, unit, grain, meanings):
+    draw = np.random.default_rng(0)
+    total, cores = draw.integers(1 << 21, 1 << 25, 96), draw.integers(2, 49, 96)
+    tile = draw.integers(8, 64, 96) * 128
+    total[::4] -= total[::4] % (cores * tile * 2)[::4]
+    fields = host(total, cores, tile) | {"noise": draw.integers(0, 1 << 20, 96)}
+    reading = best_reading(Answers(total, cores, tile, fields, 2))
+    assert (reading.unit, reading.grain) == (unit, grain)
+    assert list(reading.meanings.values()) == meanings
+
+
+@given(
+    st.integers(1, 1 << 31),
+    st.integers(1, 72),
+    st.sampled_from([1, 8, 16, 128]),
+    st.sampled_from([0, 128, 512]),
+    st.integers(1, 100),
+)
+def test_a_split_covers_the_tensor_within_its_limits(total, most_cores, unit, grain, grains):
+    known = {"total": total, "most_cores": most_cores, "unit": unit, "grain": grain}
+    known |= {"tile_grain": 128, "most_tile": 128 * grains}
+    split = formulas.TAIL_CORE if grain else formulas.BIG_AND_SMALL_CORES
+    v = formulas.assign(split | formulas.EVEN_TILES, known)
+    covered = v["big_cores"] * v["big"] + (v["cores"] - v["big_cores"]) * v["small"]
+    assert total <= covered < total + unit
+    assert 0 <= v["big_cores"] < v["cores"] <= most_cores
+    assert 0 < v["small"] <= v["big"]
+    assert 0 < v["tile"] <= v["most_tile"]
+    assert up(v["big"], v["tile"]) == up(v["big"], v["most_tile"])
+
+
+HOST = (
+    b"// \xd6\xd0\xce\xc4 .Tiling(Split)\r\n"
+    b'#include "a.h"\r\n#ifdef B\r\n#include "b.h"\r\n#endif\r\n'
+    b"int Split(int); int Split2(int);\r\n"
+    b"IMPL_OP(X)\r\n    .Tiling(\r\n        Split, 64).Parse(Split2);"
+)
+
+
+def test_the_edit_is_two_lines_and_keeps_every_other_byte(tmp_path):
+    original, copy = tmp_path / "x", tmp_path / "copy"
+    (original / "op_host").mkdir(parents=True)
+    (tmp_path / "shared.h").write_text("linked")
+    (original / "op_host/a.h").symlink_to(tmp_path / "shared.h")
+    (host := original / "op_host/x.cpp").write_bytes(HOST)
+    host.chmod(0o444)
+    diff = write_copy(original, copy, "x", Registration(host, 8, "Split", False), "header")
+    assert (copy / "op_host/x.cpp").read_bytes() == HOST.replace(
+        b"#endif\r\n", b'#endif\r\n#include "x_retiled.h"\r\n'
+    ).replace(b" Split, 64", b" x_retiled::Tiling<Split>, 64")
+    assert host.read_bytes() == HOST
+    assert not Path(copy / "op_host/a.h").is_symlink()
+    assert (copy / "op_host/x_retiled.h").read_text() == "header"
+    assert [line[0] for line in diff.splitlines()[2:] if line[0] in "+-"] == ["+", "-", "+"]
