@@ -41,8 +41,8 @@ FAULTS = {
 }
 FAULTS_IN_VALUES = {
     "pointer_runs_off": ("gm_pointer_out_of_bounds", 0, "4154292 B past z"),
-    "scratch_not_cleared": ("output_depends_on_leftovers", 0, "10003 elements of z"),
-    "sum_not_cleared": ("output_depends_on_leftovers", 0, "10003 elements of z"),
+    "scratch_not_cleared": ("output_depends_on_leftovers", 0, "bytes of the buffer scratch"),
+    "sum_not_cleared": ("output_depends_on_leftovers", 0, "element 0, depend on what z held"),
     "shares_overlap": ("core_race", 0, "32 B from byte 10240 of z"),
     "no_sync_all": ("core_race", 0, "of the workspace that core 3 writes"),
 }

@@ -2,8 +2,6 @@
 
 from collections.abc import Iterator
 
-import numpy as np
-
 from cost_models.socs import Soc
 from tiler.machine.call import Local
 from tiler.machine.check import global_faults, local_faults
@@ -22,7 +20,7 @@ def call_faults(log: Log) -> Iterator[Found]:
         for fault in record.faults:
             if (fault.kind, record.place) not in seen:
                 seen.add((fault.kind, record.place))
-                yield found_fault(fault, *log.where(int(np.argmax(log.ids == number))))
+                yield found_fault(fault, *log.first_of(number))
 
 
 def address_faults(log: Log, soc: Soc) -> Iterator[Found]:
@@ -53,15 +51,10 @@ def address_faults(log: Log, soc: Soc) -> Iterator[Found]:
 def buffer_notes(log: Log, soc: Soc) -> Iterator[Found]:
     """Buffers may reach past the UB, as long as nothing touches that part."""
     for number, (step, *_) in enumerate(log.records):
-        if isinstance(step, Buffer):
-            end = step.first.begin + step.slots * (step.first.end - step.first.begin)
-            if end > soc.ub_bytes:
-                past = f"{end - soc.ub_bytes} B past UB's {soc.ub_bytes}"
-                detail = f"the buffer {step.first.name} ends {past}"
-                yield found(
-                    "note", "ub_overflow", detail, *log.where(int(np.argmax(log.ids == number)))
-                )
-                return
+        if isinstance(step, Buffer) and (past := step.end - soc.ub_bytes) > 0:
+            detail = f"the buffer {step.first.name} ends {past} B past UB's {soc.ub_bytes}"
+            yield found("note", "ub_overflow", detail, *log.first_of(number))
+            return
 
 
 def instruction_of(record: Record) -> Instruction:

@@ -65,6 +65,12 @@ class Conditions(NamedTuple):
     leftover: int | None = POISON  # the byte in memory that was never written; None for no values
     backwards: bool = False  # the order of the cores
     guess: int = 1
+    # The leftovers are 0 instead in the first so many tensors, and the first bytes of the UB.
+    cleared_tensors: int = 0
+    cleared_ub: int = 0
+
+    def leftovers(self, tensors: int) -> list[int | None]:
+        return [0 if index < self.cleared_tensors else self.leftover for index in range(tensors)]
 
 
 class _Stopped(Exception):
@@ -75,7 +81,9 @@ def record(job: Job, values: Values, conditions: Conditions) -> tuple[Log, TooLo
     """Runs the kernel. If that took too long, the log is of its beginning."""
     with (
         _one_at_a_time,
-        global_memory(job.tensors, job.arguments, values, conditions.leftover) as memory,
+        global_memory(
+            job.tensors, job.arguments, values, conditions.leftovers(len(job.tensors))
+        ) as memory,
         np.errstate(all="ignore"),
     ):
         launch = _Launch(job, memory, conditions)
@@ -126,6 +134,7 @@ class _Launch:
             microseconds=max(int(job.seconds * 1e6), 1),
             computes=conditions.leftover is not None,
             leftover=conditions.leftover or 0,
+            cleared=conditions.cleared_ub,
             guess=conditions.guess,
             first_guess=NONE,
             other_place=NONE,

@@ -76,6 +76,9 @@ class Log:
         """The place and the core of a record."""
         return self.records[self.ids[position]].place, int(self.cores_at(position))
 
+    def first_of(self, number: int) -> tuple[Place | None, int]:
+        return self.where(int(np.argmax(self.ids == number)))
+
     def end(self) -> tuple[Place | None, int]:
         """Where to blame what no call did: the last call, if there is any."""
         return self.where(len(self.ids) - 1) if len(self.ids) else (None, 0)

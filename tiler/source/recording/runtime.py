@@ -63,8 +63,8 @@ class SharedLaunch(ctypes.Structure):
     _fields_ = (
         *_fields(c_void_p, "entry arguments tensors workspace ids offsets"),
         *_fields(c_int64, "tensor_count block_dim ub_bytes max_records max_distinct microseconds"),
-        *_fields(c_int64, "computes leftover guess length distinct first_guess guess_place"),
-        ("signals", c_int64),
+        *_fields(c_int64, "computes leftover cleared guess length distinct"),
+        *_fields(c_int64, "first_guess guess_place signals"),
         ("pending", POINTER(c_int64)),
         *_fields(c_int64, "pending_count barrier_cores place other_place"),
         ("ub", c_void_p),

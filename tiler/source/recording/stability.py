@@ -1,6 +1,7 @@
 """Runs a launch again with other leftovers and its cores in reverse. No output may change."""
 
-from collections.abc import Iterator
+from bisect import bisect_left
+from collections.abc import Callable, Iterator
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,10 +11,12 @@ from tiler.source.recording.coverage import stands_for
 from tiler.source.recording.footprints import WRITES
 from tiler.source.recording.launching import Conditions, Job, record
 from tiler.source.recording.log import Found, Log, found
+from tiler.source.recording.steps import Buffer
 from tiler.source.recording.tensors import Argument, Values
 
 # Sums that cores add up atomically round differently in another order.
 _REORDERED_SUM_TOLERANCE = {"float32": 1e-3, "float16": 5e-2, "bfloat16": 2e-1}
+_MAX_CALLS_TO_TRACE = 50_000
 
 
 def instability(job: Job, values: Values, log: Log, checked: Checked) -> Iterator[Found]:
@@ -32,7 +35,9 @@ def instability(job: Job, values: Values, log: Log, checked: Checked) -> Iterato
         return
     by_order = changes(Conditions(backwards=True)) if job.block_dim > 1 else {}
     tensor, elements = next(iter((by_order or changed).items()))
-    cause = "which core is first" if by_order else "what memory held before the launch"
+    cause = (
+        "which core is first" if by_order else _source(log, lambda each: tensor in changes(each))
+    )
     detail = (
         f"{len(elements)} elements of {tensor.name}, from element {elements[0]}, depend on {cause}"
     )
@@ -44,6 +49,32 @@ def instability(job: Job, values: Values, log: Log, checked: Checked) -> Iterato
     writers = runs.positions[(runs.starts <= byte) & (byte < runs.stops)]
     kind = "core_race" if by_order else "output_depends_on_leftovers"
     yield found("fault", kind, detail, *(log.where(writers.max()) if len(writers) else log.end()))
+
+
+def _source(log: Log, changes: Callable[[Conditions], bool]) -> str:
+    """Which leftovers get into an output: clears more and more of them, until it changes."""
+    suspects = [
+        (
+            Conditions(cleared_tensors=count),
+            f"the bytes past the end of {tensor.name}"
+            if tensor.starts_with_values
+            else f"what {tensor.name} held before the launch",
+        )
+        for count, tensor in enumerate(log.tensors, 1)
+    ]
+    buffers = {step.end: step.first.name for step, *_ in log.records if isinstance(step, Buffer)}
+    suspects += [
+        (
+            Conditions(cleared_tensors=len(log.tensors), cleared_ub=end),
+            f"bytes of the buffer {name} that were never written",
+        )
+        for end, name in sorted(buffers.items())
+    ]
+    if len(log.ids) <= _MAX_CALLS_TO_TRACE:
+        first = bisect_left(suspects, True, key=lambda suspect: changes(suspect[0]))
+        if first < len(suspects):
+            return suspects[first][1]
+    return "what memory held before the launch"
 
 
 def _changed(

@@ -65,6 +65,10 @@ class Buffer(NamedTuple):
     slots: int
     place: Place | None
 
+    @property
+    def end(self) -> int:
+        return self.first.begin + self.slots * (self.first.end - self.first.begin)
+
 
 class Loop(NamedTuple):
     times: int

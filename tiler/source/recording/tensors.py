@@ -123,9 +123,12 @@ class GlobalMemory(NamedTuple):
 
 @contextmanager
 def global_memory(
-    tensors: Sequence[Argument], arguments: Arguments, values: Values, leftover: int | None
+    tensors: Sequence[Argument],
+    arguments: Arguments,
+    values: Values,
+    leftovers: Sequence[int | None],
 ) -> Iterator[GlobalMemory]:
-    """Tensors with no `values` are full of the byte `leftover`, or of nothing if that is None."""
+    """Tensors with no `values` are full of their byte in `leftovers`, or of nothing for None."""
     gap = min(_GAP_BYTES, round_up((1 << 44) // len(tensors), _PAGE_BYTES))
     rooms = [round_up(tensor.bytes + 1, _PAGE_BYTES) for tensor in tensors]
     total = sum(rooms) + gap * (len(tensors) + 1)
@@ -134,7 +137,9 @@ def global_memory(
     try:
         shared, at = (SharedTensor * len(tensors))(), start + gap
         data: list[NDArray[np.uint8] | None] = []
-        for index, (tensor, room) in enumerate(zip(tensors, rooms, strict=True)):
+        for index, (tensor, room, leftover) in enumerate(
+            zip(tensors, rooms, leftovers, strict=True)
+        ):
             written = tensor.is_output or tensor is tensors[-2]
             known = tensor in values or leftover is not None
             shared[index] = SharedTensor(at, round_up(tensor.bytes, LINE_BYTES), known, written)

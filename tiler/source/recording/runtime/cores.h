@@ -92,6 +92,7 @@ inline Core* start_core(int64_t index) {
     next->rereads = {};
     next->ub_is_filled = launch->computes;
     if (launch->computes) memset(next->ub, launch->leftover, launch->ub_bytes + REGISTER_BYTES);
+    memset(next->ub, 0, std::min(launch->cleared, launch->ub_bytes));
     getcontext(&next->context);
     next->context.uc_stack = {next->stack, 0, STACK_BYTES};
     makecontext(&next->context, run_core, 0);

@@ -69,6 +69,7 @@ struct Launch {
     int64_t tensor_count, block_dim, ub_bytes, max_records, max_distinct, microseconds;
     int64_t computes;  // whether every call is executed
     int64_t leftover;  // the byte that a UB is full of at first, if it `computes`
+    int64_t cleared;   // bytes at its start that are 0 instead
     int64_t guess;     // what the kernel reads where a value is not known
     int64_t length, distinct;        // of the log
     int64_t first_guess, guess_place;  // the log's length at the first such read
