@@ -16,7 +16,10 @@ def test_every_format_holds_the_librarys_answer(cli):
     raw = cli(*SOLVE, "--format", "bin")
     assert raw.raw == tiling.data
     assert raw.err.split()[:2] == ["block_dim", str(tiling.block_dim)]
-    assert "static_assert(sizeof(ExpandvTilingData) == 400" in cli(*SOLVE, "--format", "header").out
+    assert (
+        "static_assert(sizeof(tiler_expandv_ExpandvTilingData) == 400"
+        in cli(*SOLVE, "--format", "header").out
+    )
     assert "ok (full)" in cli(*SOLVE).out
 
 

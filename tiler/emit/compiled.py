@@ -12,9 +12,10 @@ from tiler.emit.library import library_of
 from tiler.emit.pattern import Pattern
 from tiler.errors import InvalidRequest, unknown
 from tiler.io.profile import with_profile
-from tiler.request import KEYS
+from tiler.request import KEYS, Request
 from tiler.solver import solve_request
 from tiler.solver.building import build, task_of
+from tiler.solver.opt_in import with_offer
 
 _BY_COMPILED = Search("compiled", "best_of_grid")
 _new_tuple = tuple.__new__  # a third of the time that a NamedTuple's own constructor takes
@@ -69,14 +70,20 @@ class CompiledKernel:
 
     def tiling(self, *sizes: int) -> Tiling:
         """The same answer in full, with its fields, cost and notes. That takes far longer."""
-        request, words = self._pattern.at(sizes), self._words()
-        self._pack(words, 0, *map(int, sizes))
+        request = self._pattern.at(sizes)
+        return self.search(request, [int(size) for size in sizes]) or solve_request(request)
+
+    def search(self, request: Request, sizes: Sequence[int]) -> Tiling | None:
+        """What the compiled search finds, if anything, for the pattern's `request` at `sizes`."""
+        task, words = task_of(request), self._words()
+        self._pack(words, 0, *sizes)
         self._search(words)
-        if words[1] < 0:
-            return solve_request(request)
-        taken, names = self._branches[words[1]]
-        choices = taken | dict(zip(names, words[2:], strict=False))
-        return build(request, task_of(request), choices, _BY_COMPILED, words[0])
+        cycles, branch, *values = words[:]
+        if branch < 0:
+            return None
+        taken, names = self._branches[branch]
+        choices = taken | dict(zip(names, values, strict=False))
+        return with_offer(build(request, task, choices, _BY_COMPILED, cycles))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return CompiledKernel, (self._pattern,)

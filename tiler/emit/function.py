@@ -92,13 +92,15 @@ def generate(pattern: Pattern) -> Generated:
     search = [f"    if ({size} < 1 || {size} > {MAX_ELEMENTS}LL) return best;" for size in dims]
     body = ["    const Best best = search(dims);"]
     for number, branch in enumerate(branches):
-        code, stages = Code(dims), stages_of(branch, branch.result.pins)
+        # No evolutionary search follows here, so under pins it looks wider from the start.
+        pinned = any(choice.name in branch.result.pins for choice in branch.choices)
+        code, stages = Code(dims), stages_of(branch, branch.result.pins, merged=pinned)
         for level in (
             level for stage in stages for level in stage.levels if level.count is not None
         ):
             if (most := bounds(level.count)[1]) > MAX_STEPS:
                 raise InvalidRequest("kernel", f"would try up to {most} values of {level.name}")
-        write_search(code, stages, number, pattern.request.kernel.shortcuts)
+        write_search(code, stages, number, pattern.request.kernel.slack)
         functions += _function(f"void search_{number}({_DIMS}, {_MAYBE} Best& best)", code.lines)
         search.append(f"    search_{number}(dims, best);")
         functions += _function(f"bool answer_{number}({_ANSWER})", _answer(branch, dims))

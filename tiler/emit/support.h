@@ -55,8 +55,9 @@ inline int64_t mixed(int64_t digest, int64_t value)
 // The fingerprints of recent candidates, so that a repeated one is not scored again.
 struct Seen {
     int64_t cells[128] = {};
-    bool is_new(int64_t fingerprint)
+    bool is_new(int64_t fingerprint, int64_t depth)
     {
+        fingerprint = mixed(fingerprint, depth);
         int64_t& cell = cells[uint64_t(fingerprint) >> 57];
         const bool fresh = cell != (fingerprint | 1);
         cell = fingerprint | 1;

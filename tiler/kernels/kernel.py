@@ -15,7 +15,6 @@ from tiler.modelling import Plan, Space
 from tiler.modelling.dtypes import DTYPES
 from tiler.modelling.structs import Fields, Struct
 from tiler.modelling.values import Attr
-from tiler.search.stages import BEAM
 
 P = TypeVar("P")
 
@@ -27,20 +26,6 @@ class OptIn(NamedTuple):
     usual: tuple[int, ...]
     if_pinned: tuple[int, ...]
     drawback: str
-
-
-class Shortcuts(NamedTuple):
-    """How generated code may cut the quick search short. By default it gives the same answers.
-
-    `beams` are the numbers of candidates that go on from each stage, the last for all later ones.
-    With `slack`, it skips what the model's `at_least` shows cannot win by more than that share.
-    """
-
-    beams: tuple[int, ...] = (BEAM,)
-    slack: float = 0
-
-    def beam_after(self, stage: int) -> int:
-        return self.beams[min(stage, len(self.beams) - 1)]
 
 
 class OwnRun(ABC):
@@ -91,7 +76,9 @@ class Kernel(Generic[P]):
     replay: Callable[[Machine, P, Fields], None] | OwnRun | None = None
     by_simulation: BySimulation | None = None
     opt_in: Callable[[P], OptIn | None] | None = None
-    shortcuts: Shortcuts = Shortcuts()  # noqa: RUF009
+    # Generated code skips what the model's `at_least` shows cannot win by more than this share.
+    # At 0 it gives the very answers that the library does.
+    slack: float = 0
     # The choices of the tiling that the kernel comes with, which tuning then has to beat.
     baseline: Callable[[P, Soc], Mapping[str, int]] | None = None
     # Whether block_dim counts cube cores rather than vector cores.

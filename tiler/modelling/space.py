@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
-from cost_models.ops import Bool, Int, minimum
+from cost_models.ops import Bool, Int, ceil_div, minimum, where
 from cost_models.socs import BLOCK_BYTES, REGISTER_BYTES, Soc
 from tiler.modelling.structs import Scalar
 
@@ -62,14 +62,16 @@ class Space(ABC):
     def cores(
         self, most: Int, useful: Int = None, keep: Callable[[Int], Bool] | None = None
     ) -> Int:
-        """The choice `cores`. The quick search counts down from `useful`, if that is lower.
-
-        More cores usually win, and a good candidate found early lets `at_least` skip the rest.
-        """
+        """The choice `cores`. The quick search goes no higher than `useful`."""
         count = most if useful is None else minimum(most, useful)
-        return self.choose(
-            "cores", 1, most, tries=lambda k: count - k, count=count, keep=keep, rule="core_count"
-        )
+        coarse = ceil_div(count, 8)
+
+        def tries(k: Int) -> Int:
+            # Every eighth count comes first: an early good one lets `at_least` skip most others.
+            rest = k - coarse
+            return count - where(rest < 0, 8 * k, rest * 8 // 7 + 1)
+
+        return self.choose("cores", 1, most, tries=tries, count=count, keep=keep, rule="core_count")
 
     def fits_ub(self, need: Int, soc: Soc) -> None:
         self.fits(

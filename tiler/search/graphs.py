@@ -4,10 +4,10 @@ The parameters are the sizes and, where the model allows, its integer attrs and 
 limits on cores and UB. A size of 1 stays a constant, since it often changes a problem's form.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from functools import lru_cache
-from typing import Any, NamedTuple
+from functools import cache, lru_cache
+from typing import Any
 
 from cost_models.ops import Int, minimum
 from cost_models.socs import Soc
@@ -19,18 +19,16 @@ from tiler.search.tracing import Tracer, trace
 CACHED_GRAPHS = 1024
 
 
-class _Named(NamedTuple):
+class Name(str):
     """Stands for a parameter in an origin."""
-
-    label: str
 
 
 def graph_of(task: Task) -> tuple[list[Branch], dict[str, int]]:
     """The branches, which take no account of the task's pins, and the parameters' values."""
     if task.origin is not None:
         soc, whole = task.soc, task.whole_chip
-        values = {"max_cores": soc.vector_cores, "max_ub_bytes": soc.ub_bytes}
-        sized = _with_named_sizes(task.origin, values)
+        sized, values = _with_named_sizes(task.origin)
+        values["max_cores"], values["max_ub_bytes"] = soc.vector_cores, soc.ub_bytes
         chip = (whole, True) if whole and whole.constants is soc.constants else (soc, False)
         for origin, chip_and_limits in (
             (_with_named_attrs(sized, values), chip),
@@ -52,24 +50,37 @@ def limited(soc: Soc, max_cores: Int | None, max_ub_bytes: Int | None) -> Soc:
     return soc
 
 
-def _with_named_sizes(origin: Origin, values: dict[str, int]) -> Origin:
-    """A dimension of a shape attr takes the name of the one that it broadcasts to, if equal."""
-    make, shape, dtype, attrs = origin
+def named_shapes(
+    shapes: Mapping[str, Sequence[int]], least: int = 2
+) -> tuple[dict[str, tuple[Any, ...]], dict[str, int]]:
+    """The shapes with a `Name` for each size from `least` up, and the names' values.
 
-    def named(key: str, sizes: tuple[int, ...]) -> tuple[Any, ...]:
+    A dimension that equals the one of "shape" that it broadcasts to shares its name.
+    """
+    named, values, main = {}, {}, shapes["shape"]
+    for key, sizes in shapes.items():
         result: list[Any] = list(sizes)
         for axis, size in enumerate(sizes, -len(sizes)):
-            if size > 1:
-                shared = -axis <= len(shape) and shape[axis] == size
-                label = f"{'shape' if shared else key}[{axis}]"
-                result[axis], values[label] = _Named(label), size
-        return tuple(result)
+            if size >= least:
+                shared = -axis <= len(main) and main[axis] == size
+                name = result[axis] = _name("shape" if shared else key, axis)
+                values[name] = size
+        named[key] = tuple(result)
+    return named, values
 
-    attrs = tuple(
-        (name, named(name, value) if type(value) is tuple and _are_sizes(value) else value)
-        for name, value in attrs
-    )
-    return Origin(make, named("shape", shape), dtype, attrs)
+
+@cache
+def _name(key: str, axis: int | None = None) -> Name:
+    return Name(f"attrs.{key}" if axis is None else f"{key}[{axis}]")
+
+
+def _with_named_sizes(origin: Origin) -> tuple[Origin, dict[str, int]]:
+    make, shape, dtype, attrs = origin
+    shapes = {name: value for name, value in attrs if type(value) is tuple and _are_sizes(value)}
+    named, values = named_shapes({"shape": shape} | shapes)
+    if shapes:
+        attrs = tuple([(name, named.get(name, value)) for name, value in attrs])
+    return Origin(make, named["shape"], dtype, attrs), values
 
 
 def _are_sizes(values: tuple[Any, ...]) -> bool:
@@ -80,7 +91,7 @@ def _with_named_attrs(origin: Origin, values: dict[str, int]) -> Origin:
     attrs = list(origin.attrs)
     for index, (name, value) in enumerate(attrs):
         if type(value) is int and 1 < value <= MAX_ELEMENTS:
-            attrs[index], values[f"attrs.{name}"] = (name, _Named(f"attrs.{name}")), value
+            attrs[index], values[_name(name)] = (name, _name(name)), value
     return Origin(*origin[:3], tuple(attrs))
 
 
@@ -92,8 +103,8 @@ def _shared_graph(
     tracer = Tracer()
 
     def symbolic(value: Any) -> Int:
-        if type(value) is _Named:
-            return tracer.parameter(value.label, 2, MAX_ELEMENTS)
+        if type(value) is Name:
+            return tracer.parameter(value, 2, MAX_ELEMENTS)
         return tuple(map(symbolic, value)) if type(value) is tuple else value
 
     if any_limits:

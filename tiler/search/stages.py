@@ -13,7 +13,7 @@ from typing import NamedTuple
 from cost_models.ops import Bool, Int
 from tiler.ir.expr import INT64_MAX, Expr, Scope, at_most, entry, inputs_of, larger, mixed, smaller
 from tiler.ir.graph import Branch, Choice, Step
-from tiler.ir.walk import Copier
+from tiler.ir.walk import Copier, nodes_of
 
 BEAM = 8  # candidates that go on from one stage to the next
 _SEED = 0x2545F4914F6CDD1D  # a hash that started at 0 would not tell (0, 1) from (1,)
@@ -105,9 +105,10 @@ def stages_of(
         for rule in branch.rules:
             if _is_new(holds := copy(rule.holds), tested):
                 _level_of(holds, levels).rules.append((rule.name, holds))
-        for cycles in map(copy, branch.lower_bounds):
+        waiting = _waiting(branch, pinned, number)
+        for cycles in (copy(each) for each in branch.lower_bounds if not inputs_of(each) & waiting):
             _level_of(cycles, levels).lower_bounds.append(cycles)
-        digest = _add_fingerprints(levels, branch, choices, pinned, copy)
+        digest = _add_fingerprints(levels, branch, free, choices, copy, number)
         known = [step for level in levels for step in level.steps]
         # After the first stage, equal costs nearly always mean tilings that differ in nothing that
         # matters, and those would crowd out the rest.
@@ -131,6 +132,15 @@ def _bind_choices(
         if choice.name not in pinned:
             filters.append(copy(choice.keep))
     return values, filters
+
+
+def _waiting(branch: Branch, pinned: Mapping[str, Int], stage: int) -> int:
+    """The variables that a later stage may still change, as bits of `Expr.inputs`."""
+    bits = sum(step.variable.inputs for step in branch.steps if step.stage > stage)
+    for choice in branch.choices:
+        if choice.name not in pinned and inputs_of(choice.tried) & bits:
+            bits |= choice.variable.inputs
+    return bits
 
 
 def _is_new(holds: Bool, tested: set[str]) -> bool:
@@ -157,34 +167,44 @@ def _level_of(value: Int, levels: list[Level]) -> Level:
 def _add_fingerprints(
     levels: list[Level],
     branch: Branch,
+    free: list[Choice],
     values: Mapping[str, Int],
-    pinned: Mapping[str, Int],
     copy: Copier,
+    stage: int,
 ) -> Int:
     """Hashes all that inner loops can see of a candidate, since many tries give equal values.
 
-    That is the choices made so far, and the steps that the others have yet to read. It returns the
-    hash of all choices.
+    That is the choices made so far, and what the tries of the others take from the steps so far.
+    It returns the hash of all choices.
     """
-
-    def reads(choice: Choice) -> int:
-        """The steps that its tries read directly. A choice with none follows from the others."""
-        if choice.name in pinned:
-            return inputs_of(pinned[choice.name])
-        read = inputs_of(choice.tried) | inputs_of(choice.keep)
-        direct = [step.variable for step in branch.steps if step.variable.inputs & read]
-        return reduce(or_, (inputs_of(copy(variable)) for variable in direct), 0)
-
-    choices = [
-        (values[c.name], _depth_of(values[c.name], levels), reads(c)) for c in branch.choices
-    ]
+    steps = sum(step.variable.inputs for step in branch.steps if step.stage <= stage)
+    # A choice whose tries read no step follows from the others, and need not be hashed.
+    implied = {choice.name for choice in free if not inputs_of(choice.tried) & steps}
+    tried = {choice.name for choice in free}
+    depths = {name: _depth_of(value, levels) for name, value in values.items()}
     digest: Int = _SEED
-    steps: list[Expr] = []
     for depth, level in enumerate(levels):
-        steps += level.steps
-        made = [value for value, at, read in choices if at == depth and read]
+        made = [values[name] for name in values if depths[name] == depth and name not in implied]
         digest = reduce(mixed, made, digest)
-        to_read = reduce(or_, (read for _, at, read in choices if at > depth), 0)
-        if made and level.count is not None and not level.steps[0].inputs & to_read:
-            level.fingerprint = reduce(mixed, [s for s in steps if s.inputs & to_read], digest)
+        if level.count is None or level.name in values.keys() - tried:
+            continue
+        later = [choice for choice in branch.choices if depths[choice.name] > depth]
+        inner = [step for step in branch.steps if _depth_of(copy(step.variable), levels) > depth]
+        unknown = sum(each.variable.inputs for each in (*later, *inner))
+        read = [v for c in later if c.name in tried for v in (c.tried, c.keep)]
+        read += [step.count for step in inner]
+        taken = {
+            value.name: value
+            for value in map(copy, _known_parts(read, unknown, steps))
+            if type(value) is Expr
+        }
+        if level.steps[0].name not in taken and (made or taken):
+            level.fingerprint = reduce(mixed, taken.values(), digest)
     return digest
+
+
+def _known_parts(values: list[Int], unknown: int, steps: int) -> list[Expr]:
+    """The largest parts of `values` that read some of `steps` and nothing `unknown`."""
+    open_nodes = [node for node in nodes_of(values) if node.inputs & unknown]
+    parts = [*values, *(arg for node in open_nodes for arg in node.args)]
+    return [part for part in parts if inputs_of(part) & steps and not inputs_of(part) & unknown]

@@ -1,6 +1,6 @@
 """From a request to its best tiling."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache
 from os import PathLike
@@ -20,6 +20,7 @@ from tiler.solver.opt_in import refusal_with_offer, with_offer
 
 Engine: TypeAlias = Literal["auto", "grid", "cpsat"]
 CheckLevel: TypeAlias = Literal["none", "auto", "bounds", "full"]
+Quick: TypeAlias = Callable[[Request], Tiling | None]
 
 CACHE_SIZE = 4096
 _ENGINES, _CHECK_LEVELS = get_args(Engine), get_args(CheckLevel)
@@ -96,7 +97,9 @@ def solve_request(
     store: str | PathLike[str] | None = None,
     label: str | None = None,
     profile: str | PathLike[str] | None = None,
+    quick: Quick | None = None,
 ) -> Tiling:
+    """`solve` for a parsed request. `quick` stands in for the grid's search."""
     if engine not in _ENGINES:
         raise unknown("engine", engine, _ENGINES)
     if check not in _CHECK_LEVELS:
@@ -113,9 +116,9 @@ def solve_request(
                 return _checked_once(winner, "auto" if check == "none" else check)
             except ModelError as fault:
                 return _noted(
-                    _solve(request, engine, check), f"the stored winner is not used: {fault}"
+                    _solve(request, engine, check, quick), f"the stored winner is not used: {fault}"
                 )
-    return _solve(request, engine, check)
+    return _solve(request, engine, check, quick)
 
 
 def require_store_for_label(store: object, label: str | None) -> None:
@@ -124,10 +127,10 @@ def require_store_for_label(store: object, label: str | None) -> None:
 
 
 @lru_cache(maxsize=CACHE_SIZE)
-def _solve(request: Request, engine: Engine, check: CheckLevel) -> Tiling:
+def _solve(request: Request, engine: Engine, check: CheckLevel, quick: Quick | None) -> Tiling:
     if engine == "cpsat":
         request.kernel.require_model("engine")
-    tiling = None if engine == "cpsat" else grid_tiling(request)
+    tiling = None if engine == "cpsat" else (quick or grid_tiling)(request)
     if tiling is None:
         task = task_of(request)
         try:

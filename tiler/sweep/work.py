@@ -19,6 +19,7 @@ from tiler.solver import CheckLevel, Engine, solve_request
 from tiler.source.folder import Folder
 from tiler.source.loading import load_kernels
 from tiler.sweep.compare import compare, digest
+from tiler.sweep.compiled import compiled_tiling
 from tiler.sweep.formats import FORMATS, FormatName, Outcome, Record
 from tiler.sweep.items import Item
 
@@ -54,6 +55,7 @@ class Job(NamedTuple):
     profile: Shipped | None = None
     kernel_files: tuple[Shipped, ...] = ()
     for_report: bool = False
+    compiled: bool = False
 
 
 class Done(NamedTuple):
@@ -118,7 +120,8 @@ def _solved(job: Job, item: Item, profile: Path | None) -> Tiling | str:
         return item.error
     try:
         request = parse_request(item.request)
-        return solve_request(request, job.engine, job.check, job.store, job.label, profile)
+        quick = compiled_tiling if job.compiled else None
+        return solve_request(request, job.engine, job.check, job.store, job.label, profile, quick)
     except TilerError as refusal:
         return str(refusal)
     except Exception as fault:  # in a user's kernel, say; it still costs only this row

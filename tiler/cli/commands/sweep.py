@@ -8,6 +8,7 @@ from typer import Argument, Exit, Option
 from tiler.cli import options
 from tiler.cli.sources import Texts, defaults_of, rereadable
 from tiler.errors import InvalidRequest, TilerError
+from tiler.io.compiler import find_compiler
 from tiler.io.outputs import Output, check_outputs, is_same_file
 from tiler.sweep.files import file_source
 from tiler.sweep.formats import FormatName
@@ -39,6 +40,9 @@ def command(
     max_ub_bytes: options.MaxUbBytes = None,
     warm: options.Warm = None,
     engine: options.EngineName = "auto",
+    compiled: Annotated[
+        bool, Option("--compile", help="Searches in compiled C++; for many shapes of few kinds.")
+    ] = False,
     check: options.Check = "auto",
     format_name: Annotated[
         FormatName | None, Option("--format", help="By default, as --out is named.")
@@ -66,6 +70,7 @@ def command(
         dim=(dims and not shapes, "goes with --shape"),
         map=(mapping and shapes, "is for a profile's operators, not for --shape"),
         resume=(resume and (overwrite or not out), "needs --out, and excludes --overwrite"),
+        compile=(compiled and engine == "cpsat", "is the grid's search, so it excludes cpsat"),
         jobs=(jobs and cluster, "counts local processes, so it excludes --cluster"),
         label=(label is not None and store is None, "names results in a store, so it needs one"),
     )
@@ -95,7 +100,10 @@ def command(
         None if profile is None else _valid_profile(profile),
         tuple(map(Shipped.of, [*(kernel_files or ()), *(operators or ())])),
         report is not None,
+        compiled,
     )
+    if compiled:
+        find_compiler()  # so that a missing one fails here, not in every row
     existing: Existing = "resume" if resume else "overwrite" if overwrite else "refuse"
     with ExitStack() as stack:
         if shapes:

@@ -3,7 +3,7 @@
 from cost_models.socs import Soc
 from tiler.kernels.add_example.problem import Add
 from tiler.machine.launch import Launch
-from tiler.modelling import MAX_TILE, Plan, Space, Split, maximum
+from tiler.modelling import MAX_TILE, Plan, Space, Split, maximum, minimum
 from tiler.modelling.streaming import Stream
 from tiler.modelling.structs import Fields
 
@@ -21,12 +21,22 @@ def model(s: Space, problem: Add, soc: Soc) -> Plan:
         1,
         MAX_TILE,
         tries=lambda k: (k + 1) * ADD.block,
-        count=ADD.largest_tile(soc) // ADD.block,
+        count=minimum(ADD.largest_tile(soc), n // 2) // ADD.block,
         keep=lambda tile: n // 2 % tile == 0,
     )
     s.block_aligned(tile, problem.dtype.itemsize)
     ADD.fits_ub(s, tile, soc)
-    cores = s.cores(soc.vector_cores, keep=lambda cores: n // 16 % cores == 0)
+    pairs = n // 2 // tile
+    most = minimum(soc.vector_cores, pairs)
+    cores = s.choose(
+        "cores",
+        1,
+        soc.vector_cores,
+        tries=lambda k: k + 1,
+        count=most,
+        keep=lambda cores: pairs % cores == 0,
+        rule="core_count",
+    )
     s.require(
         "equal_tiles", n // 2 % (cores * tile) == 0, f"2 * cores * tile must divide {n}; {_USE_V2}"
     )

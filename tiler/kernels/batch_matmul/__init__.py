@@ -38,6 +38,7 @@ KERNEL = Kernel(
     model=model,
     read=read,
     replay=replay,
+    slack=0.04,
     on_cube_cores=True,
     shape_is_input=False,
 )

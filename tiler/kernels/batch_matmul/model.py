@@ -2,6 +2,7 @@
 
 from cost_models.socs import SYSTEM_WORKSPACE_BYTES, Soc
 from tiler.kernels.batch_matmul.problem import BATCH_INFO, L2_TILES, TILING_KEY, BatchMatmul
+from tiler.kernels.matmul.bounds import promise_least
 from tiler.kernels.matmul.cost import launch_of_products
 from tiler.kernels.matmul.model import read as read_matmul
 from tiler.kernels.matmul.problem import MAX_ROW
@@ -27,6 +28,7 @@ def model(s: Space, problem: BatchMatmul, soc: Soc) -> Plan:
     fewest = ceil_div(tasks, ceil_div(tasks, soc.cube_cores))  # that finish in as few rounds
     cores = s.choose("cores", 1, soc.cube_cores, tries=lambda _: fewest, rule="core_count")
     t = choose_mdl_blocking(s, soc, p, m, n)
+    promise_least(s, soc, p, m, n, t, cores, batches)
     l1_bytes = require_blocking(s, soc, p, m, n, t)
 
     def fields() -> Fields:

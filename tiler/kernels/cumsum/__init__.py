@@ -51,4 +51,5 @@ KERNEL = Kernel(
     opt_in=opt_in,
     read=read,
     replay=replay,
+    slack=0.04,
 )

@@ -4,17 +4,20 @@ from functools import reduce
 from typing import NamedTuple
 
 from cost_models.launch import Cost, launch_cost, memory, overlap, start_up
+from cost_models.rates import TICKS
 from cost_models.socs import MAX_COPY_ROWS, Soc
 from tiler.kernels.cumsum.layout import (
+    MAX_FOLDED_N,
     MAX_R_CORES,
     Fold,
     Join,
     Layout,
     Level,
     Run,
+    Shares,
     registers,
 )
-from tiler.kernels.cumsum.prices import STEP, Prices, fold_index, folded_tiles, prices
+from tiler.kernels.cumsum.prices import STEP, Prices, fold_index, folded_rows, folded_tiles, prices
 from tiler.kernels.cumsum.problem import LANES, Key, Scan
 from tiler.modelling import Int, Split, ceil_div, ceil_log2, lookup, maximum, minimum, where
 
@@ -187,19 +190,43 @@ def _join(layout: Layout, join: Join, price: Prices, levels: Int) -> tuple[list[
 
 def lower_bound(problem: Scan, key: Key, soc: Soc) -> Int:
     """What the least share that the key allows must cost."""
-    price, each = prices(problem, soc), maximum(soc.vector_cores // problem.m, 1)
+    each = maximum(soc.vector_cores // problem.m, 1)
     m = ceil_div(problem.m, soc.vector_cores)
     rows = ceil_div(problem.r, each) if key.splits_r else problem.r
     elements = m * problem.r * problem.n // (each if key.splits_r or not key.two_way else 1)
     # Slices of whole blocks can leave the ragged bursts to one core with little else to do.
     sliced = (each > 1) & (not key.two_way) & (problem.n > problem.block)
-    moved = 1, m * rows, elements, where(sliced, 0, m * rows * problem.ragged(problem.n))
+    ragged = where(sliced, 0, problem.ragged(problem.n))
+    return start_up(soc, 1) + _least(problem, key, soc, m, rows, elements, ragged, key.splits_r)
+
+
+def lower_bound_of(shares: Shares, problem: Scan, key: Key, soc: Soc) -> Int:
+    """What these shares must cost, however they are tiled."""
+    m, rows, width = shares.m.size, shares.r.size, shares.n.size
+    levels = ceil_log2(shares.r.pieces) if key.splits_r else 0
+    least = _least(problem, key, soc, m, rows, m * rows * width, problem.ragged(width), levels)
+    if key.splits_r:  # each level but the last adds to a third of the rows or more
+        price, last = prices(problem, soc), shares.n.tail
+        added = maximum(shares.r.pieces // 2 * shares.r.tail, (levels - 1) * (problem.r // 3))
+        added = added // shares.group
+        moved = 0, added, added * last, added * problem.ragged(last)
+        least = least + price.reload(*moved) + price.store(*moved)
+        least = least + price.gathered_add(added * last, levels)
+    return start_up(soc, shares.cores) + least
+
+
+def _least(
+    problem: Scan, key: Key, soc: Soc, m: Int, rows: Int, elements: Int, ragged: Int, levels: Int
+) -> Int:
+    """But for the launch, where a core scans `rows` of each of `m`, with `elements` in all."""
+    price, moved = prices(problem, soc), (1, m * rows, elements, m * rows * ragged)
     if key.two_way:
-        busiest = price.load(*moved)
+        per_row = lookup(minimum(problem.n, MAX_FOLDED_N) - 1, folded_rows(soc, problem.dtype))
+        busiest = price.load(*moved) + (m - 1) * price.load_latency + m * rows * per_row // TICKS
     else:
         lanes = maximum(elements // rows, m * problem.block)
         busiest = price.store(*moved) + (0 if problem.widens else price.load(*moved))
         busiest += price.operations(maximum(lanes, LANES) * _tree(rows)[1] // LANES, 0)
     waits = price.load_latency + price.store_latency
-    join = (price.barrier + waits) * key.splits_r
-    return start_up(soc, 1) + overlap(soc, busiest + waits, _scan_memory(problem, soc)) + join
+    join = levels * (price.barrier + waits + price.load_latency)
+    return overlap(soc, busiest + waits, _scan_memory(problem, soc)) + join

@@ -67,6 +67,7 @@ def lay_out(s: Space, problem: Scan, soc: Soc) -> Layout:
         )  # T1
     s.at_least(lambda: cost.lower_bound(problem, key, soc))
     shares = (_share_r if key.splits_r else _share_m_and_n)(s, problem, key, soc)
+    s.at_least(lambda: cost.lower_bound_of(shares, problem, key, soc))
     tiles = (_two_way if key.two_way else _one_way)(s, problem, key, soc, shares)
     s.fits_ub(sum(scan_buffers(problem, key, tiles, tiles.first).values()), soc)  # G6
     if key.carries:

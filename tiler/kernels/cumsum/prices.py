@@ -7,7 +7,7 @@ import numpy as np
 
 from cost_models import rates
 from cost_models.rates import TICKS, Rate
-from cost_models.socs import LINE_BYTES, Soc
+from cost_models.socs import BLOCK_BYTES, LINE_BYTES, Soc
 from tiler.kernels.cumsum.layout import (
     MAX_FOLDED_N,
     MAX_LOG2_FOLD_LEN,
@@ -138,3 +138,13 @@ def folded_tiles(soc: Soc, dtype: DType) -> tuple[int, ...]:
     if dtype.itemsize == 2:
         cycles += price.whole((LANES + fold.pieces * n) * fold.length, 2)
     return tuple(cycles.ravel().tolist())
+
+
+@lru_cache(maxsize=256)
+def folded_rows(soc: Soc, dtype: DType) -> tuple[int, ...]:
+    """The fewest vector ticks for each row of any two-way tile, by `n - 1`."""
+    n, pieces, length = np.indices((MAX_FOLDED_N, MAX_LOG2_FOLDS + 1, MAX_LOG2_FOLD_LEN + 1))
+    ticks = np.reshape(folded_tiles(soc, dtype), n.shape) * TICKS >> pieces + length
+    in_register = (n // (BLOCK_BYTES // dtype.itemsize) + 1) * BLOCK_BYTES << pieces
+    ticks[in_register > LANES * dtype.itemsize] = ticks.max()
+    return tuple(ticks.min(axis=(1, 2)).tolist())

@@ -1,6 +1,7 @@
 """A plain matmul on the cube cores: rules M1 and M2 here, and M3 to M10 in `rules.py`."""
 
 from cost_models.socs import SYSTEM_WORKSPACE_BYTES, Soc
+from tiler.kernels.matmul.bounds import promise_least
 from tiler.kernels.matmul.cost import launch_of_products
 from tiler.kernels.matmul.problem import LONG_ROWS_KEY, Blocking, Matmul
 from tiler.kernels.matmul.rules import cube_tiling, require_blocking
@@ -25,6 +26,7 @@ def model(s: Space, p: Matmul, soc: Soc) -> Plan:
     s.require("M2_core_grid", cores == blocks, "cores is ceil(M / single_m) * ceil(N / single_n)")
 
     t = choose_mdl_blocking(s, soc, p, m, n)
+    promise_least(s, soc, p, m, n, t, cores)
     l1_bytes = require_blocking(s, soc, p, m, n, t)
     return Plan(
         cores,

@@ -142,7 +142,9 @@ def choose_mdl_blocking(s: Space, soc: Soc, p: Matmul, m: Int, n: Int) -> Blocki
     order, buffers_a, buffers_b, spans_a, spans_b = lookup_row(
         s.step("modes", len(_MODES), stage=1), _MODES
     )
-    order = _choose(s, "order", order)
+    room, k_steps = soc.l1_bytes - 4 * base.n * p.bias, ceil_div(p.k, base.k)
+    spanning_bytes = base.a_bytes * buffers_a * spans_a + base.b_bytes * buffers_b * spans_b
+    order = s.choose("order", 0, 1, tries=[order], keep=lambda _: spanning_bytes * k_steps <= room)
     db_l1a, db_l1b = _choose(s, "db_l1a", buffers_a), _choose(s, "db_l1b", buffers_b)
 
     # A tile that spans K takes its room first. The others share the rest, in multiples of a `unit`
@@ -155,8 +157,7 @@ def choose_mdl_blocking(s: Space, soc: Soc, p: Matmul, m: Int, n: Int) -> Blocki
         units_b * (1 - spans_b),
         spans_a * spans_b,
     )
-    a, b, k_steps = base.a_bytes * db_l1a, base.b_bytes * db_l1b, ceil_div(p.k, base.k)
-    room = soc.l1_bytes - 4 * base.n * p.bias
+    a, b = base.a_bytes * db_l1a, base.b_bytes * db_l1b
     left = room - (a * spans_a + b * spans_b) * k_steps
     longest = maximum(maximum(units_a, units_b), 1)
     spanning = ceil_div(k_steps, longest)  # the unit with which the longer tile would span K
@@ -171,10 +172,10 @@ def choose_mdl_blocking(s: Space, soc: Soc, p: Matmul, m: Int, n: Int) -> Blocki
 
     def choose_blocks(name: str, blocks: Int, fit: Int, step_k: Int, first: Int) -> Int:
         """A tile has one block along M or N or, if it spans K, a share of those that `fit`."""
-        spans = step_k >= k_steps
-        many = spans & (s.step(name, 1 + spans, stage=2) != first * both_span)
-        share = fit * many // maximum(8 // sixteenths, 1)
-        return _choose(s, name, even_piece(blocks, maximum(share, 1)))
+        several = (step_k >= k_steps) & (blocks > 1)
+        parts = where(several, maximum(8 // sixteenths, 1), 1)  # as small a share as along K
+        many = several & (s.step(name, 1 + several, stage=2) != first * both_span)
+        return _choose(s, name, even_piece(blocks, maximum(fit * many // parts, 1)))
 
     tile_a, tile_b = a * step_ka, b * step_kb
     fit = (room - tile_b) // tile_a

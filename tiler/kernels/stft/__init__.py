@@ -39,5 +39,6 @@ KERNEL = Kernel(
     model=model,
     read=read,
     replay=replay,
+    slack=0.07,
     on_cube_cores=True,
 )

@@ -3,16 +3,18 @@
 from typing import Any
 
 from cost_models.socs import REGISTER_BYTES, SYSTEM_WORKSPACE_BYTES, Soc
+from tiler.kernels.matmul.bounds import Base
 from tiler.kernels.matmul.problem import Blocking
 from tiler.kernels.matmul.rules import cube_tiling, require_blocking
 from tiler.kernels.matmul.tries import choose_norm_blocking
+from tiler.kernels.stft.bounds import least_of_split
 from tiler.kernels.stft.cost import Shares, stft_cost
 from tiler.kernels.stft.problem import MATMULS, MAX_N_FFT, PLAN_FIELDS, TILING_KEY, Stft
 from tiler.kernels.stft.shares import share_of
 from tiler.kernels.stft.tries import choose_buffers, choose_splits
 from tiler.kernels.stft.ub import largest_mask, most_frames, ub_need
 from tiler.machine.launch import Launch
-from tiler.modelling import Plan, Space, Split, ceil_div, implies, round_up
+from tiler.modelling import Plan, Space, Split, ceil_div, implies, maximum, round_up
 from tiler.modelling.structs import Fields, u32
 
 
@@ -27,6 +29,19 @@ def model(s: Space, p: Stft, soc: Soc) -> Plan:
         "cores", 1, soc.cube_cores, tries=lambda _: (parts + 1) // 2, rule="core_count"
     )
     s.fits("C1_vector_cores", parts, 2 * cores, "vector cores", lambda: _advice(p, soc))
+
+    grid = batch_cores, row_cores
+    left = maximum(2 * soc.cube_cores // (batch_cores * row_cores), 1)
+    s.at_least(lambda: least_of_split(soc, p, *grid, left, (batch_cores * row_cores + 1) // 2))
+    s.at_least(lambda: least_of_split(soc, p, *grid, frames.pieces, cores))
+
+    # All four matmuls take the blocking of the largest, so its rules hold for them all.
+    t = choose_norm_blocking(s, soc, p.product(m, n))
+    s.at_least(
+        lambda: least_of_split(
+            soc, p, *grid, frames.pieces, cores, Base(t.base_m, t.base_n, 1, t.base_k)
+        )
+    )
 
     tail = frames.tail
     chunk, mask = choose_buffers(s, p, soc, m, n, tail)
@@ -43,8 +58,6 @@ def model(s: Space, p: Stft, soc: Soc) -> Plan:
         advice = "a core takes at most mask / 8 frames"
         s.require("G3_frames_fit_mask", small | (one_row & (count % room == 0)), advice)
 
-    # All four matmuls take the blocking of the largest, so its rules hold for them all.
-    t = choose_norm_blocking(s, soc, p.product(m, n))
     l1_bytes = require_blocking(s, soc, p.product(m, n), m, n, t)
 
     shares = Shares(

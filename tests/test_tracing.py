@@ -1,0 +1,114 @@
+"""A model's graph: what is shared between requests, and that every back end reads it alike."""
+
+import random
+
+import numpy as np
+import pytest
+
+import tiler
+from benchmarks.workloads import KERNELS, random_requests
+from cost_models import ops
+from tests.helpers import needs_compiler
+from tests.test_emit import softmax_with
+from tiler.ir.arrays import Block, Program
+from tiler.ir.exact import value_at
+from tiler.ir.expr import Scope, bounds
+from tiler.ir.walk import Copier
+from tiler.request import parse_request
+from tiler.search.graphs import graph_of
+from tiler.search.grid import best_of_grid
+from tiler.solver.building import task_of
+
+OPERATIONS = [
+    *(lambda a, b: a + b, lambda a, b: a - b, lambda a, b: a * b, ops.minimum, ops.maximum),
+    *(lambda a, b: a // ops.maximum(b, 1), lambda a, b: a % ops.maximum(b, 1)),
+    *(lambda a, b: a < b, lambda a, b: a >= b, lambda a, b: a == b, lambda a, b: a != b),
+    *(lambda a, b: (a > 0) & (b < 3) | (a == 2), lambda a, b: ops.where(a > b, a + 1, b * 4)),
+    *(lambda a, b: a * 12 // 8 + b // 2 // 3, lambda a, b: ops.lookup(a % 3, [b, 5, a])),
+    *(lambda a, b: ops.lookup(a % 4, [3, -1, 4, 1]) << b % 3, lambda a, b: (a >> 2) + (b & 7)),
+    *(
+        lambda a, b: ops.ceil_log2(a * 1) + ops.gcd(b * 1, 12),
+        lambda a, b: (a < 2) + (b < 2) - (a < b),
+    ),
+]
+
+
+def formula(seed, a, b):
+    rng, values = random.Random(seed), [a, b, a, b, 0, 1, 4, -3]
+    for _ in range(7):
+        values.append(1 * rng.choice(OPERATIONS)(rng.choice(values[-3:]), rng.choice(values)))
+    return sum(values[-4:])
+
+
+def test_simplified_expressions_keep_their_values_and_bounds():
+    points = [(a, b) for a in range(-4, 10) for b in range(1, 6)]
+    for seed in range(150):
+        scope = Scope()
+        traced = formula(seed, scope.variable("a", -4, 9), scope.parameter("b", 1, 5))
+        copy = Copier(Scope())
+        program = Program([Block([copy(scope.variable("a", -4, 9))], [copy(traced)])])
+        for a, b in random.Random(seed).sample(points, 6):
+            wanted, (lo, hi) = formula(seed, a, b), bounds(traced)
+            assert lo <= value_at(traced, {"a": a, "b": b}) == wanted <= hi, seed
+            assert program.start({"b": b}).next(np.array([a]))[0] == wanted, seed
+
+
+def test_equal_expressions_are_one_node():
+    scope = Scope()
+    a, b = scope.variable("a", 1, 99), scope.variable("b", 1, 99)
+    assert (a * b + 1) // 4 is (1 + b * a) // 2 // 2
+    assert ops.ceil_div(a, b) - 1 is (a - 1) // b
+
+
+@pytest.mark.parametrize("kernel", KERNELS)
+def test_a_built_in_model_is_traced_once_and_answers_as_if_traced_for_the_request(kernel):
+    for keys in random_requests(kernel, 3, seed=4, least=1000):
+        task = task_of(parse_request(keys | {"max_cores": 13}))
+        branches, values = graph_of(task)
+        assert values, "it needs plain sizes"
+        # A Python branch on a size doubles them. stft has two, and cumsum has eight keys.
+        assert len(branches) <= {"stft": 4, "cumsum": 8, "dequantize": 2}.get(kernel, 1)
+        assert graph_of(task_of(parse_request(keys | {"max_cores": 5})))[0] is branches
+        assert best_of_grid(task) == best_of_grid(task._replace(origin=None))
+
+
+TILES = "tiles = tv.split_tiles(s, cores.size, largest=most_rows)"
+
+
+def with_tile(tmp_path, choice):
+    tiles = f"tiles = tv.Split.of(cores.size, s.choose('tile', 1, 4000, {choice}))"
+    return softmax_with(tmp_path, {TILES: tiles})
+
+
+@pytest.mark.parametrize(
+    ("choice", "tiles"),
+    [
+        ("tries=[2 if rows < 100 else min(rows // 40, 9)]", [2, 5, 9]),
+        ("tries=[int(rows**0.5)]", [7, 14, 31]),
+        ("tries=[len(range(rows)[::50])]", [1, 4, 20]),
+        ("tries=[rows & 10 | 1]", [3, 9, 9]),
+        ("tries=lambda k: np.array([3, 3])[k], count=2", [3, 3, 3]),
+    ],
+)
+def test_a_model_may_do_as_it_likes_with_sizes(tmp_path, choice, tiles):
+    keys = with_tile(tmp_path, choice)
+    solved = [tiler.solve(**keys | {"shape": [rows, 64]}) for rows in (50, 200, 1000)]
+    assert [tiling.choices["tile"] for tiling in solved] == tiles
+
+
+def test_a_model_that_tells_symbols_from_ints_still_gets_its_own_answer(tmp_path):
+    changes = {
+        "    row_bytes = ": "    rows = rows if isinstance(rows, int) else 1\n    row_bytes = "
+    }
+    keys = {"shape": [500, 64]}
+    edited = tiler.solve(**softmax_with(tmp_path, changes) | keys)
+    assert edited.data == tiler.solve(**softmax_with(tmp_path, {}) | keys).data
+
+
+@needs_compiler
+def test_python_branches_on_sizes_are_compiled_both_ways(tmp_path):
+    function = tiler.compile(
+        **with_tile(tmp_path, "tries=[2 if rows < 100 else min(rows // 40, 9)]")
+    )
+    assert [function.tiling(rows).choices["tile"] for rows in (99, 200, 1000)] == [2, 5, 9]
+    assert function.tiling(99).search.engine == "compiled"
