@@ -9,6 +9,7 @@ from tiler.errors import InvalidRequest
 from tiler.source.toolkit import RUNNABLE
 
 MAX_COMBINATIONS = 4096
+_SIDES = ("inputs", "outputs")
 _OPTIONAL, _REQUIRED, _DYNAMIC = 1, 2, 3
 
 Notes: TypeAlias = Mapping[str, Any]
@@ -66,13 +67,7 @@ class Definition(NamedTuple):
 def read_definition(op_type: str, notes: Notes, functions: Notes, soc: Soc) -> Definition:
     """From what the host's library noted of the OpDef, and of the operator's functions."""
     config = _config_for(op_type, notes.get("configs", {}), soc)
-    inputs, outputs = (
-        {
-            name: port | config.get(key, {}).get(name, {})
-            for name, port in notes.get(key, {}).items()
-        }
-        for key in ("inputs", "outputs")
-    )
+    inputs, outputs = (_overlaid(notes.get(key, {}), config.get(key, {})) for key in _SIDES)
     for side, key, mark in (
         (inputs, "value_inputs", "host_reads"),
         (outputs, "computed_outputs", "computed_shape"),
@@ -96,6 +91,11 @@ def read_definition(op_type: str, notes: Notes, functions: Notes, soc: Soc) -> D
 
 def frozen(value: Any) -> Any:
     return tuple(map(frozen, value)) if isinstance(value, list | tuple) else value
+
+
+def _overlaid(general: Notes, for_chip: Notes) -> dict[str, dict[str, Any]]:
+    names = dict.fromkeys([*general, *for_chip])
+    return {name: {**general.get(name, {}), **for_chip.get(name, {})} for name in names}
 
 
 def _config_for(op_type: str, configs: Mapping[str, Notes], soc: Soc) -> Notes:

@@ -147,7 +147,7 @@ class Folder:
             for name in _INCLUDE.findall(code[source]):
                 if found := _first_file(name, [source.parent, *places]):
                     waiting.append(found)
-                elif (text := stand_in(name)) is not None:
+                elif (text := stand_in(name, side)) is not None:
                     headers[name] = text
                 elif found := self._as_installed(name, side):
                     waiting.append(found)

@@ -45,15 +45,19 @@ _LIBRARY_HEADER = re.compile(r"(op_host|tiling_base)/\w*tiling_\w+\.h")
 _DEPTH = 8
 
 
-def stand_in(name: str) -> str | None:
+def stand_in(name: str, side: str) -> str | None:
     """The text for the header `name`, if the toolkit or an operator library would supply it."""
+    if unsupported := re.search(r"\b(atvoss|c_api|simt_api)/", name):
+        if side == "op_host":  # which often names these only on its path for the 950
+            return "namespace Ops::Base { struct EleBaseTilingData; struct EleBaseTilingDataV2; }\n"
+        return f'#error "tiler does not support kernels written with {unsupported[1]}"\n'
     if name == "graph/operator_reg.h":
-        return include_line(INCLUDE / "host/operator_reg.h")
+        return include_line(INCLUDE / "host" / "operator_reg.h")
     if _TOOLKIT_HEADER.fullmatch(name):
         return ""  # all that it declares is already included
-    return (
-        include_line(INCLUDE / "host/operator_library.h") if _LIBRARY_HEADER.match(name) else None
-    )
+    if _LIBRARY_HEADER.fullmatch(name):
+        return include_line(INCLUDE / "host" / "operator_library.h")
+    return None
 
 
 def include_line(path: Path) -> str:
