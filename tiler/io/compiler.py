@@ -54,6 +54,10 @@ def object_file(source: str, flags: Sequence[str] = ()) -> Path:
     return _build(source, ("-c", *flags), "unit.cpp", ".o")
 
 
+def preprocessed(source: str, flags: Sequence[str] = ()) -> str:
+    return os.fsdecode(_build(source, ("-E", "-P", *flags), "unit.cpp", ".ii").read_bytes())
+
+
 def precompiled_header(source: str, flags: Sequence[str] = ()) -> list[str]:
     """The flags that put the text `source`, precompiled, before a unit built with `flags`."""
     built = _build(source, ("-x", "c++-header", *flags), "unit.h", ".h.gch")

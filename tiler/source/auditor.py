@@ -21,15 +21,19 @@ from tiler.source.report import Answer, Failure, LeftOut, Problem, Site, site_of
 from tiler.source.requests import parse_given
 from tiler.source.sizes import first_where, free_axes, huge_sizes, sizes_along
 
-# Processor seconds: for one run of a case that was asked for, and of one that audit chose; for
-# a chosen case to be computed; and for finding a smaller case with one fault.
-ASKED_SECONDS, CHOSEN_SECONDS, COMPUTED_SECONDS, SHRINKING_SECONDS = 30.0, 4.0, 0.3, 1.0
+# Processor seconds: for one run of a case that was asked for, and of one that audit chose; and
+# for finding a smaller case with one fault.
+ASKED_SECONDS, CHOSEN_SECONDS, SHRINKING_SECONDS = 30.0, 4.0, 1.0
+# After this long on one operator, audit chooses only cases that are quick.
+THOROUGH_SECONDS = 12.0
 # Of a run, whatever its size.
 _START_SECONDS = 0.03
 MAX_GUESSES = 6
 # Faults that no wrong shape, index or attr of ours could have caused.
 _OF_THE_KERNEL_ALONE = ("ub_no_buffer", "ub_misaligned", "missing_sync", "queue", "wrong_output")
 _WHAT_TO_GIVE = "--shape, --input, --output and --attr, or a file of --requests"
+
+_LACKS_VALUES = LeftOut("too large for the values that the kernel needs")
 
 Event: TypeAlias = Answer | Problem | Failure | LeftOut
 
@@ -63,6 +67,7 @@ class _Auditor:
         self.job, self.judge, self.operator = job, judge, judge.operator
         self.answers: dict[Case, Answer] = {}
         self.ran_huge = False
+        self.start = time.process_time()
 
     def events(self) -> Iterator[Event]:
         failed = set()
@@ -123,9 +128,9 @@ class _Auditor:
 
     def _fitted(self, request: Mapping[str, Any], combination: int) -> tuple[Case, Answer]:
         """The first guess that the kernel, too, bears out. A wrong guess is never a fault."""
-        tried = []
+        tried, seconds = [], CHOSEN_SECONDS if request.get("shape") is None else ASKED_SECONDS
         for case in islice(self.operator.guesses(request, combination), MAX_GUESSES):
-            answer = self.judge.thoroughly(case, ASKED_SECONDS)
+            answer = self.judge.thoroughly(case, seconds)
             if not case.guessed or _is_sound(answer) or self._is_sound_elsewhere(case):
                 return case, answer
             tried.append((case, answer))
@@ -182,23 +187,27 @@ class _Auditor:
         """Each of the rising `sizes`, computed for as long as that promises to be quick."""
         # Seconds an element in the latest run with values, and in the latest without.
         pace = {True: 0.0, False: 0.0}
-        to_compute = COMPUTED_SECONDS if self.job.reference is None else CHOSEN_SECONDS / 2
+        needs_values = False
         for size in sizes:
+            is_late = time.process_time() - self.start > THOROUGH_SECONDS
+            seconds = CHOSEN_SECONDS / 8 if is_late else CHOSEN_SECONDS
+            to_compute = seconds / (12 if self.job.reference is None else 2)
             try:
                 case = self._resized(base, size, axis)
                 if case in self.answers:
                     continue
                 values = case.elements <= QUICK_ELEMENTS and pace[True] * case.elements < to_compute
-                if not values and pace[False] * case.elements > 2 * CHOSEN_SECONDS:
+                if not values and pace[False] * case.elements > 2 * seconds:
                     raise TooLong
+                if not values and needs_values:
+                    yield _LACKS_VALUES
+                    continue
                 try:
-                    answer = self.judge.answer(case, values=values, seconds=CHOSEN_SECONDS)
+                    answer = self.judge.answer(case, values=values, seconds=seconds)
                 finally:
                     pace[values] = max(0, self.judge.last_seconds - _START_SECONDS) / case.elements
-                if lacks_values(answer):
-                    yield LeftOut("too large for the values that the kernel needs")
-                else:
-                    yield self._kept(case, answer)
+                needs_values = lacks_values(answer)
+                yield _LACKS_VALUES if needs_values else self._kept(case, answer)
             except (Refused, TooLong) as error:
                 yield LeftOut(_reason(error))
             except TilerError as error:

@@ -2,21 +2,23 @@
 
 import re
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from cost_models.socs import Soc
 from tiler.errors import InvalidRequest
+from tiler.io.compiler import BuildError, preprocessed
 from tiler.source.definition import Definition
 from tiler.source.folder import Folder, Unit, same_name, snake_case
+from tiler.source.recording.kernel import kernel_flags
 from tiler.source.toolkit import FORMAT_NUMBERS, INCLUDE, KERNEL_TYPES, TYPE_NUMBERS, include_line
 
 _ENTRY = re.compile(
     r"(?:template\s*<(?P<template>[^;{}#]*)>\s*)?(?:extern\s*\"C\"\s*)?(?:__aicore__\s+)?"
     r"(?:__schedmode__\(\d\)\s*)?__global__\s[^;{}]*?\bvoid\s+(?P<name>\w+)\s*\((?P<parameters>[^;{}]*)\)"
 )
-_ONLY_IN_TESTS = re.compile(
-    r"#\s*if(def\s+|\s+defined\W*)(__CCE_[KU]T_TEST__|ASCENDC_CPU_DEBUG)\b.*?#\s*(else|endif)", re.S
-)
+_NOT_CONDITIONAL = re.compile(r"^\s*#\s*(include|error|pragma)\b.*", re.M)
 _DIRECT_LAUNCH = re.compile(r"[\w:]+\s*(?:<[^;{}]*?>\s*)?<<<[^;]*>>>[^;]*")
 _KEYED_STRUCT = re.compile(r'REGISTER_TILING_FOR_TILINGKEY\s*\(\s*"([^"]*)"\s*,\s*([^;]*)\)\s*;')
 
@@ -31,24 +33,34 @@ class Entry(NamedTuple):
     parameters: int
 
 
-def find_entry(folder: Folder, definition: Definition, architecture: int) -> Entry:
+def find_entry(folder: Folder, definition: Definition, soc: Soc) -> Entry:
     name = definition.kernel_function or snake_case(definition.op_type)
-    expected = len(definition.ports) + 2
-    for file in folder.kernel_files(architecture, definition.kernel_file or name):
+    for file in folder.kernel_files(soc.architecture, definition.kernel_file or name):
         unit = folder.unit(file, "op_kernel")
-        code = "".join(code for code in unit.code.values() if "__global__" in code)
-        matches = _ENTRY.finditer(_ONLY_IN_TESTS.sub("#if 1", code))
-        if entries := [_entry(file, unit, m) for m in matches if same_name(m["name"], name)]:
-            return min(entries, key=lambda entry: abs(entry.parameters - expected))
+        code = "\n".join(code for code in unit.code.values() if "__global__" in code)
+        if len(entries := _entries(file, unit, code, name)) > 1:  # as for each chip, under #if
+            macros = [flag for flag in kernel_flags(soc) if flag.startswith("-D")]
+            with suppress(BuildError):
+                code = preprocessed(_NOT_CONDITIONAL.sub("", code), macros)
+                entries = _entries(file, unit, code, name) or entries
+        has_key = any("ASCENDC_TPL_ARGS_DECL" in code for code in unit.code.values())
+        if entries:
+            return min(entries, key=lambda entry: bool(entry.takes_types) != has_key)
     raise InvalidRequest(
         "folder", f"no file in {folder.path / 'op_kernel'} defines the __global__ function {name}"
     )
 
 
-def _entry(file: Path, unit: Unit, match: re.Match[str]) -> Entry:
-    parameters = match["template"].split(",") if match["template"] else []
-    takes_types = tuple(bool(re.match(r"\s*(typename|class)\b", p)) for p in parameters)
-    return Entry(file, unit, match["name"], takes_types, match["parameters"].count(",") + 1)
+def _entries(file: Path, unit: Unit, code: str, name: str) -> list[Entry]:
+    def takes_types(match: re.Match[str]) -> tuple[bool, ...]:
+        parameters = match["template"].split(",") if match["template"] else []
+        return tuple(bool(re.match(r"\s*(typename|class)\b", p)) for p in parameters)
+
+    return [
+        Entry(file, unit, match["name"], takes_types(match), match["parameters"].count(",") + 1)
+        for match in _ENTRY.finditer(code)
+        if same_name(match["name"], name)
+    ]
 
 
 def macro_struct_of(notes: Mapping[str, Any], op_type: str, key: int) -> str | None:
@@ -72,7 +84,7 @@ def unit_text(
     arguments = [
         f"TypeFromId<{value}>::type" if is_type else value
         for index, is_type in enumerate(entry.takes_types)
-        for value in [f"tiler_key::decode(tiler_key_parameters, TILING_KEY_VAR, {index})"]
+        for value in [f"tiler_key::decode(TILER_KEY_PARAMETERS, TILING_KEY_VAR, {index})"]
     ]
     function = f"::{entry.name}<{', '.join(arguments)}>" if arguments else f"::{entry.name}"
     tensors = ", ".join(f"args[{index}]" for index in range(entry.parameters))

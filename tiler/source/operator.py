@@ -77,7 +77,7 @@ class Operator:
 
     @cached_property
     def entry(self) -> Entry:
-        return find_entry(self.sources, self.definition, self.soc.architecture)
+        return find_entry(self.sources, self.definition, self.soc)
 
     @cached_property
     def registration(self) -> Registration:

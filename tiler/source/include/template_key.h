@@ -76,6 +76,10 @@ constexpr uint64_t decode(const Parameter (&declared)[N], uint64_t key, size_t p
     return declared[position].value_at(bits < 64 ? key & ((uint64_t{1} << bits) - 1) : key);
 }
 
+// A header without a guard declares the parameters again. Overloads on this find the latest.
+template <int N> struct Order : Order<N - 1> {};
+template <> struct Order<0> {};
+
 }  // namespace tiler_key
 
 #define ASCENDC_TPL_DTYPE_DECL(...) ::tiler_key::Parameter(8)
@@ -84,7 +88,12 @@ constexpr uint64_t decode(const Parameter (&declared)[N], uint64_t key, size_t p
 #define ASCENDC_TPL_KERNEL_TYPE_DECL(...) ::tiler_key::Parameter(8)
 #define ASCENDC_TPL_BOOL_DECL(...) ::tiler_key::Parameter(1)
 #define ASCENDC_TPL_UINT_DECL(name, bits, ...) ::tiler_key::Parameter(bits, {__VA_ARGS__})
-#define ASCENDC_TPL_ARGS_DECL(op, ...) static constexpr ::tiler_key::Parameter tiler_key_parameters[] = {__VA_ARGS__};
+#define TILER_KEY_DECLARED(n, ...)                                                \
+    static constexpr ::tiler_key::Parameter tiler_key_##n[] = {__VA_ARGS__}; \
+    static constexpr auto& tiler_key_parameters(::tiler_key::Order<n>) { return tiler_key_##n; }
+#define TILER_KEY_NUMBERED(n, ...) TILER_KEY_DECLARED(n, __VA_ARGS__)
+#define TILER_KEY_PARAMETERS tiler_key_parameters(::tiler_key::Order<__COUNTER__>())
+#define ASCENDC_TPL_ARGS_DECL(op, ...) TILER_KEY_NUMBERED(__COUNTER__, __VA_ARGS__)
 #define ASCENDC_TPL_SEL(...)
-#define GET_TPL_TILING_KEY(...) ::tiler_key::encode(tiler_key_parameters, {__VA_ARGS__})
+#define GET_TPL_TILING_KEY(...) ::tiler_key::encode(TILER_KEY_PARAMETERS, {__VA_ARGS__})
 #define ASCENDC_TPL_SEL_PARAM(context, ...) (context)->SetTilingKey(GET_TPL_TILING_KEY(__VA_ARGS__))

@@ -38,6 +38,13 @@ Notes& definitions();
 
 }  // namespace tiler_host
 
+#define FUNC_CHECK_SUPPORTED "check_supported"
+namespace optiling {
+struct OpCheckFuncHelper {
+    template <class... Values> OpCheckFuncHelper(Values&&...) {}
+};
+}  // namespace optiling
+
 namespace ops {
 
 enum Option { IGNORE, OPTIONAL, REQUIRED, DYNAMIC, VIRTUAL };
@@ -114,7 +121,7 @@ struct OpAICoreDef {
     OpAICoreDef& AddConfig(const char* family, const OpAICoreConfig& config = {}) {
         return tiler_host::definitions().under(op_type).under("configs").under(family) = config, *this;
     }
-    TILER_IGNORED(SetCheckSupport) TILER_IGNORED(SetOpSelectFormat) TILER_IGNORED(SetOpSupportInfo)
+    TILER_IGNORED(SetCheckSupport) TILER_IGNORED(GetCheckSupport) TILER_IGNORED(SetOpSelectFormat) TILER_IGNORED(SetOpSupportInfo)
     TILER_IGNORED(SetOpSpecInfo) TILER_IGNORED(SetParamGeneralize) TILER_IGNORED(LaunchWithZeroEleOutputTensors)
     const char* op_type;
 };
