@@ -132,8 +132,10 @@ def _graph(requests: Sequence[Keys]) -> str:
     for request in requests:
         model = _one_node(request)
         forget_answers()
-        took = time_us(partial(tile_graph, model, request["soc"]))
-        if tile_graph(model, request["soc"]).tilings:
+        mapping = {model.graph.node[0].op_type: request["kernel"]}
+        tile = partial(tile_graph, model, request["soc"], mapping=mapping)
+        took = time_us(tile)
+        if tile().tilings:
             times.append(took)
     return spread(times)
 

@@ -261,3 +261,10 @@ def test_the_summary_opens_with_the_tiled_share_and_ranks_by_time(cli, tmp_path)
     text = page.read_text()
     assert text.index("25.1% of") < text.index("&lt;b&gt;Conv2D") < text.index("<pre>")
     assert "AddV2" not in text.partition("over the profiled kernels")[2].partition("</table>")[0]
+
+
+def test_a_row_of_totals_is_no_part_of_the_profiles_time(cli, tmp_path):
+    (tmp_path / "p.csv").write_text(EXAMPLE.read_text() + "Total,,,,,461.5,,,,,,\n")
+    clean, summed = (cli("sweep", file, "--soc", "910B2") for file in (EXAMPLE, tmp_path / "p.csv"))
+    assert summed.err.splitlines()[:2] == clean.err.splitlines()[:2]
+    assert "such as totals, are left out, as at line 12" in summed.err

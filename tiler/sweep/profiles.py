@@ -97,12 +97,13 @@ def _distinct_calls(
                 "(unreadable)", firsts.setdefault(str(row), f"{row} (first at line {line})")
             ] += 1
             continue
-        name, operator = (
-            row.get("op_name") or row.get("name", ""),
-            row.get("op_type") or row.get("type", "N/A"),
-        )
-        if name.lower() in mapped:
-            operator = name
+        name = row.get("op_name") or row.get("name", "")
+        operator = name if name.lower() in mapped else row.get("op_type") or row.get("type")
+        if (operator or "total").lower() == "total" and "input_data_types" not in row:
+            note = f"rows that name no operator, such as totals, are left out, as at line {line}"
+            notes.add(firsts.setdefault("no operator", note))
+            continue
+        operator = operator or "N/A"
         key = (operator, *(row.get(column, "") for column in _TENSOR_COLUMNS))
         repeats = calls.setdefault(key, _Repeats(line))
         repeats.count += 1
