@@ -32,11 +32,13 @@ def _collect(steps: list[Step], users: dict[Span, set[Pipe]], seen: set[int]) ->
 
 
 def _cut(users: Mapping[Span, set[Pipe]]) -> dict[Span, tuple[str, ...]]:
-    longest: dict[int, int] = {}
-    for span in users:
-        longest[span.start] = max(longest.get(span.start, 0), span.stop - span.start)
+    # Copies come first: the rows inside a buffer must not crowd out a small one that is copied.
+    rank: dict[int, tuple[bool, int]] = {}
+    for span, used_by in users.items():
+        own = used_by != {"vector"}, span.stop - span.start
+        rank[span.start] = max(rank.get(span.start, own), own)
     # Two spans overlap only if one holds the other's start, so the starts are all the cuts needed.
-    cuts = sorted(sorted(longest, key=longest.__getitem__, reverse=True)[:MAX_REGIONS])
+    cuts = sorted(sorted(rank, key=rank.__getitem__, reverse=True)[:MAX_REGIONS])
     touched = {
         span: range(bisect_right(cuts, span.start), bisect_left(cuts, span.stop) + 1)
         for span in users

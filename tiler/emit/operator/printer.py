@@ -36,7 +36,8 @@ _FIELD_TYPES = {
 }
 # The API's manual has renamed these.
 _CALLS = {
-    f"WholeReduce{kind}": f"ReduceRepeat<AscendC::ReduceType::{kind.upper()}>"
+    f"{old}{kind}": f"{new}<AscendC::ReduceType::{kind.upper()}>"
+    for old, new in (("WholeReduce", "ReduceRepeat"), ("BlockReduce", "ReduceDataBlock"))
     for kind in ("Sum", "Max", "Min")
 }
 _WIDTH = 120
@@ -184,7 +185,9 @@ def _argument(value: Any, dtype: Any) -> str:
         case Params(name, fields):
             types = _FIELD_TYPES.get(name, [""] * len(fields))
             pairs = zip(fields.values(), types, strict=True)
-            texts = (str(v) if type(v) is int else f"{ctype}({v})" for v, ctype in pairs)
+            texts = (
+                str(v).lower() if isinstance(v, int) else f"{ctype}({v})" for v, ctype in pairs
+            )
             return f"AscendC::{name}{{{', '.join(texts)}}}"
     return str(value)
 

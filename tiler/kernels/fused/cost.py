@@ -108,6 +108,9 @@ class Meter(Target):
             yield
             self._times = times
 
+    def part_of(self, total: Int, most: int, i: Int) -> Int:
+        return ceil_div(total, ceil_div(total, most))  # the mean pass
+
     def queue(self, action: Literal["take", "pass", "free"], queue: Queue) -> None:
         if queue.deep and action == "free" and not queue.stores:
             self.until_freed = self.vector

@@ -4,7 +4,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from cost_models.socs import BLOCK_BYTES, MAX_COPY_ROWS
-from tiler.kernels.fused.compiler import reordering, steps
+from tiler.kernels.fused.compiler import reducing, reordering, steps
 from tiler.kernels.fused.compiler.forms import LANES, Form, Staged
 from tiler.kernels.fused.compiler.program import Program
 from tiler.kernels.fused.compiler.sweeps import MAX_REPEATS
@@ -29,7 +29,7 @@ def limits_of(program: Program) -> Limits:
     row_strides: dict[Size, None] = {}
     column_strides: dict[Size, None] = {}
     for step in program.steps:
-        if isinstance(step, steps.Broadcast | steps.Accumulate):
+        if isinstance(step, steps.Broadcast | reducing.Accumulate | reducing.ReduceRows):
             if cut.style != "flat":
                 rows.append(MAX_REPEATS)
             for value in (*step.writes, *step.reads):

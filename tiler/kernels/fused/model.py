@@ -160,6 +160,10 @@ def _require_legal(s: Space, program: Program, tile: Tile, shares: dict[str, Int
             s.fits_width("copy_stride", where(count > 1, stride.value(tile.sizes), 0), u32)
     for rule in program.cut.rules(tile):
         s.require(*rule)
+    reduced = [dimension for dimension in program.cut.dimensions if dimension.reduced]
+    if program.cut.streamed and all(dimension.name != "depth" for dimension in reduced):
+        several = sum(where(tile.most(d) < shares[d.name], 1, 0) for d in reduced) > 0
+        s.require("streams", several, "another cut reads a reduction that fits one tile only once")
     for dimension in program.cut.dimensions:
         one_tile = tile.most(dimension) >= shares[dimension.name]
         if dimension.reduced and not program.cut.streamed:

@@ -127,7 +127,7 @@ def _reduce_repeats(a: Arguments) -> Instruction:
     return a.instruction(operands, meaning, work, alignment=(width * size, BLOCK_BYTES))
 
 
-@entry("BlockReduceSum BlockReduceMax BlockReduceMin PairReduceSum")
+@entry("BlockReduceSum BlockReduceMax BlockReduceMin PairReduceSum", 0.65)
 def _reduce_parts(a: Arguments) -> Instruction:
     """One result for each block or pair. `dstRepStride` counts the results of whole repeats."""
     kind, size = a.op[-3:], a.src.dtype.itemsize
@@ -144,7 +144,7 @@ def _reduce_parts(a: Arguments) -> Instruction:
         [to, repeats.operand("src")],
         lambda values: reduce(rows(values), axis=1),
         a.vector_work(repeats.elements, size)._replace(
-            weights=(_WHOLE_REPEAT if part > 8 else 0.65,)
+            weights=(_WHOLE_REPEAT,) if part > 8 else a.weights
         ),
         alignment=(min(in_repeat * size, BLOCK_BYTES), BLOCK_BYTES),
     )

@@ -4,15 +4,14 @@ There are two scopes. What does not change in the innermost loops is `held` outs
 rest is computed for each tile. A streamed formula has one set of such loops for each pass.
 """
 
-import math
 from collections.abc import Sequence
 
 from cost_models.socs import BLOCK_BYTES
-from tiler.kernels.fused.compiler import reordering, steps
+from tiler.kernels.fused.compiler import reducing, reordering, steps
 from tiler.kernels.fused.compiler.buffers import Loop
 from tiler.kernels.fused.compiler.forms import UNIT, Form, Gathered, Layout, Queue, Staged, Value
 from tiler.kernels.fused.compiler.lowering import Part
-from tiler.kernels.fused.compiler.nodes import Access, Constant, Node, convert, rounded
+from tiler.kernels.fused.compiler.nodes import Access, Node, convert, rounded
 from tiler.kernels.fused.compiler.steps import Step
 from tiler.kernels.fused.compiler.tile import Cut
 from tiler.kernels.fused.compiler.transfers import RECEIVE, SEND, Exchange, Signal, Transfer
@@ -26,6 +25,7 @@ THROUGH = Queue("through", loads=True, stores=True, deep=True)
 # covers its least size, and Power's 256 B more. Source: asc-devkit@0da921b, impl/adv_api/tiling.
 SCRATCH_BYTES = {"Erf": 12, "Sin": 12, "Cos": 12, "Tanh": 4, "Power": 18}
 _BROADCASTING = frozenset(("Add", "Sub", "Mul", "Div", "Max", "Min"))
+_ALONG_ROWS = ((Form.TILE, Form.COLUMN), (Form.ROW, Form.ONE))
 _MAX_STEP = 8  # up to which a strided slice is loaded with its gaps
 _MASK_BYTES = BLOCK_BYTES  # for a UNIT of elements: a bit each, in whole blocks
 
@@ -187,9 +187,7 @@ class Scheduler:
         if node.op == "Index" and node.access:
             return scope.add(steps.Count([result], (), node.access))
         if node.op == "Reduce":
-            total = self._start(node, scope)
-            self._accumulate(node, total, scope)
-            return self._finish(node, total, scope)
+            return self._reduced(node, scope)
         first = node.args[0] if node.args else node
         if node.op == "Cast" and first.dtype.itemsize in (1, 8) and self._staged(first):
             loaded = self._load(first, scope)  # Gather takes 16 and 32 bits, so cast before it
@@ -201,6 +199,9 @@ class Scheduler:
         if node.op in _BROADCASTING and any(smaller) and not self._is_flat(form):
             reads = [self._broadcast_from(argument, form) for argument in node.args]
             return scope.add(steps.Broadcast([result], reads, node.op))
+        for argument in node.args:  # constants come last, so that their buffers are soon free
+            if argument.op != "Duplicate":
+                self._value(argument, form)
         reads, writes = [self._value(argument, form) for argument in node.args], [result]
         if node.op in SCRATCH_BYTES:
             writes.append(Value(UINT8, form, UNIT * SCRATCH_BYTES[node.op]))
@@ -254,6 +255,18 @@ class Scheduler:
             scope.known[node, blocks] = scope.add(spread)
         return scope.known[node, blocks]
 
+    def _reduced(self, node: Node, scope: _Scope) -> Value:
+        """A reduction within one tile."""
+        source, form = self._form(node.args[0], self.reduced_axes), self._form(node)
+        if node.dtype is INT32 or (source, form) not in _ALONG_ROWS:
+            total = self._start(node, scope)
+            self._accumulate(node, total, scope)
+            return self._finish(node, total, scope)
+        reads = [self._value(node.args[0], source)]
+        lanes = Value(node.dtype, Form.COLUMN_LANES if form is Form.COLUMN else Form.ONE_LANES)
+        writes = [Value(node.dtype, form), lanes, Value(node.dtype, source, UNIT // 2)]
+        return self._finish(node, scope.add(reducing.ReduceRows(writes, reads, node.mode)), scope)
+
     def _pass(self, reductions: Sequence[Node]) -> None:
         totals = [self._start(node, self.held) for node in reductions]
         for node, total in zip(reductions, totals, strict=True):
@@ -267,20 +280,20 @@ class Scheduler:
         source, form = self._form(node.args[0], self.reduced_axes), self._form(node)
         if source is not form and form is not Form.ROW:  # the lanes of a call are reduced
             form = Form.COLUMN_LANES if form is Form.COLUMN else Form.ONE_LANES
-        return scope.add(_identity(node, Value(node.dtype, form)))
+        return scope.add(reducing.identity(node.mode, Value(node.dtype, form)))
 
     def _accumulate(self, node: Node, total: Value, scope: _Scope) -> None:
         source = self._value(node.args[0], self._form(node.args[0], self.reduced_axes))
-        scope.steps.append(steps.Accumulate((), [source, total], node.mode))
+        scope.steps.append(reducing.Accumulate((), [source, total], node.mode))
 
     def _finish(self, node: Node, total: Value, scope: _Scope) -> Value:
         form = self._form(node)
         if total.layout is not form:
             writes = [Value(node.dtype, form) for _ in range(3 if node.dtype is INT32 else 1)]
-            total = scope.add(steps.Finish(writes, [total], node.mode))
+            total = scope.add(reducing.Finish(writes, [total], node.mode))
         sent, received = Value(node.dtype, form), Value(node.dtype, Gathered(form))
         sent.queue, received.queue = SEND, RECEIVE
-        first = _identity(node, total)
+        first = reducing.identity(node.mode, total)
         scope.add(Exchange([sent, received], [total], node.mode, self.exchanges, first))
         self.exchanges += 1
         return total
@@ -308,9 +321,3 @@ class Scheduler:
 def _is_movable(node: Node) -> bool:
     """Whether to broadcast its result, rather than compute it again in the larger form."""
     return node.dtype.itemsize in (2, 4) and node.op != "Duplicate"
-
-
-def _identity(node: Node, total: Value) -> Step:
-    ends = (-(2**31), 2**31 - 1) if node.dtype is INT32 else (-math.inf, math.inf)
-    value = {"Add": 0, "Max": ends[0], "Min": ends[1]}[node.mode]
-    return steps.Compute([total], (), "Duplicate", Constant(value))

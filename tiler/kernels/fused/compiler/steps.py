@@ -6,11 +6,11 @@ from typing import Any
 
 from cost_models.ops import Int, ceil_div, round_up
 from cost_models.socs import BLOCK_BYTES, REGISTER_BYTES
-from tiler.kernels.fused.compiler.forms import LANES, Value
+from tiler.kernels.fused.compiler.forms import Value
 from tiler.kernels.fused.compiler.nodes import Access, Constant
 from tiler.kernels.fused.compiler.sweeps import sweep, walked
 from tiler.kernels.fused.compiler.target import InUb, Option, Params, Scalar, Target
-from tiler.kernels.fused.compiler.tile import FLOATS_IN_BLOCK, Tile
+from tiler.kernels.fused.compiler.tile import Tile
 from tiler.kernels.fused.language.sizes import Size
 from tiler.kernels.fused.language.terms import FLOAT32, INT32
 from tiler.modelling.dtypes import DTYPES, DType
@@ -131,66 +131,6 @@ class Broadcast(Step):
     def run(self, target: Target, tile: Tile) -> None:
         operands = [walked(value, tile) for value in (*self.writes, *self.reads)]
         sweep(target, self.op, operands, *tile.matrix(self.writes[0].form))
-
-
-@dataclass(eq=False)
-class Accumulate(Step):
-    """Folds the first value that it reads into the second."""
-
-    op: str
-
-    def run(self, target: Target, tile: Tile) -> None:
-        source, total = self.reads
-        if source.layout is total.layout:
-            to, count = local(total), tile.count(total.layout)
-            target.call(self.op, dst=to, src0=local(source), src1=to, count=count)
-        else:  # of the two sources, only the second may be the destination of every repeat
-            operands = [walked(value, tile) for value in (total, source, total)]
-            sweep(target, self.op, operands, *tile.matrix(source.form))
-
-
-@dataclass(eq=False)
-class Finish(Step):
-    """Reduces each row's 64 partial results to one."""
-
-    op: str
-
-    def run(self, target: Target, tile: Tile) -> None:
-        result, lanes = self.writes[0], self.reads[0]
-        rows = tile.count(result.layout)
-        if result.dtype is INT32:
-            self._of_integers(target, rows)
-            return
-        order = {} if self.op == "Add" else {"order": Option("ReduceOrder", "ORDER_ONLY_VALUE")}
-        target.call(
-            "WholeReduce" + self.op.replace("Add", "Sum"),
-            dst=local(result),
-            src=local(lanes),
-            mask=LANES,
-            repeatTime=rows,
-            dstRepStride=1,
-            srcBlkStride=1,
-            srcRepStride=8,
-            **order,
-        )
-
-    def _of_integers(self, target: Target, rows: Int) -> None:
-        """No call reduces them: halve to one block a row, and gather its lanes one by one."""
-        result, offsets, lane = map(local, self.writes)
-        lanes = local(self.reads[0])
-        keys = [
-            f"{name}{kind}Stride" for kind in ("Blk", "Rep") for name in ("dst", "src0", "src1")
-        ]
-        params = Params("BinaryRepeatParams", dict(zip(keys, (1, 1, 1, 8, 8, 8), strict=True)))
-        for half in (32, 16, 8):
-            halves = {"dst": lanes, "src0": lanes, "src1": lanes._replace(at=half)}
-            target.call(self.op, **halves, mask=half, repeatTime=rows, params=params)
-        target.call("CreateVecIndex", dst=offsets, firstValue=Scalar(0, INT32), count=rows)
-        target.call("Muls", dst=offsets, src=offsets, scalar=Scalar(4 * LANES, INT32), count=rows)
-        gather(target, result, lanes, offsets, rows)
-        for i in target.loop("i", FLOATS_IN_BLOCK - 1):
-            gather(target, lane, lanes, offsets, rows, 4 * i + 4)
-            target.call(self.op, dst=result, src0=result, src1=lane, count=rows)
 
 
 def gather(

@@ -7,7 +7,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from typing import Any, Literal, NamedTuple
 
-from cost_models.ops import Bool, Int
+from cost_models.ops import Bool, Int, minimum
 from cost_models.socs import BLOCK_BYTES
 from tiler.kernels.fused.compiler.forms import Queue, Slot
 from tiler.modelling.dtypes import DType
@@ -86,6 +86,10 @@ class Target(ABC):
     def let(self, name: str, value: Int) -> Int:
         """Names a number."""
         return value
+
+    def part_of(self, total: Int, most: int, i: Int) -> Int:
+        """How much of `total` pass `i` of a loop takes, at `most` a pass."""
+        return minimum(total - i * most, most)
 
     def queue(self, action: Literal["take", "pass", "free"], queue: Queue) -> None:  # noqa: B027
         """Takes an entry to fill, passes it on to the pipe that reads it, or gives it back."""
