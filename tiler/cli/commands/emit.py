@@ -1,3 +1,4 @@
+import shlex
 from pathlib import Path
 from typing import Annotated
 
@@ -5,7 +6,7 @@ from typer import Argument, FileBinaryRead, Option
 
 from tiler.cli import options
 from tiler.emit import emit_function, emit_table
-from tiler.emit.operator import DEFAULT_NAME, emit_kernel, emit_operator
+from tiler.emit.operator import DEFAULT_NAME, REQUESTS, emit_kernel, emit_operator
 from tiler.errors import InvalidRequest
 from tiler.io.answers import read_answers
 from tiler.io.outputs import new_folder
@@ -67,6 +68,8 @@ def command(
                 (draft / path).parent.mkdir(exist_ok=True)
                 (draft / path).write_text(text, "utf-8")
         print(*(out / path for path in files), sep="\n")
-        print("Huawei's compiler has not seen these files; `tiler audit` runs them on a CPU.")
+        audit = ["tiler", "audit", out, "--soc", soc, "--requests", out / REQUESTS]
+        print("Huawei's compiler has not seen these files. To run them on a CPU:")
+        print("   ", shlex.join(map(str, audit)))
     elif request is not None:
         print(emit_function(request, name or "tile", op_host=op_host, profile=profile), end="")

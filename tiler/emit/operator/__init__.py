@@ -1,5 +1,5 @@
 """The Ascend C source of a `fused` request: its kernel, and an operator folder around that."""
 
-from tiler.emit.operator.folder import DEFAULT_NAME, emit_kernel, emit_operator
+from tiler.emit.operator.folder import DEFAULT_NAME, REQUESTS, emit_kernel, emit_operator
 
-__all__ = ["DEFAULT_NAME", "emit_kernel", "emit_operator"]
+__all__ = ["DEFAULT_NAME", "REQUESTS", "emit_kernel", "emit_operator"]

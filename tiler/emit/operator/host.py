@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
+from tiler.emit.names import in_c
 from tiler.emit.op_host import ge_type
 from tiler.emit.operator.code import Code
 from tiler.emit.pattern import Pattern
@@ -108,7 +109,7 @@ _FAIL = "return ge::GRAPH_FAILED;"
 
 def host_source(formula: Formula, pattern: Pattern, name: str, op_type: str) -> str:
     """A dynamic size comes from the first input that has it as an axis, or else is an attr."""
-    sources = {size: _source(formula, pattern, size) for size in pattern.names}
+    sources = _sources(formula, pattern)
     sizes = [
         Code(f"dims[{pattern.names.index(size)}]") if isinstance(size, str) else size
         for size in pattern.shapes["shape"]
@@ -123,11 +124,11 @@ def host_source(formula: Formula, pattern: Pattern, name: str, op_type: str) -> 
     ]
     outputs = list(enumerate(formula.outputs))
     shapes = [f"SetShape(context->GetOutputShape({i}), {braced(y)});" for i, y in outputs]
-    attrs = [size for size, source in sources.items() if source is None]
+    attrs = attr_names(formula, pattern)
     ports = [
         *(_port("Input", operand) for operand in formula.inputs),
         *(_port("Output", operand) for operand in formula.outputs),
-        *(f'this->Attr("{size}").AttrType(REQUIRED).Int();' for size in attrs),
+        *(f'this->Attr("{port_name(size)}").AttrType(REQUIRED).Int();' for size in attrs),
     ]
     _require_distinct([operand.name for operand in (*formula.inputs, *formula.outputs)] + attrs)
     return _HOST.format(
@@ -143,6 +144,14 @@ def host_source(formula: Formula, pattern: Pattern, name: str, op_type: str) -> 
         ),
         ports=_lines(ports, depth=2),
     )
+
+
+def attr_names(formula: Formula, pattern: Pattern) -> list[str]:
+    return [size for size, source in _sources(formula, pattern).items() if source is None]
+
+
+def _sources(formula: Formula, pattern: Pattern) -> dict[str, tuple[int, int] | None]:
+    return {size: _source(formula, pattern, size) for size in pattern.names}
 
 
 def _source(formula: Formula, pattern: Pattern, size: str) -> tuple[int, int] | None:
@@ -173,10 +182,16 @@ def _read_sizes(
             attrs += 1
 
 
+def port_name(name: str) -> str:
+    """The toolkit makes a C parameter of each, beside its own `workspace` and `tiling`."""
+    return f"{name}_" if name.rstrip("_") in ("workspace", "tiling") else in_c(name)
+
+
 def _port(side: str, operand: Operand) -> str:
     formats = ".Format({ge::FORMAT_ND}).UnknownShapeFormat({ge::FORMAT_ND})"
     dtype = f".DataType({{{ge_type(operand.dtype)}}})"
-    return f'this->{side}("{operand.name}").ParamType(REQUIRED){dtype}\n            {formats};'
+    port = f'this->{side}("{port_name(operand.name)}").ParamType(REQUIRED)'
+    return f"{port}{dtype}\n            {formats};"
 
 
 def _require_distinct(names: Sequence[str]) -> None:

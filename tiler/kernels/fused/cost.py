@@ -153,7 +153,7 @@ def _ragged_share(step: Transfer, tile: Tile, tiles: dict[str, Int]) -> Int:
     layout, cut = step.value.layout, tile.cut
     transposed = isinstance(layout, Staged) and layout.transposed
     name, axis = ("row", cut.row) if transposed else ("column", cut.column)
-    if step.value.form is not Form.TILE or cut.run or axis is None:
+    if step.value.form is not Form.TILE or cut.also or axis is None:
         return 0
     size = axis.extents[0].value(tile.sizes) * step.value.dtype.itemsize
     return where(size % BLOCK_BYTES == 0, 0, _WHOLE // tiles[name])

@@ -19,7 +19,11 @@ from tiler.modelling import MAX_TILE, Plan, Space
 from tiler.modelling.structs import Fields, i32, u32
 
 SELECT_SPARE_BYTES = 8 << 10  # that Select needs outside all buffers on architecture 2201
-MAX_SHORT = {"packed": 128, "flat": 512}  # elements of the axis that such a cut holds whole
+MAX_SHORT = {
+    "packed": 128,
+    "flat": 512,
+    "blocks": 4095,
+}  # elements of the axes that such a cut holds whole
 CHOICES = {
     "cut": "which merged axes are a tile's rows and columns, and whether reductions are streamed",
     "cores": "the most cores that the grid may have; block_dim is the grid's size",
@@ -40,7 +44,7 @@ def model(s: Space, problem: Fused, soc: Soc) -> Plan:
     program = problem.kernel.programs[number]
     cut = program.cut
     extents = {d.name: _longest(d, program, problem) for d in cut.dimensions}
-    run = cut.run.extents[0].value(problem.shape) if cut.run else 1
+    run = cut.run.value(problem.shape)
     _require_suited(s, program, problem, extents, run)
 
     read, written = sum(traffic.least_read(problem).values()), traffic.written(problem)
@@ -54,7 +58,7 @@ def model(s: Space, problem: Fused, soc: Soc) -> Plan:
         "buffers", where(asked > 0, asked, 1), where(asked > 0, asked, 2), tries=[2, 1]
     )
     spare = SELECT_SPARE_BYTES * (limits_of(program).selects and soc.architecture == 2201)
-    room = tries.Room.of(program, buffers, peers, run, soc.ub_bytes - spare)
+    room = tries.Room.of(program, buffers, peers, problem.shape, soc.ub_bytes - spare)
     _choose_tile(s, program, room, shares, fields)
 
     tile = Tile(Meter(soc), cut, fields)
@@ -96,8 +100,8 @@ def _require_suited(s: Space, program: Program, problem: Fused, extents: Fields,
     """The rules that depend on the sizes alone."""
     cut, advice = program.cut, "take another cut"
     if cut.whole:
-        s.fits("short_axis", extents[cut.whole], MAX_SHORT[cut.style], "elements", advice)
-    if cut.run:
+        s.fits("short_axis", extents[cut.whole] * run, MAX_SHORT[cut.style], "elements", advice)
+    if cut.style == "runs":
         size = run * problem.kernel.lowered.parts[0].stores[0][1].dtype.itemsize
         s.require("short_runs", (size % BLOCK_BYTES == 0) & (size < LINE_BYTES), advice)
     for step in program.steps:
@@ -155,7 +159,8 @@ def _require_legal(s: Space, program: Program, tile: Tile, shares: dict[str, Int
     limits = limits_of(program)
     s.fits("tile_rows", tile.most_rows, limits.rows, "rows")
     s.fits("tile_columns", tile.most_columns, limits.columns, "elements")
-    for strides, count in (limits.row_strides, tile.rows), (limits.column_strides, tile.columns):
+    strided = limits.row_strides, limits.column_strides, limits.line_strides
+    for strides, count in zip(strided, (tile.rows, tile.columns, 2), strict=True):
         for stride in strides:
             s.fits_width("copy_stride", where(count > 1, stride.value(tile.sizes), 0), u32)
     for rule in program.cut.rules(tile):

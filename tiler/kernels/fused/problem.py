@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import cached_property, lru_cache
+from math import prod
 from typing import NamedTuple
 
 from cost_models.ops import Bool, Int
@@ -126,14 +127,16 @@ class Fused(NamedTuple):
         """The first that is known to fail. One on dynamic sizes is a rule of the model."""
         return next((condition for condition, holds in self.conditions() if _never(holds)), None)
 
+    @property
+    def points(self) -> Int:
+        """Of the space that every value broadcasts to."""
+        return prod(size.value(self.shape) for size in self.kernel.formula.space)
+
     def shape_of(self, operand: Operand) -> Shape:
         return tuple(size.value(self.shape) for size in operand.shape)
 
     def elements(self, operand: Operand) -> Int:
-        total = 1
-        for size in self.shape_of(operand):
-            total = total * size
-        return total
+        return prod(self.shape_of(operand))
 
 
 def _never(holds: Bool) -> bool:

@@ -185,8 +185,7 @@ def _tensors(machine: Machine, problem: Fused) -> dict[str, Tensor]:
         tensors[operand.name] = machine.output(
             operand.name, elements, operand.dtype, values, tracked=False
         )
-    points = problem.elements(Operand("", FLOAT32, formula.space))
-    machine.spend(points * len(walk(formula.results)) * _EFFORT_OF_A_VALUE)
+    machine.spend(problem.points * len(walk(formula.results)) * _EFFORT_OF_A_VALUE)
     return tensors
 
 

@@ -1,10 +1,11 @@
 """The candidates that the quick search looks at. The model's rules judge them."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from cost_models.ops import Int, ceil_div, ceil_log2, gcd, lookup, maximum, minimum, round_up, where
 from cost_models.socs import BLOCK_BYTES
-from tiler.kernels.fused.compiler.forms import LANES, TURNED, UNIT, Form, Gathered, Staged
+from tiler.kernels.fused.compiler.forms import LANES, TURNED, UNIT, Form, Gathered, Lines, Staged
 from tiler.kernels.fused.compiler.program import Program
 from tiler.kernels.fused.compiler.tile import FLOATS_IN_BLOCK, Cut, Dimension
 
@@ -52,7 +53,9 @@ class Room(NamedTuple):
     left: Int
 
     @classmethod
-    def of(cls, program: Program, buffers: Int, peers: Int, run: Int, ub_bytes: Int) -> "Room":
+    def of(
+        cls, program: Program, buffers: Int, peers: Int, sizes: Sequence[Int], ub_bytes: Int
+    ) -> "Room":
         terms: dict[str, Int] = dict.fromkeys(("area", "column", "row", "fixed"), 0)
         for layout, (single, queued) in program.unit_bytes.items():
             size = single + queued * buffers if queued else single
@@ -60,6 +63,9 @@ class Room(NamedTuple):
             if isinstance(layout, Gathered):
                 size = where(peers > 1, size * peers, 0)
                 terms["fixed"] = terms["fixed"] + size * FLOATS_IN_BLOCK
+            elif isinstance(layout, Lines):  # each line is padded to a block
+                lines = layout.across[1].value(sizes) if layout.across else 1
+                terms["fixed"] = terms["fixed"] + size * lines * (BLOCK_BYTES // layout.itemsize)
             elif isinstance(layout, Staged):
                 if layout.transposed and layout.itemsize == 1:  # its rows go by 32, and not by 16
                     terms["column"] = terms["column"] + size * (BLOCK_BYTES - TURNED)
@@ -69,7 +75,9 @@ class Room(NamedTuple):
                 name, times = _TERMS[form]
                 terms[name] = terms[name] + size * times
         left = ub_bytes * UNIT - terms["fixed"]
-        return cls(terms["area"] * run, terms["column"], terms["row"], left)
+        return cls(
+            terms["area"] * program.cut.run.value(sizes), terms["column"], terms["row"], left
+        )
 
     def widest(self, rows: Int) -> Int:
         return maximum(self.left - self.row * rows, 0) // maximum(self.area * rows + self.column, 1)
@@ -120,7 +128,7 @@ def shapes(cut: Cut) -> tuple[Shape, ...]:
             return _WHOLE_ROWS
         case False, True:
             return _WHOLE_COLUMNS
-    return _TRANSPOSING if cut.row_grain > 1 or cut.run else _FREE
+    return _TRANSPOSING if cut.row_grain > 1 or cut.style == "runs" else _FREE
 
 
 def shape(cut: Cut, k: Int) -> Shape:
@@ -133,4 +141,5 @@ def even_tile(share: Int, most: Int, more: Int, grain: int, block: int) -> Int:
     step = where(most >= grain, grain, block)
     largest = maximum(most // step, 1) * step
     fewest = where(round_up(share, block) <= most, 1, ceil_div(share, largest))
-    return minimum(round_up(ceil_div(share, fewest + more), step), share)
+    tiles = fewest + more + where(more == _MORE[-1], fewest, 0)  # the last try doubles them too
+    return minimum(round_up(ceil_div(share, tiles), step), share)

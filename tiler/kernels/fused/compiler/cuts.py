@@ -1,15 +1,16 @@
 """Lists the cuts that are worth a program, from the strides alone."""
 
 from collections.abc import Iterator
+from itertools import combinations, islice
 from typing import NamedTuple
 
 from cost_models.socs import BLOCK_BYTES, LINE_BYTES
-from tiler.kernels.fused.compiler.forms import TURNED, Form, Layout, Staged
+from tiler.kernels.fused.compiler.forms import TURNED, Form, Layout, Lines, Staged
 from tiler.kernels.fused.compiler.lowering import Lowered
 from tiler.kernels.fused.compiler.nodes import Access
 from tiler.kernels.fused.compiler.schedule import layout_of
 from tiler.kernels.fused.compiler.tile import Cut, Dimension
-from tiler.kernels.fused.language.sizes import ONE
+from tiler.kernels.fused.language.sizes import ONE, ZERO
 
 _MAX_ROW_AXES = 3
 
@@ -57,13 +58,24 @@ def _for_short_axes(lowered: Lowered, operands: list[_Operand], plain: list[Cut]
             yield cut
     if is_flat:
         yield flat
-    # A permutation that keeps the last axis, such as the split of attention heads.
     (_, node), *more = lowered.parts[0].stores
     if node.op == "Load" and node.access and node.dtype.itemsize in (2, 4) and not more:
-        for row in others[:-1]:
-            strides = node.access.strides[row.last], node.access.strides[last.last]
-            if strides == (last.extents[0], ONE) and node.access.strides[others[-1].last].terms:
-                yield Cut(row, others[-1], "runs", last)
+        yield from _for_permutations(lowered, operands, node.access)
+
+
+def _for_permutations(lowered: Lowered, operands: list[_Operand], load: Access) -> Iterator[Cut]:
+    *others, last = lowered.axes
+    for row in others[:-1]:  # the last axis stays, as in the split of attention heads
+        strides = load.strides[row.last], load.strides[last.last]
+        if strides == (last.extents[0], ONE) and load.strides[others[-1].last] != ZERO:
+            yield Cut(row, others[-1], "runs", (last,))
+    for row in others:
+        # With as few more axes as make both sides one copy each.
+        rest = [axis for axis in others if axis != row]
+        subsets = (also for count in range(1, 4) for also in combinations(rest, count))
+        cuts = (Cut(row, last, "blocks", also) for also in subsets)
+        fitting = (c for c in cuts if all(isinstance(x.layout(c), Lines) for x in operands))
+        yield from islice((c for c in fitting if len({x.layout(c) for x in operands}) > 1), 1)
 
 
 def _operands(lowered: Lowered) -> Iterator[_Operand]:
@@ -99,13 +111,13 @@ def _completed(lowered: Lowered, operands: list[_Operand], cut: Cut) -> Cut:
     # A core's share starts on a line of the widest operand, so that its copies are aligned.
     line = LINE_BYTES // min(max(x.itemsize for x in operands), 4)
     row_share, column_share = 1, line
-    if cut.style == "runs":
+    if cut.style in ("runs", "blocks"):
         pitch_grain = column_share = 1
     elif cut.style == "flat":
         pitch_grain, row_share = 1, line
     elif any(s.transposed and not s.packed for s in _staged(operands, cut)):
         pitch_grain, row_grain, row_share = max(pitch_grain, TURNED), TURNED, line // 4
-    rest = [axis for axis in lowered.axes if axis not in (cut.row, cut.column, cut.run)]
+    rest = [axis for axis in lowered.axes if axis not in (cut.row, cut.column, *cut.also)]
     dimensions = [
         Dimension("outer", tuple(axis for axis in rest if not axis.reduced)),
         Dimension("depth", tuple(axis for axis in rest if axis.reduced)),

@@ -3,6 +3,7 @@
 from enum import Enum
 from typing import NamedTuple, TypeAlias
 
+from tiler.kernels.fused.language.sizes import Size
 from tiler.modelling.dtypes import DType
 
 # Every buffer holds a whole number of these, which is one repeat of a 16-bit call.
@@ -54,7 +55,19 @@ class Gathered(NamedTuple):
     form: Form
 
 
-Layout: TypeAlias = Form | Staged | Gathered
+class Lines(NamedTuple):
+    """A tile in an operand's own order: lines of the tile's rows, each a block of `inner` axes.
+
+    An axis is its number and its extent, and with no axis `across` the lines there is just one.
+    """
+
+    across: tuple[int, Size] | None
+    inner: tuple[tuple[int, Size], ...]
+    itemsize: int
+    form: Form = Form.TILE
+
+
+Layout: TypeAlias = Form | Staged | Gathered | Lines
 
 
 class Queue(NamedTuple):

@@ -5,7 +5,7 @@ from typing import Any
 
 from cost_models.ops import Int, ceil_div, negate, where
 from cost_models.socs import BLOCK_BYTES
-from tiler.kernels.fused.compiler.forms import TURNED, Form, Layout, Staged
+from tiler.kernels.fused.compiler.forms import TURNED, Form, Layout, Lines, Staged
 from tiler.kernels.fused.compiler.steps import Step, gather, local
 from tiler.kernels.fused.compiler.target import Blocks, InUb, Option, Params, Scalar, Target
 from tiler.kernels.fused.compiler.tile import Tile
@@ -24,7 +24,7 @@ class Turn(Step):
         sides = [(tile.rows, tile.pitch), (tile.columns, tile.staged_pitch(staged))]
         (lines, pitch), (length, to_pitch) = sides if source.layout is Form.TILE else sides[::-1]
         size = result.dtype.itemsize
-        if tile.cut.run:
+        if tile.cut.style == "runs":
             blocks, by_line = tile.run * size // BLOCK_BYTES, lines <= length
             for _ in target.when(by_line):
                 for i in target.loop("line", lines):
@@ -78,6 +78,35 @@ class Gather(Step):
         gather(target, local(result), local(source), local(table), count)
 
 
+class _Indices:
+    """Arithmetic in place on `count` int32 values."""
+
+    def __init__(self, target: Target, count: Int) -> None:
+        self.target, self.count = target, count
+
+    def number(self, x: InUb) -> None:
+        self.target.call("CreateVecIndex", dst=x, firstValue=Scalar(0, INT32), count=self.count)
+
+    def by_scalar(self, op: str, x: InUb, value: Any, *, to: InUb | None = None) -> None:
+        scalar = value if isinstance(value, Scalar) else Scalar(value, x.dtype)
+        self.target.call(op, dst=to or x, src=x, scalar=scalar, count=self.count)
+
+    def by_tensor(self, op: str, x: InUb, other: InUb) -> None:
+        self.target.call(op, dst=x, src0=x, src1=other, count=self.count)
+
+    def divide(self, to: InUb, x: InUb, divisor: Int) -> None:
+        """By way of float32, which is exact for the indices that UB can hold."""
+        ratio = to._replace(dtype=FLOAT32)
+        self._cast(ratio, x, "CAST_RINT")
+        self.by_scalar("Adds", ratio, 0.5)  # keeps the quotient clear of a whole number
+        self.by_scalar("Muls", ratio, Scalar(divisor, FLOAT32, inverse=True))
+        self._cast(to, ratio, "CAST_FLOOR")
+
+    def _cast(self, to: InUb, x: InUb, mode: str) -> None:
+        rounding = Option("RoundMode", mode)
+        self.target.call("Cast", dst=to, src=x, roundMode=rounding, count=self.count)
+
+
 @dataclass(eq=False)
 class Tabulate(Step):
     """Makes the byte offsets with which to gather values of `itemsize` that lie as `source`."""
@@ -86,32 +115,52 @@ class Tabulate(Step):
     itemsize: int
 
     def run(self, target: Target, tile: Tile) -> None:
-        layout, source = self.writes[0].layout, self.source
-        table, count = local(self.writes[0]), tile.room(layout)
+        layout, source, size = self.writes[0].layout, self.source, self.itemsize
+        indices, (table, *scratch) = _Indices(target, tile.room(layout)), map(local, self.writes)
+        if isinstance(layout, Lines) and isinstance(source, Lines):
+            self._permutation(indices, tile, layout, source)
+        elif isinstance(source, Staged) and not source.transposed:
+            indices.number(table)
+            indices.by_scalar("Muls", table, source.step * size)
+        else:
+            # Element i of line n, in lines of `length`, is at `n * per_line + i * per_element`.
+            length, per_line, per_element = tile.pitch, 1, tile.most_rows
+            if isinstance(layout, Staged):
+                length, per_element = tile.most_rows, tile.pitch
+            elif isinstance(source, Form):
+                per_line, per_element = int(source.has_rows), int(source.has_columns)
+            indices.number(table)
+            indices.divide(scratch[0], table, length)
+            indices.by_scalar("Muls", scratch[0], (per_line - length * per_element) * size)
+            indices.by_scalar("Muls", table, per_element * size)
+            indices.by_tensor("Add", table, scratch[0])
+        if tile.cut.row_grain > 1 or isinstance(source, Lines):  # padding stays inside the buffer
+            indices.by_scalar("Mins", table, (tile.room(source) - 1) * size)
 
-        def by_scalar(op: str, x: InUb, value: Any, *, inverse: bool = False) -> None:
-            target.call(op, dst=x, src=x, scalar=Scalar(value, x.dtype, inverse), count=count)
-
-        def cast(to: InUb, x: InUb, mode: str) -> None:
-            target.call("Cast", dst=to, src=x, roundMode=Option("RoundMode", mode), count=count)
-
-        target.call("CreateVecIndex", dst=table, firstValue=Scalar(0, INT32), count=count)
-        if isinstance(source, Staged) and not source.transposed:
-            by_scalar("Muls", table, source.step * self.itemsize)
-            return
-        # Element i of line n, in lines of `length`, comes from `n * per_line + i * per_element`.
-        length, per_line, per_element = tile.pitch, 1, tile.most_rows
-        if isinstance(layout, Staged):
-            length, per_element = tile.most_rows, tile.pitch
-        elif isinstance(source, Form):
-            per_line, per_element = int(source.has_rows), int(source.has_columns)
-        line, ratio = local(self.writes[1]), local(self.writes[1], FLOAT32)
-        cast(ratio, table, "CAST_RINT")
-        by_scalar("Adds", ratio, 0.5)  # keeps the quotient clear of a whole number
-        by_scalar("Muls", ratio, length, inverse=True)
-        cast(line, ratio, "CAST_FLOOR")
-        by_scalar("Muls", line, (per_line - length * per_element) * self.itemsize)
-        by_scalar("Muls", table, per_element * self.itemsize)
-        target.call("Add", dst=table, src0=table, src1=line, count=count)
-        if tile.cut.row_grain > 1:  # the rows of padding stay inside the buffer
-            by_scalar("Mins", table, (tile.room(source) - 1) * self.itemsize)
+    def _permutation(self, indices: _Indices, tile: Tile, layout: Lines, source: Lines) -> None:
+        table, inside, quotient = map(local, self.writes)
+        bytes_apart, step = {}, self.itemsize
+        for axis, extent in reversed(source.inner):
+            bytes_apart[axis], step = step, step * extent.value(tile.sizes)
+        if source.across:
+            bytes_apart[source.across[0]] = tile.lines(source)[2] * self.itemsize
+        # From the innermost axis to the rows, with the source's bytes for a step along each.
+        steps = [*(bytes_apart[axis] for axis, _ in reversed(layout.inner)), step]
+        indices.number(inside)
+        if layout.across:
+            pitch = tile.lines(layout)[2]
+            indices.divide(table, inside, pitch)
+            indices.by_scalar("Muls", table, pitch, to=quotient)
+            indices.by_tensor("Sub", inside, quotient)
+            indices.by_scalar("Muls", table, bytes_apart[layout.across[0]])
+            indices.by_scalar("Muls", inside, steps[0], to=quotient)
+            indices.by_tensor("Add", table, quotient)
+        else:
+            indices.by_scalar("Muls", inside, steps[0], to=table)
+        length = 1
+        for i, (_, size) in enumerate(reversed(layout.inner)):
+            extent = size.value(tile.sizes)
+            length = length * extent
+            indices.divide(quotient, inside, length)
+            indices.by_scalar("Muls", quotient, steps[i + 1] - extent * steps[i])
+            indices.by_tensor("Add", table, quotient)

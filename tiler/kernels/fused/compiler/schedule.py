@@ -9,13 +9,22 @@ from collections.abc import Sequence
 from cost_models.socs import BLOCK_BYTES
 from tiler.kernels.fused.compiler import reducing, reordering, steps
 from tiler.kernels.fused.compiler.buffers import Loop
-from tiler.kernels.fused.compiler.forms import UNIT, Form, Gathered, Layout, Queue, Staged, Value
+from tiler.kernels.fused.compiler.forms import (
+    UNIT,
+    Form,
+    Gathered,
+    Layout,
+    Lines,
+    Queue,
+    Staged,
+    Value,
+)
 from tiler.kernels.fused.compiler.lowering import Part
 from tiler.kernels.fused.compiler.nodes import Access, Node, convert, rounded
 from tiler.kernels.fused.compiler.steps import Step
 from tiler.kernels.fused.compiler.tile import Cut
 from tiler.kernels.fused.compiler.transfers import RECEIVE, SEND, Exchange, Signal, Transfer
-from tiler.kernels.fused.language.sizes import ONE, ZERO
+from tiler.kernels.fused.language.sizes import ONE, ZERO, Size
 from tiler.kernels.fused.language.terms import FLOAT16, INT32, UINT8
 
 TILE_IN = Queue("in", loads=True, stores=False, deep=True)
@@ -35,11 +44,28 @@ def form_of(cut: Cut, access: Access) -> Form:
     return Form.of(rows=rows, columns=access.strides[cut.column.last] != ZERO)
 
 
+def lines_of(cut: Cut, access: Access, itemsize: int) -> Lines | None:
+    """None unless the operand's part of a tile is a single copy."""
+    left = {axis.last: axis.extents[0] for axis in (cut.column, *cut.also)}
+    inner: list[tuple[int, Size]] = []
+    stride = ONE
+    while axes := [axis for axis in left if access.strides[axis] == stride]:
+        inner.insert(0, (axes[0], left.pop(axes[0])))
+        stride *= inner[0][1]
+    if cut.strides(access, Form.TILE)[0] != stride or not inner or len(left) > 1:
+        return None
+    if any(access.strides[axis] == ZERO for axis in left):
+        return None
+    return Lines(next(iter(left.items()), None), tuple(inner), itemsize)
+
+
 def layout_of(cut: Cut, access: Access, itemsize: int) -> Layout:
     """How an operand lies in UB when it is copied."""
     form = form_of(cut, access)
     row_stride, stride = cut.strides(access, form)
-    unit = cut.run.extents[0] if cut.run else ONE
+    if cut.style == "blocks":
+        return lines_of(cut, access, itemsize) or form
+    unit = cut.run
     if form is Form.ONE or stride == unit:
         return form
     if form is Form.TILE and row_stride == unit and cut.row:
@@ -118,7 +144,9 @@ class Scheduler:
         self.tile = _Scope(TILE_IN, TILE_OUT)
         for level in range(1, max(levels.values()) + 1) if self.cut.streamed else ():
             self._pass([n for n in levels if n.op == "Reduce" and levels[n] == level])
-        if not self._copies_only(part):
+        if self.cut.style == "blocks":
+            self._permute(*part.stores[0])
+        elif not self._copies_only(part):
             for access, node in part.stores:
                 self._store(access, node)
         self._close_loops()
@@ -128,6 +156,11 @@ class Scheduler:
         if body := self.tile.finished():
             self.held.steps += Loop.nest(self.inner, body)
         self.tile = _Scope(TILE_IN, TILE_OUT)
+
+    def _permute(self, store: Access, node: Node) -> None:
+        result = Value(node.dtype, layout_of(self.cut, store, node.dtype.itemsize))
+        self._reordered(self._load(node, self.tile), result, self.tile).queue = TILE_OUT
+        self.tile.stores.append(Transfer((), [result], store))
 
     def _copies_only(self, part: Part) -> bool:
         """Schedules a part that needs no vector step, if this is one."""
@@ -236,7 +269,7 @@ class Scheduler:
             return scope.add(reordering.Turn([result], [source]))
         key = source.layout, result.layout, source.dtype.itemsize
         if key not in self.tables:
-            scratch = not staged or staged[0].transposed
+            scratch = 2 if isinstance(result.layout, Lines) else not staged or staged[0].transposed
             writes = [Value(INT32, result.layout) for _ in range(1 + scratch)]
             self.tables[key] = reordering.Tabulate(writes, (), source.layout, key[2])
         reads = [source, self.tables[key].writes[0]]

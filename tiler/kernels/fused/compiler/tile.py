@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from functools import lru_cache
+from math import prod
 from typing import Any, Literal, NamedTuple
 
 from cost_models.ops import Bool, Int, ceil_div, round_up, where
@@ -13,6 +14,7 @@ from tiler.kernels.fused.compiler.forms import (
     Form,
     Gathered,
     Layout,
+    Lines,
     Slot,
     Staged,
 )
@@ -59,15 +61,18 @@ class Cut(NamedTuple):
     the cores that share a reduction are neighbours. UB holds a multiple of `row_grain` rows of a
     multiple of `pitch_grain` elements.
 
-    Copies and calls pay for each row, so three styles serve short axes. "packed": the rows are a
-    short axis, whole, and a transposed operand is one copy. "flat": the columns are a short axis,
-    whole and not padded. "runs": the tile is transposed, and its elements are runs of the `run`.
+    Copies and calls pay for each row, so these styles serve short axes:
+
+    - "packed": the rows are a short axis, whole, and a transposed operand is one copy.
+    - "flat": the columns are a short axis, whole and not padded.
+    - "runs": the tile is transposed, and its elements are runs of the axis in `also`.
+    - "blocks": each row is a block of the whole columns and the axes in `also`, to be permuted.
     """
 
     row: Axis | None
     column: Axis
-    style: Literal["plain", "packed", "flat", "runs"] = "plain"
-    run: Axis | None = None
+    style: Literal["plain", "packed", "flat", "runs", "blocks"] = "plain"
+    also: tuple[Axis, ...] = ()
     dimensions: tuple[Dimension, ...] = ()
     streamed: bool = False
     pitch_grain: int = 1
@@ -76,7 +81,12 @@ class Cut(NamedTuple):
     @property
     def whole(self) -> str | None:
         """The dimension of which each tile holds all."""
-        return {"packed": "row", "flat": "column"}.get(self.style)
+        return {"packed": "row", "flat": "column", "blocks": "column"}.get(self.style)
+
+    @property
+    def run(self) -> Size:
+        """The elements at each row and column of a tile."""
+        return _extent(self.also, 0)
 
     def rules(self, tile: "Tile") -> Iterator[tuple[str, Bool, str]]:
         """What its code takes for granted: each rule's name, whether it holds, and why it must."""
@@ -109,7 +119,7 @@ class Tile:
             if dimension.reduced:
                 self.peers = self.peers * self.cores[dimension.name]
         self.peers = let("peers", self.peers)
-        self.run: Int = cut.run.extents[0].value(self.sizes) if cut.run else 1
+        self.run: Int = cut.run.value(self.sizes)
         self.core: Int = 0
         self.rows, self.columns = self.most_rows, self.most_columns
         self.origin: dict[int, Int] = {}  # on each merged axis, under its `last`
@@ -137,6 +147,9 @@ class Tile:
                 return (self.rows - 1) * self.pitch + self.columns
             case Form.COLUMN_LANES:
                 return self.rows * LANES
+            case Lines():
+                count, block, pitch = self.lines(layout)
+                return (count - 1) * pitch + self.rows * block
             case Form.ROW | Form.COLUMN | Form.ONE:
                 return self.matrix(layout)[1]
         return self.room(layout)
@@ -148,6 +161,9 @@ class Tile:
                 return self.room(form) * layout.step
             case Staged():
                 return self.staged_pitch(layout) * self.pitch * self.run
+            case Lines():
+                count, _, pitch = self.lines(layout)
+                return count * pitch
             case Gathered(form):
                 return where(self.peers > 1, self.peers * self.slice(form), 1)
             case Form.TILE:
@@ -172,8 +188,14 @@ class Tile:
         """The elements of the workspace that one core's partial result takes."""
         return round_up(self.room(form), FLOATS_IN_BLOCK)
 
+    def lines(self, layout: Lines) -> tuple[Int, Int, Int]:
+        """How many there are, the elements of a row in each, and those from one to the next."""
+        block = prod(extent.value(self.sizes) for _, extent in layout.inner)
+        count = layout.across[1].value(self.sizes) if layout.across else 1
+        return count, block, round_up(self.most_rows * block, BLOCK_BYTES // layout.itemsize)
+
     def staged_pitch(self, staged: Staged) -> Int:
         """The elements from one column of a transposed operand to the next."""
-        if staged.packed or self.cut.run:
+        if staged.packed or self.cut.style == "runs":
             return self.most_rows
         return round_up(self.most_rows, max(BLOCK_BYTES // staged.itemsize, TURNED))

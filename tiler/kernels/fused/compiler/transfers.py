@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 
 from cost_models.ops import Int, ceil_div, where
 from cost_models.socs import BLOCK_BYTES
-from tiler.kernels.fused.compiler.forms import Form, Queue, Staged, Value
+from tiler.kernels.fused.compiler.forms import Form, Lines, Queue, Staged, Value
 from tiler.kernels.fused.compiler.nodes import Access
 from tiler.kernels.fused.compiler.steps import Step, local, move
 from tiler.kernels.fused.compiler.sweeps import Walked, sweep, walked
@@ -64,7 +64,11 @@ class Transfer(Step):
         row_stride, column_stride = (stride.value(tile.sizes) for stride in strides)
         far = InGm(self.access.tensor, value.dtype, tile.offset(self.access), self.again)
         run = tile.run
-        if not isinstance(layout, Staged):
+        if isinstance(layout, Lines):
+            count, block, pitch = tile.lines(layout)
+            apart = self.access.strides[layout.across[0]].value(tile.sizes) if layout.across else 0
+            bursts = Bursts(count, rows * block, apart, pitch)
+        elif not isinstance(layout, Staged):
             bursts = Bursts(1, columns)
             if layout is Form.TILE and tile.cut.style == "flat":
                 bursts = Bursts(1, rows * columns)

@@ -195,7 +195,12 @@ class Builder:
             quotient = self.apply("trunc" if op == "fmod" else "floor", self.apply("divide", a, b))
             if op == "floor_divide":
                 return quotient
-            return self.apply("subtract", a, self.apply("multiply", quotient, b))
+            whole = self.apply("multiply", quotient, b)
+            if not (isinstance(b.number, int | float) and math.isfinite(b.number)):  # 0 * inf
+                whole = self.apply(
+                    "where", self.apply("equal", quotient, number(0)), number(0), whole
+                )
+            return self.apply("subtract", a, whole)
         if op == "power" and dtype not in FLOATS and isinstance(values[1], int) and values[1] < 0:
             dtype = FLOAT32
         return Term(op, args, self.common_shape([term.shape for term in args]), dtype)
