@@ -114,8 +114,24 @@ def _run(command: Sequence[str]) -> None:
         raise BuildError(f"the compiler did not finish in {MAX_SECONDS} s") from None
     if done.returncode:
         output = done.stderr.decode(errors="replace")
-        errors = [line for line in output.splitlines() if "error" in line]
-        raise BuildError((errors or [output.strip() or "the compiler failed"])[0], output)
+        raise BuildError(_first_error(output), output)
+
+
+def _first_error(output: str) -> str:
+    """At the user's line that led there, if it is in a file of ours."""
+    error = re.search(
+        r"^.*(: (fatal )?error: |undefined reference|multiple definition).*", output, re.M
+    )
+    if error is None:
+        return output.strip() or "the compiler failed"
+    before = output[: error.start()]
+    callers = re.findall(r"^(.*:\d+):\d+: +required from", before, re.M)
+    callers += re.findall(r"^(?:In file included| +) from (.*:\d+)[,:]$", before, re.M)
+    ours = (str(Path(__file__).parents[1]), str(cache_folder()))
+    caller = next((place for place in callers if not place.startswith(ours)), None)
+    if caller is None or not error[0].startswith(ours):
+        return error[0]
+    return caller + error[0][error.start(1) - error.start() :]
 
 
 @cache

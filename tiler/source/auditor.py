@@ -2,15 +2,16 @@
 
 import shlex
 import time
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
-from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
 from tiler.errors import InvalidRequest, TilerError
 from tiler.source.case import Case
+from tiler.source.fitting import Unfitting, fitted, may_be_too_small, what_to_give
 from tiler.source.host import HostFailed, Refused
 from tiler.source.judging import QUICK_ELEMENTS, Judge, lacks_values
 from tiler.source.operator import Operator
@@ -19,7 +20,8 @@ from tiler.source.reference import Reference
 from tiler.source.repeating import case_flags
 from tiler.source.report import Answer, Failure, LeftOut, Problem, Site, site_of
 from tiler.source.requests import parse_given
-from tiler.source.sizes import first_where, free_axes, huge_sizes, sizes_along
+from tiler.source.shrinking import smallest
+from tiler.source.sizes import free_axes, huge_sizes, sizes_along
 
 # Processor seconds: for one run of a case that was asked for, and of one that audit chose; and
 # for finding a smaller case with one fault.
@@ -28,11 +30,10 @@ ASKED_SECONDS, CHOSEN_SECONDS, SHRINKING_SECONDS = 30.0, 4.0, 1.0
 THOROUGH_SECONDS = 12.0
 # Of a run, whatever its size.
 _START_SECONDS = 0.03
-MAX_GUESSES = 6
-# Faults that no wrong shape, index or attr of ours could have caused.
-_OF_THE_KERNEL_ALONE = ("ub_no_buffer", "ub_misaligned", "missing_sync", "queue", "wrong_output")
-_WHAT_TO_GIVE = "--shape, --input, --output and --attr, or a file of --requests"
+# One mistake often shows on many lines. Only the first few of a kind are worth shrinking.
+LINES_OF_A_KIND = 3
 
+_SHOWN_BY_VALUES = ("wrong_output", "output_depends_on_leftovers", "core_race")
 _LACKS_VALUES = LeftOut("too large for the values that the kernel needs")
 
 Event: TypeAlias = Answer | Problem | Failure | LeftOut
@@ -50,10 +51,6 @@ class Job(NamedTuple):
     reference: Path | None
     trace: bool
     shown: list[str]
-
-
-class Unfitting(TilerError):
-    """The host takes our guesses, but the kernel runs cleanly on none of them."""
 
 
 def audit_operator(job: Job) -> Iterator[Event]:
@@ -103,67 +100,22 @@ class _Auditor:
             except TilerError as error:
                 yield Failure(str(error), dict(request))
         if len(refusals) == len(given.combinations):
-            yield Failure(f"{refusals[0]}{self._advice(request)}", dict(request))
+            yield Failure(
+                f"{refusals[0]}{what_to_give(self.operator.definition, request)}", dict(request)
+            )
         else:
             yield from (LeftOut(_reason(refusal)) for refusal in refusals)
 
-    def _advice(self, request: Mapping[str, Any]) -> str:
-        definition = self.operator.definition
-        inputs = [
-            port.name
-            for port in definition.inputs
-            if port.name not in (request.get("inputs") or ())
-        ]
-        attrs = [
-            attr.name for attr in definition.attrs if attr.name not in (request.get("attrs") or ())
-        ]
-        if request.get("shape") is not None:
-            inputs = [name for name in inputs if name != definition.leading.name]
-        missing = [
-            f"{what} {', '.join(names)}"
-            for what, names in (("inputs", inputs), ("attrs", attrs))
-            if names
-        ]
-        return f". Give the {' and the '.join(missing)}, with {_WHAT_TO_GIVE}" if missing else ""
-
     def _fitted(self, request: Mapping[str, Any], combination: int) -> tuple[Case, Answer]:
-        """The first guess that the kernel, too, bears out. A wrong guess is never a fault."""
-        tried, seconds = [], CHOSEN_SECONDS if request.get("shape") is None else ASKED_SECONDS
-        for case in islice(self.operator.guesses(request, combination), MAX_GUESSES):
-            answer = self.judge.thoroughly(case, seconds)
-            if not case.guessed or _is_sound(answer) or self._is_sound_elsewhere(case):
-                return case, answer
-            tried.append((case, answer))
-        case, answer = tried[0]
-        if _is_elementwise(case):
-            return case, answer
-        guesses = ", ".join(key.partition(".")[2] for key in case.guessed)
-        raise Unfitting(
-            f"no guess of {guesses} fits the operator: at {case}, the likeliest gives "
-            f"{answer.check.faults[0]}, which may be due to the guess"
-        )
-
-    def _is_sound_elsewhere(self, case: Case) -> bool:
-        """Whether the same guesses work at a round size, so that the size is what is at fault."""
-        if not case.shape:
-            return False
-        axis = case.shape.index(max(case.shape))
-        for size in (49_152, 2048) if len(case.shape) == 1 else (384, 64):
-            with suppress(Refused, TooLong):
-                other = self.operator.resized(case, size, axis)
-                if other.elements <= QUICK_ELEMENTS and _is_sound(
-                    self.judge.thoroughly(other, CHOSEN_SECONDS)
-                ):
-                    return True
-        return False
+        seconds = CHOSEN_SECONDS if request.get("shape") is None else ASKED_SECONDS
+        return fitted(self.judge, request, combination, seconds)
 
     def _sweeps(self, request: Mapping[str, Any], case: Case, *, changes: bool) -> Iterator[Event]:
         bases = [case, *self._with_rows(request, case)]
         for base in bases:
             for axis in free_axes(base):
-                yield from self._sweep(
-                    base, axis, sizes_along(self.operator, base, axis, changes=changes)
-                )
+                sizes = sizes_along(self.operator, base, axis, changes=changes)
+                yield from self._sweep(base, axis, sizes)
         # Counts overflow at the same sizes in every dtype, and these runs are the slowest.
         if not self.ran_huge and (axes := free_axes(case)):
             self.ran_huge = True
@@ -174,12 +126,11 @@ class _Auditor:
         if len(case.shape) != 1:
             return []
         with suppress(Refused, Unfitting):
-            request = {**request, "shape": (96, 256)}
+            row = case.shape[0] if request.get("inputs") else 256
+            request = {**request, "shape": (96, row)}
             rows = next(self.operator.guesses(request, case.combination, tries=200))
-            if (
-                self.operator.tile(rows).launch
-                != self.operator.tile(self.operator.resized(case, 96 * 256)).launch
-            ):
+            flat = self.operator.resized(case, 96 * row)
+            if self.operator.tile(rows).launch != self.operator.tile(flat).launch:
                 return [self._fitted(request, case.combination)[0]]
         return []
 
@@ -193,7 +144,9 @@ class _Auditor:
             seconds = CHOSEN_SECONDS / 8 if is_late else CHOSEN_SECONDS
             to_compute = seconds / (12 if self.job.reference is None else 2)
             try:
-                case = self._resized(base, size, axis)
+                case = self.operator.resized(base, size, axis)
+                if _has_empty_output(case):
+                    raise Refused("an output is empty")
                 if case in self.answers:
                     continue
                 values = case.elements <= QUICK_ELEMENTS and pace[True] * case.elements < to_compute
@@ -206,18 +159,14 @@ class _Auditor:
                     answer = self.judge.answer(case, values=values, seconds=seconds)
                 finally:
                     pace[values] = max(0, self.judge.last_seconds - _START_SECONDS) / case.elements
+                if may_be_too_small(self.operator, case, answer):
+                    raise Unfitting
                 needs_values = lacks_values(answer)
                 yield _LACKS_VALUES if needs_values else self._kept(case, answer)
-            except (Refused, TooLong) as error:
+            except (Refused, TooLong, Unfitting) as error:
                 yield LeftOut(_reason(error))
             except TilerError as error:
                 yield Failure(str(error), self.judge.request(base.with_size(axis, size)))
-
-    def _resized(self, case: Case, size: int, axis: int) -> Case:
-        sized = self.operator.resized(case, size, axis)
-        if any(tensor.elements == 0 for tensors in sized.outputs for tensor in tensors):
-            raise Refused("an output is empty")
-        return sized
 
     def _kept(self, case: Case, answer: Answer) -> Answer:
         self.answers[case] = answer._replace(trace=None)
@@ -235,71 +184,43 @@ class _Auditor:
         for case, answer in sorted(self.answers.items(), key=lambda item: item[0].elements):
             for finding in (*answer.check.faults, *answer.warnings):
                 cases_at.setdefault(site_of(finding), []).append(case)
+        lines: Counter[str] = Counter()
         for site, cases in cases_at.items():
-            is_fault = any(site in map(site_of, self.answers[case].check.faults) for case in cases)
-            case, answer = cases[0], self.answers[cases[0]]
-            if is_fault:
-                case, answer = self._smallest(site, case, answer)
-            findings = (*answer.check.faults, *answer.warnings)
+            faulty = [case for case in cases if _has(self.answers[case], site)]
+            case, kind = (faulty or cases)[0], site[0]
+            lines[kind] += bool(faulty)
+            # The sizes below a huge one that audit chose have passed, or are too slow to search.
+            is_huge = self.ran_huge and case.elements > 1 << 30
+            if faulty and lines[kind] <= LINES_OF_A_KIND and not is_huge:
+                computed = self.answers[case].check.level == "full"
+                case = smallest(
+                    self.operator, case, partial(self._fails, site, computed), SHRINKING_SECONDS
+                )
+            answer = self.answers[case]
             yield Problem(
-                "fault" if is_fault else "warning",
-                next(finding for finding in findings if site_of(finding) == site),
+                "fault" if faulty else "warning",
+                next(f for f in (*answer.check.faults, *answer.warnings) if site_of(f) == site),
                 answer.request,
                 shlex.join(["tiler", "audit", *self.job.shown, *case_flags(self.operator, case)]),
                 tuple(dict.fromkeys(case.dtype.name for case in cases)),
             )
 
-    def _smallest(self, site: Site, case: Case, answer: Answer) -> tuple[Case, Answer]:
-        """Climbs each axis from 1 until the fault shows, and then halves the last step."""
-        deadline = time.process_time() + SHRINKING_SECONDS
-        needs_values = site[0] in ("wrong_output", "output_depends_on_leftovers", "core_race")
-
-        def shows(start: Case, axis: int, size: int) -> bool:
-            nonlocal case, answer
-            with suppress(TilerError):
-                if time.process_time() < deadline:
-                    smaller = self._resized(start, size, axis)
-                    values = answer.check.level == "full" and (
-                        needs_values or smaller.elements < 1 << 14
-                    )
-                    found = self.answers.get(smaller) or self.judge.answer(
-                        smaller, values=values, seconds=SHRINKING_SECONDS
-                    )
-                    if site in map(site_of, found.check.faults):
-                        case, answer = smaller, found
-                        return True
+    def _fails(self, site: Site, computed: bool, case: Case) -> bool:
+        if _has_empty_output(case):
             return False
-
-        for axis in range(len(case.shape)):
-            start, low, high = case, 0, case.shape[axis]
-            if high == 1 or (start.shape.count(high) > 1 and not _is_elementwise(start)):
-                continue
-            rungs = {2**n + more for n in range(40) for more in (0, 1)}
-            with suppress(TilerError):
-                rungs.update(sizes_along(self.operator, start, axis, changes=True))
-            for size in sorted(rungs):
-                if size >= high or shows(start, axis, size):
-                    high = min(size, high)
-                    break
-                low = size
-            first_where(partial(shows, start, axis), low, high)
-        return case, answer
+        if case not in self.answers:
+            values = computed and (site[0] in _SHOWN_BY_VALUES or case.elements < 1 << 14)
+            self._kept(case, self.judge.answer(case, values=values, seconds=SHRINKING_SECONDS))
+        answer = self.answers[case]
+        return _has(answer, site) and not may_be_too_small(self.operator, case, answer)
 
 
-def _is_sound(answer: Answer) -> bool:
-    return all(fault.kind.startswith(_OF_THE_KERNEL_ALONE) for fault in answer.check.faults)
+def _has(answer: Answer, site: Site) -> bool:
+    return site in map(site_of, answer.check.faults)
 
 
-def _is_elementwise(case: Case) -> bool:
-    """Whether its tensors have one shape and no attr or value was made up, so little is guessed."""
-    return (
-        all(
-            tensor.shape == case.shape and tensor.value is None and tensor.below is None
-            for tensor in case.tensors()
-        )
-        and not any(key.startswith("attrs.") for key in case.guessed)
-        and (case.inferred or len(case.definition.attrs) == 0)
-    )
+def _has_empty_output(case: Case) -> bool:
+    return any(tensor.elements == 0 for tensors in case.outputs for tensor in tensors)
 
 
 def _reason(error: TilerError) -> str:

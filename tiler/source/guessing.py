@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from itertools import count
+from math import prod
 from typing import Any, NamedTuple, TypeAlias
 
 from tiler.source.case import Case, Dims, Side, Tensor
@@ -251,13 +252,20 @@ class Guesser:
                 is_index = side == "inputs" and "int" in dtype.name and dtype.itemsize >= 4
                 if is_index and value is None and _INDICES.fullmatch(port.name.lower()):
                     below = below or min(leading, default=1)
-                tensors.append(Tensor(shape, dtype, port.formats[combination], value, below))
+                layout = spec.format or port.formats[combination]
+                tensors.append(Tensor(shape, dtype, layout, value, below))
             made.append(tuple(tensors))
         return tuple(made)
 
     def _choices(self, given: Given, combination: int) -> list[_Choice]:
         definition = self.definition
-        choices = [] if given.shape is not None else [_Choice("shape", _SHAPES)]
+        # The leading shape may well be that of a given input, or rows of it.
+        known = [
+            s.shape for specs in given.inputs.values() for s in specs if s.shape and not s.value
+        ]
+        known = sorted((shape for shape in known if prod(shape) > 1), key=prod, reverse=True)
+        shapes = [*known, *((96, *shape) for shape in known), *_SHAPES]
+        choices = [] if given.shape is not None else [_Choice("shape", shapes)]
         for port in definition.inputs:
             specs = given.inputs.get(port.name)
             if port.name in self._read_by_host and (

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from functools import cached_property, lru_cache
 from os import PathLike
 from pathlib import Path
@@ -12,6 +13,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from cost_models.socs import Soc
 from tiler.errors import InvalidRequest, unknown
+from tiler.io.compiler import BuildError
 from tiler.kernels.registry import find_soc
 from tiler.machine.launch import Launch
 from tiler.modelling.dtypes import DType
@@ -57,7 +59,8 @@ class Operator:
         self.folder = self.sources.path
         self.op_type = self.sources.op_type(self.soc.architecture, name)
         self.name = snake_case(self.op_type)
-        self._build = build_host(self.sources, self.op_type, self.soc.architecture)
+        with _explained():
+            self._build = build_host(self.sources, self.op_type, self.soc.architecture)
         self._host = Host(self._build.library, self.soc)
         self._functions = self._host.notes.get("functions", {}).get(self.op_type, {})
         notes = self._host.notes.get("definitions", {}).get(self.op_type, {})
@@ -143,7 +146,9 @@ class Operator:
         """Built for one combination of dtypes and one tiling key."""
         if (combination, key) not in self._kernels:
             text = unit_text(self.entry, self.definition, self._host.notes, combination, key)
-            self._kernels[combination, key] = build_kernel(text, self.entry.unit.flags, self.soc)
+            with _explained():
+                kernel = build_kernel(text, self.entry.unit.flags, self.soc)
+            self._kernels[combination, key] = kernel
         return self._kernels[combination, key]
 
     def run(
@@ -224,6 +229,18 @@ def open_operator(
 ) -> Operator:
     """An `Operator` that is built once in a `Worker`, however many calls use it."""
     return Operator(folder, soc, name, root)
+
+
+@contextmanager
+def _explained() -> Iterator[None]:
+    """A name that g++ does not know may be the user's slip, or a call that our headers lack."""
+    try:
+        yield
+    except BuildError as error:
+        if re.search("not (been )?declared|not a member|no member|not name a type", str(error)):
+            message = f"{error}. If that is a name of the toolkit, tiler does not support it"
+            raise BuildError(message, error.output) from None
+        raise
 
 
 def _name(port: Port, index: int) -> str:

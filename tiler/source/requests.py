@@ -18,6 +18,8 @@ from tiler.source.toolkit import FORMAT_NUMBERS, RUNNABLE
 KEYS = ("shape", "dtype", "attrs", "inputs", "outputs")
 MAX_RANK = 25
 MAX_VALUES = 1 << 20
+# These only name the axes, so a tensor that the OpDef lists as ND may have any of them.
+_PLAIN_FORMATS = ("NCHW", "NHWC", "NCDHW", "NDHWC", "NCL", "HWCN")
 
 
 class Spec(NamedTuple):
@@ -77,7 +79,8 @@ def _agreeing(definition: Definition, inputs: Specs, outputs: Specs) -> list[int
                 ("dtype", [RUNNABLE.get(name) for name in port.dtypes]),
                 ("format", list(port.formats)),
             ):
-                if (wanted := getattr(spec, key)) is None:
+                wanted = getattr(spec, key)
+                if wanted is None or (wanted in _PLAIN_FORMATS and set(listed) == {"ND"}):
                     continue
                 offered = dict.fromkeys(str(listed[row]) for row in rows if listed[row])
                 if not (rows := [row for row in rows if listed[row] == wanted]):

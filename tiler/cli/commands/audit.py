@@ -2,6 +2,7 @@ import json
 import sys
 from collections import Counter
 from collections.abc import Iterator
+from itertools import groupby
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -16,8 +17,9 @@ from tiler.io.jsonl import read_records
 from tiler.io.outputs import Output, check_outputs
 from tiler.kernels.registry import find_soc
 from tiler.source.auditing import audit
+from tiler.source.auditor import LINES_OF_A_KIND
 from tiler.source.isolation import MEMORY_BYTES, SECONDS
-from tiler.source.report import Answer, Audit, Report, site_of
+from tiler.source.report import Answer, Audit, Problem, Report, site_of
 
 _TENSOR = "NAME=SHAPE[:DTYPE][:value=1,2][:below=N]"
 _MOST_ANSWERS_SHOWN = 12
@@ -120,12 +122,11 @@ def _lines(report: Report, *, detailed: bool) -> Iterator[str]:
     if detailed and len(report.answers) <= _MOST_ANSWERS_SHOWN:
         for answer in report.answers:
             yield from _answer_lines(answer, with_fields=len(report.answers) == 1)
+    kinds: dict[tuple[str, str], list[Problem]] = {}
     for problem in sorted(report.problems, key=lambda problem: problem.level):
-        yield diagnostic(problem.level, problem.finding)
-        also = [dtype for dtype in problem.dtypes if dtype != problem.smallest["dtype"]]
-        others = f"; also in {', '.join(also)}" if also else ""
-        yield f"    smallest: {_tensor(problem.smallest)}{others}\n"
-        yield f"    {problem.command}\n"
+        kinds.setdefault((problem.level, problem.finding.kind), []).append(problem)
+    for problems in kinds.values():
+        yield from _kind_lines(problems)
     shown = {site_of(problem.finding) for problem in report.problems}
     for answer in report.answers:
         # A fault has no problem if the operator's process ended before it was summed up.
@@ -139,6 +140,21 @@ def _lines(report: Report, *, detailed: bool) -> Iterator[str]:
                     yield diagnostic(level, finding)
     for failure in report.failures:
         yield f"error: {failure.message}\n"
+
+
+def _kind_lines(problems: list[Problem]) -> Iterator[str]:
+    """The first few in full. Those that the same command repeats share it."""
+    for command_line, alike in groupby(problems[:LINES_OF_A_KIND], lambda p: p.command):
+        dtypes: dict[str, None] = {}
+        for problem in alike:
+            yield diagnostic(problem.level, problem.finding)
+            dtypes |= dict.fromkeys(problem.dtypes)
+        also = ", ".join(dtype for dtype in dtypes if dtype != problem.smallest["dtype"])
+        yield f"    smallest: {_tensor(problem.smallest)}{also and f'; also in {also}'}\n"
+        yield f"    {command_line}\n"
+    if rest := [problem.finding for problem in problems[LINES_OF_A_KIND:]]:
+        places = ", ".join(f"{Path(finding.file or '').name}:{finding.line}" for finding in rest)
+        yield f"    {rest[0].kind} also at {places}\n"
 
 
 def _answer_lines(answer: Answer, *, with_fields: bool) -> Iterator[str]:

@@ -63,7 +63,10 @@ std::string json(bool value) { return value ? "true" : "false"; }
 std::string json(int64_t value) { return std::to_string(value); }
 std::string json(double value) {
     char text[32];
-    snprintf(text, sizeof(text), "%.9g", value);
+    // The fewest digits that give the same float.
+    for (int digits = 6; digits <= 9 && (digits == 6 || strtof(text, nullptr) != float(value)); ++digits) {
+        snprintf(text, sizeof(text), "%.*g", digits, value);
+    }
     return std::isfinite(value) ? text : std::isnan(value) ? "NaN" : value > 0 ? "Infinity" : "-Infinity";
 }
 std::string json(ge::DataType type) { return json(Ops::Base::ToString(type).c_str()); }

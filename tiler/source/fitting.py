@@ -1,0 +1,114 @@
+"""Tells an operator's fault from that of a wrong guess, which must never be claimed as one."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import replace
+from itertools import islice
+from typing import Any
+
+from tiler.errors import TilerError
+from tiler.source.case import Case
+from tiler.source.definition import Definition
+from tiler.source.host import Refused
+from tiler.source.judging import QUICK_ELEMENTS, Judge
+from tiler.source.operator import Operator
+from tiler.source.recording import TooLong
+from tiler.source.report import Answer
+
+MAX_GUESSES = 6
+# Faults that no wrong shape, index or attr could have caused.
+_OF_THE_KERNEL_ALONE = ("ub_no_buffer", "ub_misaligned", "missing_sync", "queue", "wrong_output")
+# These are faults only under --strict, and no sign of a wrong guess either.
+_MILD = ("_last_block", "_within_512")
+
+
+class Unfitting(TilerError):
+    """The host takes a guess, but the kernel does not bear it out."""
+
+
+def fitted(
+    judge: Judge, request: Mapping[str, Any], combination: int, seconds: float
+) -> tuple[Case, Answer]:
+    """The first guess that fits the kernel too, and its answer. Each run may take `seconds`."""
+    tried = []
+    for case in islice(judge.operator.guesses(request, combination), MAX_GUESSES):
+        answer = judge.thoroughly(case, seconds)
+        if not case.guessed or _is_sound(answer):
+            return case, answer
+        if case.inferred and not tried and _is_elementwise(judge.operator, case):
+            return case, answer
+        if not may_be_too_small(judge.operator, case, answer) and _is_sound_elsewhere(judge, case):
+            return case, answer
+        tried.append((case, answer))
+    case, answer = tried[0]
+    if _is_elementwise(judge.operator, case):  # and no other shape of its outputs does better
+        return case, answer
+    guesses = ", ".join(key.partition(".")[2] for key in case.guessed)
+    raise Unfitting(
+        f"no guess of {guesses} fits the operator: at {case}, the likeliest gives "
+        f"{answer.check.faults[0]}, which may be due to the guess"
+    )
+
+
+def may_be_too_small(operator: Operator, case: Case, answer: Answer) -> bool:
+    """Whether a guessed input may be what fails. One that is too large passes at other sizes."""
+    kinds = {fault.kind for fault in answer.check.faults}
+    return (
+        "gm_read_out_of_bounds" in kinds
+        and "gm_write_out_of_bounds" not in kinds
+        and any(key.startswith("inputs.") for key in case.guessed)
+        and not _is_elementwise(operator, case)
+    )
+
+
+def what_to_give(definition: Definition, request: Mapping[str, Any]) -> str:
+    """The end of a message, which names what `request` left to be guessed."""
+    given = {*(request.get("inputs") or ()), *(request.get("attrs") or ())}
+    if request.get("shape") is not None:
+        given.add(definition.leading.name)
+    parts = [
+        f"the {what} {', '.join(names)}"
+        for what, listed in (("inputs", definition.inputs), ("attrs", definition.attrs))
+        if (names := [item.name for item in listed if item.name not in given])
+    ]
+    return f". Give {' and '.join(parts)}, by flags or in --requests" if parts else ""
+
+
+def _is_sound(answer: Answer) -> bool:
+    kinds = [fault.kind for fault in answer.check.faults]
+    return all(kind.startswith(_OF_THE_KERNEL_ALONE) or kind.endswith(_MILD) for kind in kinds)
+
+
+def _is_sound_elsewhere(judge: Judge, case: Case) -> bool:
+    """Whether the same guesses work at a round size, so that the size is what is at fault."""
+    if not case.shape:
+        return False
+    axis = case.shape.index(max(case.shape))
+    for size in (49_152, 2048) if len(case.shape) == 1 else (384, 64):
+        with suppress(Refused, TooLong):
+            other = judge.operator.resized(case, size, axis)
+            if other.elements <= QUICK_ELEMENTS and _is_sound(judge.thoroughly(other, seconds=4)):
+                return True
+    return False
+
+
+def _is_elementwise(operator: Operator, case: Case) -> bool:
+    """Whether all its tensors have one shape, which the host tiles as it would any as large."""
+    tensors = case.tensors()
+    if any(t.shape != case.shape or t.value or t.below for t in tensors):
+        return False
+    if any(key.startswith("attrs.") for key in case.guessed):
+        return False
+
+    def reshaped(*shape: int) -> Case:
+        inputs, outputs = (
+            tuple(tuple(tensor._replace(shape=shape) for tensor in port) for port in side)
+            for side in (case.inputs, case.outputs)
+        )
+        return replace(case, inputs=inputs, outputs=outputs)
+
+    try:
+        flat, rows = (operator.tile(reshaped(*shape)).launch for shape in ((24_576,), (96, 256)))
+    except Refused:
+        return False
+    return flat == rows
