@@ -3,7 +3,6 @@
 
 #include <algorithm>
 #include <cfloat>
-#include <climits>
 #include <cmath>
 #include <cstddef>
 #include <cstdint>

@@ -19,6 +19,16 @@ constexpr Route route_of(AscendC::TPosition from, AscendC::TPosition to) {
 
 namespace AscendC {
 
+// Hints for the device's compiler. None changes what a vector core's queue does.
+struct TQueConfig {
+    bool nd2nz = false, nz2nd = false, scmBlockGroup = false;
+    uint32_t bufferLen = 0, bufferNumber = 0, consumerSize = 0;
+    TPosition consumer[8] = {};
+    bool enableStaticEvtId = false, enableLoopQueue = false;
+};
+template <class... Hints>
+constexpr TQueConfig GetTQueConfig(const Hints&...) { return {}; }
+
 template <TPosition from, TPosition to, int32_t depth, auto mask = 0>
 class TQueBind {
     static constexpr tiler::Route route = tiler::route_of(from, to);

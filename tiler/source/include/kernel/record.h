@@ -155,9 +155,10 @@ void sync_all(int cores);  // 0 for all that were launched
 void signal(int64_t counter);
 void await_signals(int64_t counter, int64_t count);
 
-int64_t block_index();
-int64_t block_count();
 int64_t ub_bytes();
 uint8_t* user_workspace();
 
 }  // namespace tiler
+
+// The running core and the launch's number of them, under the names that the device's compiler has.
+extern int64_t block_idx, block_num;

@@ -72,26 +72,26 @@ void IBWait(const GlobalTensor<int32_t>&, const LocalTensor<int32_t>&, int32_t c
 
 // The cores take turns, in the order of their indexes.
 inline void InitDetermineComputeWorkspace(GlobalTensor<int32_t>&, LocalTensor<int32_t>&) {
-    if (tiler::block_index() == 0) tiler::signal(tiler::counter(tiler::Signal::turn, 0));
+    if (::block_idx == 0) tiler::signal(tiler::counter(tiler::Signal::turn, 0));
 }
 inline void WaitPreBlock(GlobalTensor<int32_t>&, LocalTensor<int32_t>&) {
-    tiler::await_signals(tiler::counter(tiler::Signal::turn, tiler::block_index()), 1);
+    tiler::await_signals(tiler::counter(tiler::Signal::turn, ::block_idx), 1);
 }
 inline void NotifyNextBlock(GlobalTensor<int32_t>&, LocalTensor<int32_t>&) {
-    tiler::signal(tiler::counter(tiler::Signal::turn, (tiler::block_index() + 1) % tiler::block_count()));
+    tiler::signal(tiler::counter(tiler::Signal::turn, (::block_idx + 1) % ::block_num));
 }
 
 // Mode 0 joins all vector cores. The other modes are for the cores of one cube.
 template <uint8_t mode, pipe_t pipe>
 void CrossCoreSetFlag(uint16_t id) {
     if (mode != 0) tiler::unsupported("CrossCoreSetFlag in a mode other than 0");
-    for (int64_t core = 0; core < tiler::block_count(); ++core)
+    for (int64_t core = 0; core < ::block_num; ++core)
         tiler::signal(tiler::counter(tiler::Signal::cross_core, core, id));
 }
 template <uint8_t mode = 0, pipe_t pipe = PIPE_S>
 void CrossCoreWaitFlag(uint16_t id) {
-    int64_t counter = tiler::counter(tiler::Signal::cross_core, tiler::block_index(), id);
-    tiler::await_signals(counter, tiler::block_count());
+    int64_t counter = tiler::counter(tiler::Signal::cross_core, ::block_idx, id);
+    tiler::await_signals(counter, ::block_num);
 }
 
 inline void SetNextTaskStart() {}

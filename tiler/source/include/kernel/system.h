@@ -1,8 +1,8 @@
 // What a core knows of its launch, the caches, and the calls for debugging.
 #pragma once
 
-inline int64_t get_block_idx() { return tiler::block_index(); }
-inline int64_t get_block_num() { return tiler::block_count(); }
+inline int64_t get_block_idx() { return ::block_idx; }
+inline int64_t get_block_num() { return ::block_num; }
 
 #define ascendc_assert(condition, ...) \
     ((condition) ? void() : ::tiler::fail("assertion", "the kernel's own assertion fails: " #condition))
@@ -13,8 +13,8 @@ namespace AscendC {
 
 constexpr uint64_t RESERVED_WORKSPACE = TILER_SYSTEM_WORKSPACE_BYTES;
 
-inline int64_t GetBlockIdx() { return tiler::block_index(); }
-inline int64_t GetBlockNum() { return tiler::block_count(); }
+inline int64_t GetBlockIdx() { return ::block_idx; }
+inline int64_t GetBlockNum() { return ::block_num; }
 inline int64_t GetSubBlockIdx() { return 0; }
 inline int64_t GetSubBlockNum() { return 1; }
 inline int64_t GetTaskRatio() { return 1; }

@@ -7,10 +7,10 @@
 #include <time.h>
 #include <unistd.h>
 
+int64_t block_idx, block_num;
+
 namespace tiler {
 
-int64_t block_index() { return core->index; }
-int64_t block_count() { return launch->block_dim; }
 int64_t ub_bytes() { return launch->ub_bytes; }
 uint8_t* user_workspace() { return launch->workspace; }
 
@@ -29,7 +29,7 @@ void flag(bool sets, Route route, int id) {
 }
 
 void pipe_barrier(int pipe) {
-    if (pipe == PIPE_V) return;  // vector calls are always in order
+    if (pipe == PIPE_V) return;  // vector calls are always in order, and their price includes the wait
     Uninterrupted guard;
     Record("drain", "pipe", TILER_HERE).number(pipe).log();
     if (launch->computes && pipe == PIPE_ALL) execute_pending();
@@ -86,7 +86,7 @@ inline Core* start_core(int64_t index) {
     Core* next = idle.empty() ? new_core() : idle.back();
     if (!next) return nullptr;
     if (!idle.empty()) idle.pop_back();
-    next->index = index, next->live_slots = 0, next->arena = {0, 0, launch->ub_bytes};
+    next->live_slots = 0, next->arena = {0, 0, launch->ub_bytes};
     next->slots.clear(), next->fixed.clear(), next->pending.clear(), next->states.clear();
     next->has_pointers = next->last_call_known = false;
     next->rereads = {};
@@ -188,6 +188,7 @@ int32_t tiler_resume(int64_t index) {
     auto found = started.find(index);
     core = found == started.end() ? start_core(index) : found->second;
     if (!core) return strcpy(launch->kind, "memory"), OVER_LIMIT;
+    block_idx = index, block_num = launch->block_dim;
     in_runtime = in_kernel = true;
     swapcontext(&scheduler, &core->context);
     in_kernel = false;

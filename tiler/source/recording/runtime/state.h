@@ -113,7 +113,6 @@ struct Rereads {
 struct Core {
     ucontext_t context;
     uint8_t *stack, *ub;
-    int64_t index;
     std::vector<Slot> slots;
     size_t live_slots;  // the first that no Reset of the whole UB has dropped
     std::map<std::pair<int64_t, int64_t>, int32_t> fixed;
