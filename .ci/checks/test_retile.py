@@ -135,7 +135,7 @@ def test_a_pretended_chip_serves_the_given_shapes_of_a_project_and_no_others(tmp
     attrs = {"plant": 'a "quoted\\ */ word'}
     wanted = [{"shape": [96, 64], "attrs": attrs}, {"shape": [200, 64], "attrs": attrs}]
     others = [{"shape": [97, 64], "attrs": attrs}, {"shape": [96, 72], "attrs": attrs}]
-    others.append({"shape": [96, 64]})
+    others += [{"shape": [96, 64]}, {"shape": [96, 64], "attrs": attrs | {"bias": 2}}]
     copy = tiler.retile(PROJECT, SOC, tmp_path / "copy", requests=wanted).folder
     before, after = (
         tiler.audit([f], SOC, requests=wanted + others).answers for f in (PROJECT, copy)
@@ -156,6 +156,8 @@ def test_a_profile_gives_the_real_shapes(tmp_path):
     said = run("retile", EXAMPLE, "--soc", SOC, "--out", out, "--requests", requests)
     assert "8,000 " in said
     assert "float32" not in said
+    [answer] = tiler.audit([out], SOC, [8000], "float16", {"beta": 1.702}).answers
+    assert answer.launch.block_dim < 16
 
 
 def test_a_saved_model_has_cpsat_and_emit_and_the_source_checks_it(tmp_path):

@@ -1,12 +1,20 @@
 """The C++ conditions under which a request belongs to a family. All others keep their tiling."""
 
+import math
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 from tiler.errors import Infeasible
 from tiler.source.case import Case, Side, Tensor
+from tiler.source.host import Refused
 from tiler.source.retile.family import Family
 from tiler.source.toolkit import KERNEL_TYPES, TYPE_NAMES
+
+_MOST_VALUES = 64
+# Those for which operators have paths of their own, as a power has for 0.5 and 2, and two others.
+_SPECIAL_FLOATS = (0.0, 1.0, -1.0, 0.5, -0.5, 2.0, -2.0, 3.0, 0.013, 77.7)
 
 
 def size_function_body(family: Family, one_size: bool) -> list[str]:
@@ -26,7 +34,7 @@ def size_function_body(family: Family, one_size: bool) -> list[str]:
         "const int64_t total = leading->GetStorageShape().GetShapeSize();",
     ]
     conditions = "\n    && ".join(_Conditions(family, [base, *others]).all())
-    if "rows" in conditions.replace('"', " ").split("TextAttr")[0] or not (family.flat or one_size):
+    if not one_size and not family.flat:
         lines.append(f"const int64_t rows = total / {row};")
     return [*lines, *f"const bool member = {conditions};".split("\n"), "return member ? total : 0;"]
 
@@ -35,7 +43,7 @@ class _Conditions:
     """`cases` are the family's base, and the same with 1 and 12 more rows."""
 
     def __init__(self, family: Family, cases: list[Case]) -> None:
-        self.flat, self.cases, self.base = family.flat, cases, cases[0]
+        self.family, self.flat, self.cases, self.base = family, family.flat, cases, cases[0]
 
     def all(self) -> Iterator[str]:
         definition, base = self.base.definition, self.base
@@ -49,7 +57,7 @@ class _Conditions:
             if len(set(definition.inputs[port].formats)) > 1:
                 stored = f"context->GetDynamicInputDesc{at}->GetStorageFormat()"
                 yield f"{stored} == ge::FORMAT_{tensors[0].format}"
-            if definition.inputs[port].host_reads and "int" in tensors[0].dtype.name:
+            if definition.inputs[port].host_reads:
                 kind = KERNEL_TYPES[TYPE_NAMES[tensors[0].dtype]]
                 values = self._list([_values(tensor) for tensor in tensors])
                 yield f"Holds<{kind}>(context->GetDynamicInputTensor{at}, {values})"
@@ -68,7 +76,6 @@ class _Conditions:
             yield f"Has(context->{shape}, Dims{self._list([tensor.shape for tensor in tensors])})"
 
     def _attr(self, index: int, kind: str, values: list[Any]) -> Iterator[str]:
-        """A float attr is a number to compute with, so it may have any value."""
         if kind == "Int":
             yield f"Attr<int64_t>(context, {index}, {self._number(values)})"
         elif kind == "Bool":
@@ -77,7 +84,10 @@ class _Conditions:
             yield f"ListAttr(context, {index}, {self._list(values)})"
         elif kind == "String":
             yield f'TextAttr(context, {index}, "{_escaped(values[0])}")'
-        elif kind not in ("Float", "ListFloat"):
+        elif kind == "Float" and math.isfinite(values[0]) and len(set(values)) == 1:
+            if not _is_only_computed_with(self.family, index):
+                yield f"Attr<float>(context, {index}, {float(values[0])!r})"
+        else:
             raise Infeasible(f"the copy cannot compare an attr of type {kind}")
 
     def _list(self, lists: Sequence[Sequence[int]]) -> str:
@@ -96,6 +106,27 @@ class _Conditions:
         return ("rows" if step == 1 else f"{step} * rows") + (f" + {rest}" if rest else "")
 
 
+def _is_only_computed_with(family: Family, index: int) -> bool:
+    """Whether a float attr changes neither the tiling nor the kernel's steps."""
+    operator, base = family.operator, family.base
+
+    def effects(value: float) -> object:
+        case = replace(base, attrs=(*base.attrs[:index], value, *base.attrs[index + 1 :]))
+        tiled = operator.tile(case)
+        fields = (struct := operator.struct(case, tiled.launch)).unpack(tiled.launch.data)
+        whole = [number for number in struct.flatten(fields) if isinstance(number, int)]
+        run = operator.run(case, tiled)
+        buffers = run.trace and [core.buffers for core in run.trace.cores]
+        return tiled.launch[:3], whole, run.time_us, buffers
+
+    usual = effects(base.attrs[index])
+    for value in _SPECIAL_FLOATS:
+        with suppress(Refused):
+            if effects(value) != usual:
+                return False
+    return True
+
+
 def _aligned(sides: list[Side]) -> Iterator[tuple[int, int, Sequence[Tensor]]]:
     """Each tensor's port and its index there, with that tensor in each case."""
     for port, ports in enumerate(zip(*sides, strict=True)):
@@ -105,7 +136,7 @@ def _aligned(sides: list[Side]) -> Iterator[tuple[int, int, Sequence[Tensor]]]:
 
 def _values(tensor: Tensor) -> list[int]:
     values = tensor.array()
-    if values is None or values.size > 64:
+    if values is None or values.size > _MOST_VALUES or values.dtype.kind not in "iu":
         raise Infeasible("its host reads a tensor whose values the copy cannot compare")
     return [int(value) for value in values]
 
