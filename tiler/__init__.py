@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from tiler.compiling import compile
     from tiler.source.auditing import audit
     from tiler.source.loading import load_operator
-    from tiler.source.retile.retiling import retile
+    from tiler.source.retile.retiling import advise, retile
     from tiler.tuning import tune, tune_many
 
 __all__ = [
@@ -27,6 +27,7 @@ __all__ = [
     "TilerError",
     "Tiling",
     "Verdict",
+    "advise",
     "audit",
     "check",
     "compile",
@@ -50,8 +51,8 @@ def __getattr__(name: str) -> Any:
         return import_module("tiler.compiling").compile
     if name in ("tune", "tune_many"):
         return getattr(import_module("tiler.tuning"), name)
-    if name == "retile":
-        return import_module("tiler.source.retile.retiling").retile
+    if name in ("advise", "retile"):
+        return getattr(import_module("tiler.source.retile.retiling"), name)
     if name == "load_operator":
         return import_module("tiler.source.loading").load_operator
     if name == "graph":

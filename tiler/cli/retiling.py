@@ -1,11 +1,11 @@
 """What `tiler retile` reads besides the folder, and what it prints."""
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-from tiler.cli.findings import diagnostic
+from tiler.cli.findings import diagnostic, place_of
 from tiler.cli.output import print_table
 from tiler.cli.sources import defaults_of, rereadable
 from tiler.errors import InvalidRequest, TilerError
@@ -14,6 +14,7 @@ from tiler.kernels.registry import find_soc, substitute
 from tiler.request import Request, parse_request
 from tiler.solver import require_store_for_label
 from tiler.source.folder import Folder
+from tiler.source.retile.advice import Advice
 from tiler.source.retile.header import Table
 from tiler.source.retile.kernel import folder_kernel, operator_request
 from tiler.source.retile.plans import Plan, Split
@@ -21,6 +22,7 @@ from tiler.source.retile.retiling import Retiled
 from tiler.source.retile.tabulating import Wanted
 from tiler.sweep.files import file_source
 
+_MOST_PLACES = 8
 _OWN_KEYS = ("inputs", "outputs")  # of a request that was written for `tiler audit`
 
 
@@ -104,6 +106,33 @@ def print_result(result: Retiled, soc: str) -> None:
         print(f"{result.operator} ignores the chip's cores and UB, so no copy is written")
     else:
         print(f"no tiling makes {result.operator} faster on {soc}, so no copy is written")
+
+
+def print_advice(advise: Callable[[], Advice | None], needed: bool) -> None:
+    """Unless it is `needed`, a failure to give any costs only a note."""
+    try:
+        advice = advise()
+    except TilerError as error:
+        if needed:
+            raise
+        print(f"note: there is no advice, since {error}")
+        return
+    if advice is None:
+        print("there is no advice for a kernel with a fault; see `tiler audit`")
+        return
+    print(
+        f"\nAt its best tiling, {advice.case} takes {advice.time_us:.2f} us (simulated), "
+        f"bound by {advice.bound_by}, which is busy for {advice.busy_share:.0%} of it:"
+    )
+    for line in advice.lines:
+        print(f"  {place_of(*line.place)}: {line.call}, {line.share:.0%}")
+    for change in advice.changes:
+        print(f"{change.gain:.2f}x if you {change.what}:")
+        print(*(f"  {place_of(*place)}" for place in change.places[:_MOST_PLACES]), sep="\n")
+        if (more := len(change.places) - _MOST_PLACES) > 0:
+            print(f"  and {more} more")
+    if not advice.changes:
+        print("None of the usual changes to the kernel would gain 5%.")
 
 
 def _rows(table: Table) -> Iterator[tuple[str, ...]]:

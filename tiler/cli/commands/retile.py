@@ -1,11 +1,12 @@
 import sys
+from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Exit, Option
 
 from tiler.cli import options
-from tiler.errors import InvalidRequest, TilerError
+from tiler.errors import TilerError
 from tiler.io.outputs import Kind, Output, check_outputs
 
 _REQUESTS_HELP = "Your real shapes: a profile, or requests as CSV or JSON Lines. Else all sizes."
@@ -14,7 +15,7 @@ _REQUESTS_HELP = "Your real shapes: a profile, or requests as CSV or JSON Lines.
 def command(
     folder: Annotated[Path, Argument(help="With op_host and op_kernel in it.")],
     soc: options.SocName,
-    out: Annotated[Path | None, Option(help="The copy to write; a new folder.")] = None,
+    out: Annotated[Path | None, Option(help="The copy, a new folder; else only advice.")] = None,
     requests: Annotated[Path | None, Option(help=_REQUESTS_HELP)] = None,
     attrs: options.Attrs = None,
     store: Annotated[str | None, Option(help="Ships this store's measured winners.")] = None,
@@ -31,11 +32,9 @@ def command(
     # These are slow to import, and `tiler --help` loads every command.
     from tiler.cli import retiling
     from tiler.source.retile.model_file import derived_kernel_file
-    from tiler.source.retile.retiling import retile
+    from tiler.source.retile.retiling import advise, retile
 
     try:
-        if out is None and save_model is None:
-            raise InvalidRequest("out", "is required, unless you only want --save-model")
         kind = Kind("new file", lambda _: False)  # it may have been edited since
         model = Output.of("save-model", save_model, kind)
         check_outputs([model], [folder, requests, *options.files_in_use(store, profile)])
@@ -56,6 +55,14 @@ def command(
                 progress=lambda table: print(f"searched {table.name}", file=sys.stderr),
             )
             retiling.print_result(result, soc)
+        if out is not None or model is None:
+            given: dict[str, Any] = {
+                "requests": wanted,
+                "profile": profile,
+                "name": name,
+                "root": root,
+            }
+            retiling.print_advice(partial(advise, folder, soc, **given), needed=out is None)
         if model is not None:
             text, notes = derived_kernel_file(folder, soc, name, root)
             model.write(text)

@@ -11,6 +11,7 @@ from pathlib import Path
 from queue import SimpleQueue
 from typing import Any, NamedTuple
 
+from cost_models.socs import Soc
 from tiler.errors import InvalidRequest, ModelError, TilerError
 from tiler.io.outputs import new_folder
 from tiler.io.profile import calibrated
@@ -19,8 +20,9 @@ from tiler.machine.faults import Finding
 from tiler.machine.launch import Launch
 from tiler.source.case import Case
 from tiler.source.folder import Folder
-from tiler.source.isolation import SECONDS, Worker
+from tiler.source.isolation import SECONDS, Worker, isolated
 from tiler.source.operator import Registration, open_operator
+from tiler.source.retile import advice
 from tiler.source.retile.copying import require_editable, write_copy
 from tiler.source.retile.header import Table, header_text
 from tiler.source.retile.plans import Plan, Split
@@ -100,15 +102,14 @@ def retile(
     jobs: The processes that search; by default one for each core.
     progress: Is called with each table as it is finished.
     """
-    sources, chip = Folder.at(folder, root), find_soc(soc)
-    source = Source(str(sources.path), chip.name, name, str(sources.root))
-    chip = chip if profile is None else calibrated(chip, profile)
+    source, chip = _source_and_chip(folder, soc, profile, name, root)
+    original = Path(source.folder)
     wanted, winners = None if requests is None else _wanted(requests), list(measured)
-    with ExitStack() as stack, suppress(_NoCopy), new_folder("out", out, [sources.path]) as draft:
+    with ExitStack() as stack, suppress(_NoCopy), new_folder("out", out, [original]) as draft:
         count = jobs or len(os.sched_getaffinity(0))
         workers = [stack.enter_context(Worker(SECONDS + seconds)) for _ in range(count)]
         facts = workers[0].call(_facts, source)
-        require_editable(sources.path, facts.name, facts.registration)
+        require_editable(original, facts.name, facts.registration)
         for splits in (tuple(Split), (Split.EVEN, Split.ALIGNED)):
             allowed = Allowed(splits, chip)
             found = list(workers[0].stream(given_sizes, source, winners, allowed))
@@ -118,7 +119,7 @@ def retile(
             if not tuning and not any(each.plan for table in tables for each in table.classes):
                 raise _NoCopy
             header = header_text(facts.name, chip, tables, tuning)
-            diff = write_copy(sources.path, draft, facts.name, facts.registration, header)
+            diff = write_copy(original, draft, facts.name, facts.registration, header)
             copy = source._replace(folder=str(draft), name=facts.name)
             if not (wrong := workers[0].call(differing, copy, _launches(found))):
                 return Retiled(facts.name, Path(out), diff, tables, notes)
@@ -127,6 +128,37 @@ def retile(
                 break
         raise ModelError(f"the copy does not give the bytes that were chosen for {wrong[0]}")
     return Retiled(facts.name, None, "", tables, notes, all(f.ignores_the_chip for f in found))
+
+
+def advise(
+    folder: str | PathLike[str],
+    soc: str,
+    *,
+    requests: Iterable[Mapping[str, Any]] | None = None,
+    profile: str | PathLike[str] | None = None,
+    name: str | None = None,
+    root: str | PathLike[str] | None = None,
+) -> advice.Advice | None:
+    """The lines that bound the kernel's time at its best tiling, and what changing them gains.
+
+    It is for the largest of `requests`, or for a large case, and is None if the kernel has a fault
+    there. The parameters are those of `retile`.
+    """
+    source, chip = _source_and_chip(folder, soc, profile, name, root)
+    wanted = [] if requests is None else [each.request for each in _wanted(requests)]
+    return isolated(advice.advise, source, wanted, chip)
+
+
+def _source_and_chip(
+    folder: str | PathLike[str],
+    soc: str,
+    profile: str | PathLike[str] | None,
+    name: str | None,
+    root: str | PathLike[str] | None,
+) -> tuple[Source, Soc]:
+    sources, chip = Folder.at(folder, root), find_soc(soc)
+    source = Source(str(sources.path), chip.name, name, str(sources.root))
+    return source, chip if profile is None else calibrated(chip, profile)
 
 
 def _wanted(requests: Iterable[Mapping[str, Any]]) -> list[Wanted]:

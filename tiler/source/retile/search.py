@@ -1,7 +1,8 @@
 """Finds the fastest plans for one case, by simulating the operator's real kernel."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from copy import copy
 from functools import cached_property
 from itertools import islice
 from typing import Any
@@ -11,6 +12,7 @@ from tiler.errors import Infeasible
 from tiler.machine.launch import Launch
 from tiler.source.case import Case
 from tiler.source.host import Refused, Tiled
+from tiler.source.recording.stream import Stream
 from tiler.source.retile.derivation import Underivable, derive
 from tiler.source.retile.family import Family
 from tiler.source.retile.plans import Derived, Plan, Split
@@ -49,6 +51,12 @@ class Searcher:
     def splits(self) -> list[Split]:
         """The likeliest to win first."""
         return [s for s in sorted(self._splits, reverse=True) if s == Split.HOST or self.derived]
+
+    def with_change(self, change: Callable[[Stream], Stream]) -> "Searcher":
+        """One that searches as if the kernel had been edited so."""
+        changed = copy(self)
+        changed.trials = Trials(self.family, self.trials.soc, change)
+        return changed
 
     def tiled(self, case: Case, plan: Plan) -> Tiled:
         """Raises Refused or Infeasible if the plan gives none."""

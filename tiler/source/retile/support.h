@@ -68,14 +68,14 @@ void Put(Context* context, size_t offset, int64_t value) {
     std::copy(bytes, bytes + sizeof(T), static_cast<uint8_t*>(context->GetRawTilingData()->GetData()) + offset);
 }
 
-// What is hidden from the operator's own TilingFunc during the call on this thread.
-struct Hidden {
-    uint32_t cores;
-    uint64_t ub_bytes;
+// While the operator's own TilingFunc runs on this thread, it is shown `cores` of `all_cores`.
+struct Pretence {
+    int64_t cores, all_cores;
+    uint64_t hidden_ub_bytes;
 };
 
-inline Hidden& hidden() {
-    static thread_local Hidden value = {0, 0};
+inline Pretence& pretence() {
+    static thread_local Pretence value = {1, 1, 0};
     return value;
 }
 
@@ -89,14 +89,13 @@ public:
     uint32_t GetCoreNumAic() const { return Shown(Real::GetCoreNumAic()); }
     void GetCoreMemSize(const platform_ascendc::CoreMemType& type, uint64_t& bytes) const {
         Real::GetCoreMemSize(type, bytes);
-        if (type == platform_ascendc::CoreMemType::UB && bytes > hidden().ub_bytes) bytes -= hidden().ub_bytes;
+        const uint64_t hidden = type == platform_ascendc::CoreMemType::UB ? pretence().hidden_ub_bytes : 0;
+        if (bytes > hidden) bytes -= hidden;
     }
 
 private:
-    uint32_t Shown(uint32_t cores) const {
-        if (hidden().cores == 0) return cores;
-        const int64_t all = Real::GetCoreNumAiv();
-        return static_cast<uint32_t>(maximum(cores * (all - hidden().cores) / all, 1));
+    static uint32_t Shown(uint32_t cores) {
+        return static_cast<uint32_t>(minimum(cores, maximum(cores * pretence().cores / pretence().all_cores, 1)));
     }
 };
 
@@ -121,11 +120,9 @@ inline ge::graphStatus Follow(Context* context, ge::graphStatus (*own)(Context*)
     if (all_cores < 1 || all_ub > kUbBytes || (plan.split != 0 && rewrite == nullptr)) return own(context);
     const int64_t cores = plan.cores >= kCores ? all_cores : minimum(plan.cores, all_cores);
     const int64_t ub_bytes = minimum(plan.ub_bytes, all_ub);
-    if (plan.split == 0) {
-        hidden() = {static_cast<uint32_t>(all_cores - cores), static_cast<uint64_t>(all_ub - ub_bytes)};
-    }
+    if (plan.split == 0) pretence() = {cores, all_cores, static_cast<uint64_t>(all_ub - ub_bytes)};
     const ge::graphStatus status = own(context);
-    hidden() = {0, 0};
+    pretence() = {1, 1, 0};
     if (status == ge::GRAPH_SUCCESS && plan.split != 0) rewrite(context, total, plan.split, cores, ub_bytes);
     return status;
 }

@@ -1,7 +1,7 @@
 """Runs tilings on an operator's real kernel, and holds one against another."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,7 +16,9 @@ from tiler.machine.launch import Launch
 from tiler.source.case import Case
 from tiler.source.host import Tiled
 from tiler.source.recording import Run
-from tiler.source.recording.steps import Issued, Loop, Step, unrolled
+from tiler.source.recording.steps import Issued, unrolled
+from tiler.source.recording.stream import Stream
+from tiler.source.retile.cures import counted
 from tiler.source.retile.family import Family
 
 # What reordering a sum may change, relative to the output's largest value, by its element size.
@@ -45,9 +47,15 @@ class Trial(NamedTuple):
 
 
 class Trials:
-    """The launches of one family. Each is run once, and timed with the constants of `soc`."""
+    """The launches of one family. Each is run once, and timed with the constants of `soc`.
 
-    def __init__(self, family: Family, soc: Soc) -> None:
+    `change` stands for an edit to the kernel: it is made to each stream before that is timed.
+    """
+
+    def __init__(
+        self, family: Family, soc: Soc, change: Callable[[Stream], Stream] = lambda stream: stream
+    ) -> None:
+        self._change = change
         self.family, self.operator, self.soc = family, family.operator, soc
         self._done: dict[tuple[int, Launch], Trial] = {}
 
@@ -62,7 +70,7 @@ class Trials:
             if len(self._done) >= _KEPT_TRIALS:
                 self._done.clear()
             run = self.run(case, tiled)
-            trace = run.stream.trace(self.soc) if run.stream else None
+            trace = self._change(run.stream).trace(self.soc) if run.stream else None
             time_us = simulate(trace, self.soc).time_us if trace else math.inf
             self._done[key] = Trial(time_us, run.verdict.faults, run.warnings, trace)
         return self._done[key]
@@ -92,17 +100,9 @@ def instructions(run: Run) -> Iterator[Instruction]:
 
 def is_scalar(run: Run, elements: int) -> bool:
     """Whether the kernel takes a step for every few elements, so that a long run is slow."""
-
-    def count(steps: Sequence[Step]) -> int:
-        return sum(
-            step.times * count(step.body)
-            if isinstance(step, Loop)
-            else getattr(step, "accesses", 1)
-            for step in steps
-        )
-
     programs = run.stream.programs if run.stream else ()
-    return sum(len(each.cores) * count(each.steps) for each in programs) > elements // 2
+    steps = (pair for each in programs for pair in counted(each.steps, len(each.cores)))
+    return sum(times * getattr(step, "accesses", 1) for step, times in steps) > elements // 2
 
 
 def _untimed(run: Run) -> Trial:

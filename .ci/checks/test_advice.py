@@ -1,0 +1,68 @@
+"""Plants each weakness in an operator of our own, and holds the advice to what undoing it gains."""
+
+import shutil
+
+import pytest
+
+import tiler
+from tests.source.operators import PROJECT, SOC
+
+HALVE = PROJECT.parent / "halve"
+KERNEL = "op_kernel/halve.cpp"
+LOAD, MULS = "DataCopy(loaded, xGm[i * step], count);", "Muls(result, loaded, 0.5f, count);"
+# Enough arithmetic that it is worth overlapping with the copies.
+HEAVY = {MULS: MULS + " for (int k = 0; k < 6; k++) Div(result, result, loaded, count);"}
+PLANTS = {
+    "two slots": (
+        HEAVY,
+        {"InitBuffer(in, 2,": "InitBuffer(in, 1,", "InitBuffer(out, 2,": "InitBuffer(out, 1,"},
+    ),
+    "queues": (
+        HEAVY,
+        {"out.FreeTensor(result);": "out.FreeTensor(result); PipeBarrier<PIPE_ALL>();"},
+    ),
+    "at once": (
+        {LOAD: "DataCopy(loaded, xGm[i * step], {uint16_t(count / 8), 1, 0, 0});"},
+        {
+            "DataCopy(loaded, xGm[i * step], {uint16_t(count / 8), 1, 0, 0});": (
+                "for (uint32_t j = 0; j < count; j += 8) DataCopy(loaded[j], xGm[i * step + j], 8);"
+            )
+        },
+    ),
+    "vector call": (
+        {},
+        {MULS: "for (uint32_t j = 0; j < count; j++) result.SetValue(j, loaded.GetValue(j) / 2);"},
+    ),
+    # The input has rows of 132 elements in place of 128.
+    "512 B line": (
+        {LOAD: "DataCopy(loaded, xGm[0], {uint16_t((count + 127) / 128), 16, 16, 0});"},
+        {"16, 16, 0});": "16, 17, 0});"},
+    ),
+}
+
+
+def with_edits(to, *edits):
+    text = (shutil.copytree(HALVE, to) / KERNEL).read_text()
+    for old, new in (pair for each in edits for pair in each.items()):
+        assert text.count(old) == 1
+        text = text.replace(old, new)
+    (to / KERNEL).write_text(text)
+    return to, text
+
+
+@pytest.mark.parametrize("cure", PLANTS)
+def test_the_advice_names_the_line_and_the_change_gains_what_it_says(cure, tmp_path):
+    base, weakness = PLANTS[cure]
+    request = [{"shape": [3 << 19]}]
+    sound, _ = with_edits(tmp_path / "sound", base)
+    weak, text = with_edits(tmp_path / "weak", base, weakness)
+    after, before = (tiler.advise(folder, SOC, requests=request) for folder in (sound, weak))
+    [change] = [
+        change for change in before.changes if cure in change.what and ", and" not in change.what
+    ]
+    planted = {text[: text.index(new)].count("\n") + 1 for new in weakness.values()}
+    assert {place.line for place in change.places} >= planted
+    print(cure, change.gain, before.time_us / after.time_us)
+    assert before.time_us / after.time_us == pytest.approx(change.gain, rel=0.2)
+    assert not any(cure in change.what for change in after.changes)
+    assert before.lines

@@ -1,0 +1,152 @@
+"""Says what no tiling can do: which lines bound a kernel's time, and what changing them gains."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from cost_models.simulator import simulate
+from cost_models.socs import Soc
+from tiler.machine import price
+from tiler.machine.call import Place
+from tiler.source.case import Case
+from tiler.source.operator import open_operator
+from tiler.source.recording.steps import Issued, ScalarRun
+from tiler.source.recording.stream import Stream
+from tiler.source.retile.cures import CURES, Cure, counted
+from tiler.source.retile.family import family_of
+from tiler.source.retile.plans import Plan
+from tiler.source.retile.search import Searcher
+from tiler.source.retile.tabulating import Allowed, Source, likeliest_searcher
+from tiler.source.retile.trials import is_scalar
+
+WORTH_SAYING = 1.05
+_SIZE, _SIZE_IF_SCALAR = 4_000_037, 65_543
+_MOST_LINES = 3
+
+
+class Line(NamedTuple):
+    """A call, and its share of what its pipe does."""
+
+    place: Place
+    call: str
+    share: float
+
+
+class Change(NamedTuple):
+    """A change to the kernel at `places`. `gain` is simulated, with the best tiling either way."""
+
+    what: str
+    places: list[Place]
+    gain: float
+
+
+class Advice(NamedTuple):
+    """For the `case` named, at its best tiling. `bound_by` is a pipe, "memory" or "launch"."""
+
+    case: str
+    time_us: float
+    bound_by: str
+    busy_share: float
+    lines: list[Line]
+    changes: list[Change]
+
+
+def advise(source: Source, requests: Sequence[Mapping[str, Any]], soc: Soc) -> Advice | None:
+    """For the largest request, or for a large case. None if the kernel has a fault there.
+
+    It loads the operator, so run it in a child.
+    """
+    operator = open_operator(*source)
+    if requests:
+        case = max(map(operator.parse, requests), key=lambda case: case.bytes)
+        searcher = Searcher(family_of(operator, case), soc=soc)
+    else:
+        first = operator.definition.combinations()[0]
+        searcher = likeliest_searcher(operator, first, Allowed(soc=soc))
+        case = searcher.family.at(_SIZE_IF_SCALAR)
+        if not is_scalar(searcher.trials.run(case, operator.tile(case)), case.leading.elements):
+            case = searcher.family.at(_SIZE)
+    plan = _fastest(searcher, case, searcher.own)
+    faults, time_us = searcher.time_us(case, plan)
+    if faults or (stream := _stream(searcher, case, plan)) is None:
+        return None
+    simulation = simulate(stream.trace(soc), soc)
+    busy = simulation.busy_us | {"launch": simulation.launch_us}
+    # A copy's time includes its wait for the memory, so a pipe is to blame only well beyond that.
+    bound_by = max(busy, key=busy.__getitem__)
+    if simulation.memory_us > 0.8 * busy[bound_by]:
+        bound_by, busy = "memory", {"memory": simulation.memory_us}
+    pipes = ("mte2", "mte3") if bound_by == "memory" else (bound_by,)
+    changes = sorted(_changes(searcher, case, plan, time_us), key=lambda change: -change.gain)
+    share = busy[bound_by] / time_us
+    return Advice(str(case), time_us, bound_by, share, _lines(stream, pipes, soc), changes)
+
+
+def _fastest(searcher: Searcher, case: Case, start: Plan) -> Plan:
+    starts = [
+        start._replace(split=split) for split in searcher.splits[:: len(searcher.splits) // 2 + 1]
+    ]
+    plans = [start, *(searcher.best(case, each) for each in starts)]
+    return min(plans, key=lambda plan: searcher.time_us(case, plan))
+
+
+def _stream(searcher: Searcher, case: Case, plan: Plan) -> Stream | None:
+    return searcher.trials.run(case, searcher.tiled(case, plan)).stream
+
+
+def _changes(searcher: Searcher, case: Case, plan: Plan, time_us: float) -> Iterator[Change]:
+    """Each cure that gains alone, and all that apply together if that gains more."""
+    soc = searcher.trials.soc
+    # With half the UB, a core has several tiles and room for more buffers.
+    smaller = _stream(searcher, case, plan._replace(ub_bytes=plan.ub_bytes // 3))
+    streams = [stream for stream in (_stream(searcher, case, plan), smaller) if stream]
+    fitting = [c for c in CURES if any(_cured(stream, [c], soc)[1] for stream in streams)]
+
+    def tried(cures: list[Cure]) -> Change:
+        changed = searcher.with_change(lambda stream: _cured(stream, cures, soc)[0])
+        starts = (plan, plan._replace(ub_bytes=plan.ub_bytes // 3))
+        best = min((changed.best(case, s) for s in starts), key=lambda p: changed.time_us(case, p))
+        stream = _stream(searcher, case, best)
+        places = _cured(stream, cures, soc)[1] if stream else []
+        what = ", and ".join(cure.name for cure in cures)
+        return Change(what, places, time_us / changed.time_us(case, best)[1])
+
+    alone = [tried([cure]) for cure in fitting]
+    yield from (change for change in alone if change.gain >= WORTH_SAYING and change.places)
+    if len(fitting) > 1:
+        together = tried(fitting)
+        for cure in list(fitting):  # one that adds nothing is not worth its edit
+            rest = [other for other in fitting if other != cure]
+            if len(rest) > 1 and (fewer := tried(rest)).gain * 1.02 > together.gain:
+                fitting, together = rest, fewer
+        if together.gain >= WORTH_SAYING * max(change.gain for change in alone):
+            yield together
+
+
+def _cured(stream: Stream, cures: Sequence[Cure], soc: Soc) -> tuple[Stream, list[Place]]:
+    programs, places = [], set()
+    for program in stream.programs:
+        for cure in cures:
+            program, changed = cure.apply(program, soc.ub_bytes - soc.reserved_bytes)
+            places.update(filter(None, changed))
+        programs.append(program)
+    return stream._replace(programs=programs), sorted(places)
+
+
+def _lines(stream: Stream, pipes: Sequence[str], soc: Soc) -> list[Line]:
+    """The calls that keep `pipes` busiest, over all cores."""
+    cycles = Counter[tuple[Place | None, str]]()
+    for program in stream.programs:
+        for step, times in counted(program.steps, len(program.cores)):
+            if isinstance(step, Issued) and step.instruction.pipe in pipes:
+                call = step.instruction
+                cycles[call.place, call.op] += times * price.price(call, soc).cycles
+            elif isinstance(step, ScalarRun) and "scalar" in pipes:
+                for touch in step.touches:
+                    name = "SetValue" if touch.access == "write" else "GetValue"
+                    cycles[touch.place, name] += times * step.accesses // len(step.touches)
+    return [
+        Line(place, call, count / cycles.total())
+        for (place, call), count in cycles.most_common(_MOST_LINES)
+        if place and count
+    ]
