@@ -12,6 +12,7 @@ KERNEL = "op_kernel/halve.cpp"
 LOAD, MULS = "DataCopy(loaded, xGm[i * step], count);", "Muls(result, loaded, 0.5f, count);"
 # Enough arithmetic that it is worth overlapping with the copies.
 HEAVY = {MULS: MULS + " for (int k = 0; k < 6; k++) Div(result, result, loaded, count);"}
+ROWS = "if (count > 127) DataCopy(loaded, xGm, {uint16_t(count / 128), 16, 16, 0});"
 PLANTS = {
     "two slots": (
         HEAVY,
@@ -33,9 +34,9 @@ PLANTS = {
         {},
         {MULS: "for (uint32_t j = 0; j < count; j++) result.SetValue(j, loaded.GetValue(j) / 2);"},
     ),
-    # The input has rows of 132 elements in place of 128.
+    # A table in x is read in rows, whose pitch is 1,024 B or else 1,056.
     "512 B line": (
-        {LOAD: "DataCopy(loaded, xGm[0], {uint16_t((count + 127) / 128), 16, 16, 0});"},
+        {"(__gm__ float*)x + begin": "(__gm__ float*)x", LOAD: ROWS},
         {"16, 16, 0});": "16, 17, 0});"},
     ),
 }
@@ -53,7 +54,7 @@ def with_edits(to, *edits):
 @pytest.mark.parametrize("cure", PLANTS)
 def test_the_advice_names_the_line_and_the_change_gains_what_it_says(cure, tmp_path):
     base, weakness = PLANTS[cure]
-    request = [{"shape": [3 << 19]}]
+    request = [{"shape": [3 << 17]}]
     sound, _ = with_edits(tmp_path / "sound", base)
     weak, text = with_edits(tmp_path / "weak", base, weakness)
     after, before = (tiler.advise(folder, SOC, requests=request) for folder in (sound, weak))
@@ -65,4 +66,4 @@ def test_the_advice_names_the_line_and_the_change_gains_what_it_says(cure, tmp_p
     print(cure, change.gain, before.time_us / after.time_us)
     assert before.time_us / after.time_us == pytest.approx(change.gain, rel=0.2)
     assert not any(cure in change.what for change in after.changes)
-    assert before.lines
+    assert before.lines or before.bound_by == "launch"

@@ -1,13 +1,14 @@
 """The usual changes to a kernel's source, each made on its recorded stream to see what it gains."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import NamedTuple
+from itertools import groupby
+from typing import NamedTuple, cast
 
 from cost_models.ops import ceil_div
 from cost_models.trace import Pipe
 from tiler.machine.call import Global, Local, Place
-from tiler.machine.instruction import Access, Instruction, packed
+from tiler.machine.instruction import Access, Instruction, Operand, packed
 from tiler.machine.work import Transfer, Vector, Work
 from tiler.source.recording.steps import (
     Buffer,
@@ -127,8 +128,10 @@ def _aligned_copies(program: Program, ub_bytes: int) -> Cured:
 
 
 def _larger_copies(program: Program, ub_bytes: int) -> Cured:
-    """Several passes of a loop become one, with one copy for each that they made."""
-    places, room = [], ub_bytes // max(allocated(program.buffers), 1)
+    """A line's copies in a row become one, and so do those in several passes of a loop."""
+    places: list[Place | None] = []
+    room = ub_bytes // max(allocated(program.buffers), 1)
+    program = program._replace(steps=tuple(_joined(program.steps, places)))
 
     def change(step: Step) -> Iterator[Step]:
         copies = list(_copies(step.body)) if isinstance(step, Loop) else []
@@ -146,6 +149,45 @@ def _larger_copies(program: Program, ub_bytes: int) -> Cured:
         yield step
 
     return Cured(program._replace(steps=_rewritten(program.steps, change)), places)
+
+
+def _joined(steps: Sequence[Step], places: list[Place | None]) -> Iterator[Step]:
+    """Copies that follow each other into or out of one buffer, as one with many bursts."""
+
+    def pipe_if_copy(step: Step) -> Pipe | None:
+        is_copy = isinstance(step, Issued) and isinstance(step.instruction.work, Transfer)
+        return step.instruction.pipe if isinstance(step, Issued) and is_copy else None
+
+    for pipe, run in groupby(steps, pipe_if_copy):
+        if pipe is None:
+            for step in run:
+                if isinstance(step, Loop):
+                    step = Loop(step.times, tuple(_joined(step.body, places)))
+                yield step
+            continue
+        alike: dict[object, list[Issued]] = defaultdict(list)
+        for copy in cast("Iterator[Issued]", run):
+            buffers = [o.at.begin for o in copy.instruction.operands if isinstance(o.at, Local)]
+            alike[copy.instruction.place, *buffers].append(copy)
+        for first, *others in alike.values():
+            places.extend([first.instruction.place] * bool(others))
+            yield _one_copy([first, *others]) if others else first
+
+
+def _one_copy(copies: list[Issued]) -> Issued:
+    first, works = copies[0].instruction, [work for _, work, _ in _copies(copies)]
+    elements, bursts = sum(work.elements for work in works), sum(work.bursts for work in works)
+    operands = tuple(
+        _whole(o.at, o.access) if isinstance(o.at, Local) else o for o in first.operands
+    )
+    work = works[0]._replace(elements=elements, bursts=bursts)
+    return copies[0]._replace(instruction=first._replace(operands=operands, work=work))
+
+
+def _whole(at: Local, access: Access) -> Operand:
+    """All of the buffer that `at` lies in."""
+    start = at._replace(address=at.begin)
+    return packed(start, start.room or 1, access=access)
 
 
 def _merged(step: Step, passes: int) -> Step:
@@ -180,9 +222,7 @@ def _as_vector(touches: Sequence[Touch], elements: int) -> Iterator[Issued]:
     """Global memory goes through new queues, which lie past the UB's own addresses."""
 
     def issued(pipe: Pipe, work: Work, *operands: tuple[Local, Access]) -> Issued:
-        whole = tuple(
-            packed(at._replace(address=at.begin), at.room or 1, access=a) for at, a in operands
-        )
+        whole = tuple(_whole(at, access) for at, access in operands)
         return Issued(Instruction("cured", pipe, whole, None, work))
 
     operands: list[tuple[Local, Access]] = []

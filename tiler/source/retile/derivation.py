@@ -2,9 +2,11 @@
 
 import math
 import random
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -15,13 +17,14 @@ from tiler.errors import Infeasible
 from tiler.modelling.structs import Struct, f32
 from tiler.source.case import Case
 from tiler.source.host import Refused, Tiled
-from tiler.source.recording import Run
+from tiler.source.recording import Run, TooLong
 from tiler.source.retile import formulas
 from tiler.source.retile.inference import Answers, Column, best_reading, power_of_two_in
 from tiler.source.retile.plans import KEY, Derived, Plan, Sizes, Split
 from tiler.source.retile.trials import Trials, instructions, is_scalar
 
 _ANSWERS = 96
+_MOST_SWITCH_VALUES = 4
 _LARGE = 21, 25  # powers of two between which every core has several tiles
 _FEW_CORES = 3  # on which a short run has several tiles too
 _SHORT_SIZE, _SIZE_ON_FEW_CORES = 1 << 14, 300_007
@@ -41,6 +44,8 @@ def derive(trials: Trials) -> Derived:
     """Raises Underivable, with the reason. The model has given the host's outputs on the kernel."""
     try:
         return _Experiments(trials).derive()
+    except TooLong:
+        raise Underivable("the kernel takes too long to run") from None
     except Refused as refusal:
         raise Underivable(f"the host does not take the sizes tried ({refusal})") from None
 
@@ -66,9 +71,12 @@ class _Experiments:
         if len(answers) < _ANSWERS // 2:
             raise Underivable("the host refuses most pretended chips, or fills several structs")
         reasons = []
-        for field in [*self._tile_fields(seen, tile, answers), None]:
+        moved, switches = self._moving_fields()
+        # A switch for small tensors may suit our split or not, so it is tried both ways.
+        replaced = dict.fromkeys((frozenset(moved | switches), frozenset(moved)))
+        for field, names in product([*self._tile_fields(seen, tile, answers), None], replaced):
             try:
-                return self._proven(self._model(answers, field, seen, tile), run)
+                return self._proven(self._model(answers, field, seen, tile, names), run)
             except Infeasible as reason:
                 reasons.append(reason)
         raise Underivable(str(reasons[0]))
@@ -127,9 +135,17 @@ class _Experiments:
         return int(formulas.evaluate(form.format("tile"), known))
 
     def _model(
-        self, answers: list[_Answer], field: str | None, seen: dict[str, int], tile: int
+        self,
+        answers: list[_Answer],
+        field: str | None,
+        seen: dict[str, int],
+        tile: int,
+        replaced: frozenset[str],
     ) -> Derived:
-        """As if `field` set the tile. With none, the kernel has its own."""
+        """As if `field` set the tile; with none, the kernel has its own.
+
+        The fields in `replaced` do not keep the host's values, even if they fit no formula.
+        """
 
         def column(values: Iterator[int]) -> Column:
             return np.array([min(value, 1 << 62) for value in values], np.int64)
@@ -146,7 +162,7 @@ class _Experiments:
             meanings[field] = form.replace("({})", "{}").format("tile")
         sized = {n: f for n, f in meanings.items() if not formulas.uses(f, formulas.OF_THE_PLAN)}
         written = {name: formula for name, formula in meanings.items() if name not in sized}
-        for name in self._moved_by_the_chip() - meanings.keys():
+        for name in sorted(replaced - meanings.keys()):
             written[name] = str(self._settled_value(name, answers, tiles))
         line = math.lcm(self.line, unit, grain or 1)
         tile_grain, largest = tile, tile
@@ -160,17 +176,19 @@ class _Experiments:
         sizes = Sizes(self.itemsize, block, line, unit, grain, tile_grain, largest, 0, 1)
         return Derived(self.struct, sizes, written, sized)
 
-    def _moved_by_the_chip(self) -> set[str]:
-        """The other fields depend on the request alone, so the host's values hold for any plan."""
-        moved = set()
+    def _moving_fields(self) -> tuple[set[str], set[str]]:
+        """Those that change with the chip, and those that switch among a few values by size."""
+        moved, values = set(), defaultdict(set)
         for power in range(6, _LARGE[1]):
             with suppress(Refused):
                 case = self.family.at(self.random.randint(1 << power, 2 << power))
                 own = self._answer(case).fields
+                for name, value in own.items():
+                    values[name].add(value)
                 for chip in (self._pretended_chip(), self._pretended_chip(), (1, None)):
                     other = self._answer(case, *chip).fields
                     moved |= {name for name in own if own[name] != other[name]}
-        return moved
+        return moved, {name for name in values if 1 < len(values[name]) <= _MOST_SWITCH_VALUES}
 
     def _settled_value(self, name: str, answers: list[_Answer], tiles: Column) -> int:
         """Of a field with no formula: a switch as it is for large tensors, or a scratch size."""

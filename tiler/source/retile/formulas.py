@@ -60,9 +60,10 @@ UNITS = ("{}", "({}) * itemsize", "({}) // block", "({}) * 2", "({}) // 2")
 def meanings() -> Iterator[str]:
     """Every formula that a field is tried against, the plainest first."""
     shares = [formula.format(share) for formula in _OF_A_SHARE for share in ("small", "big")]
-    for unit in UNITS:
+    # Some lengths are rounded up to a 256 B repeat, and a mask has a bit for each element.
+    for unit in (*UNITS, "round_up({}, 8 * block)", "({}) // 8"):
         for formula in ("total", "padded", "tile", *shares, *_OF_THE_SPLIT):
-            yield unit.replace("({})", "{}" if formula.isidentifier() else "({})").format(formula)
+            yield (unit.replace("({})", "{}") if formula.isidentifier() else unit).format(formula)
 
 
 def evaluate(formula: str, values: Mapping[str, Any]) -> Any:

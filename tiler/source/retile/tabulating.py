@@ -1,5 +1,6 @@
 """Makes the tables of plans. It loads the operator, so it runs in a child process."""
 
+import math
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -65,12 +66,10 @@ def all_sizes(source: Source, combination: int, allowed: Allowed, seconds: float
     family, judge, classes, notes = searcher.family, Judge(searcher), [], []
     body, deadline = size_function_body(family, one_size=False), time.process_time() + seconds
     firsts = sorted({round_up(size, family.row) for size in _FIRST_SIZES})
+    searcher.trials.deadline = deadline
     try:
         for least, following in pairwise(firsts):
-            started = time.process_time()
             classes += judge.settle(least, following - 1)
-            if 2 * time.process_time() - started > deadline:  # the next takes no less
-                raise TooLong
         widest = max(tensor.dtype.itemsize for tensor in family.base.tensors())
         if classes and (last := judge.extended(classes[-1], _LARGEST_BYTES // widest)):
             classes.append(last)
@@ -116,9 +115,11 @@ def likeliest_searcher(
     searchers = []
     for family in islice(guessed_families(operator, combination), _GUESSES):
         searchers.append(searcher := Searcher(family, *(allowed or Allowed())))
-        with suppress(TooLong):
+        try:
             if not searcher.trials.trial(family.base, operator.tile(family.base)).faults:
                 return searcher
+        except TooLong:  # its small sizes may still be quick enough
+            return searcher
     return searchers[0]
 
 
@@ -143,11 +144,11 @@ def _tabulated(
     cases: list[tuple[Case, Plan | None]],
     notes: list[str],
 ) -> Tabulated:
-    launches = []
+    launches, searcher.trials.deadline = [], math.inf
     for case, plan in cases:
         with suppress(TilerError):
             launches.append((case, plan, searcher.tiled(case, plan or searcher.own).launch))
-    if searcher.derived is None and searcher.why_underived:
+    if searcher.why_underived:
         notes = [*notes, f"{name}: no model could be derived: {searcher.why_underived}"]
     table = Table(name, body, searcher.derived, classes)
     return Tabulated(table, launches, notes, all(_ignores_the_chip(searcher, c) for c, _ in cases))

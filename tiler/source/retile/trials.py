@@ -1,7 +1,9 @@
 """Runs tilings on an operator's real kernel, and holds one against another."""
 
 import math
+import time
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,7 +17,7 @@ from tiler.machine.instruction import Instruction
 from tiler.machine.launch import Launch
 from tiler.source.case import Case
 from tiler.source.host import Tiled
-from tiler.source.recording import Run
+from tiler.source.recording import Run, TooLong
 from tiler.source.recording.steps import Issued, unrolled
 from tiler.source.recording.stream import Stream
 from tiler.source.retile.cures import counted
@@ -24,6 +26,7 @@ from tiler.source.retile.family import Family
 # What reordering a sum may change, relative to the output's largest value, by its element size.
 _REORDERING = {2: 2**-7, 4: 2**-14, 8: 2**-14}
 _KEPT_TRIALS = 1024
+_SECONDS = 5  # of one run; a search needs dozens
 
 
 class Trial(NamedTuple):
@@ -56,13 +59,16 @@ class Trials:
         self, family: Family, soc: Soc, change: Callable[[Stream], Stream] = lambda stream: stream
     ) -> None:
         self._change = change
+        self.deadline = math.inf  # in processor time
         self.family, self.operator, self.soc = family, family.operator, soc
         self._done: dict[tuple[int, Launch], Trial] = {}
 
     def run(self, case: Case, tiled: Tiled) -> Run:
         """Without values, unless the kernel's calls depend on them."""
-        run = self.operator.run(case, tiled)
-        return run if run.followed else self.operator.run(case, tiled, values=True, twice=False)
+        if time.process_time() > self.deadline:
+            raise TooLong("the time for the search ran out")
+        run = partial(self.operator.run, case, tiled, seconds=_SECONDS)
+        return first if (first := run()).followed else run(values=True, twice=False)
 
     def trial(self, case: Case, tiled: Tiled) -> Trial:
         key = case.leading.elements, tiled.launch
