@@ -26,7 +26,6 @@ from tiler.request import Request, parse_request
 from tiler.solver import candidates, solve_request
 
 MAX_GAP = 0.15
-MAX_GAP_OF_A_BATCH = 0.2  # its model takes every task at full size, also those at the edges
 MAX_REGRET = 0.05
 # Places in the model's ranking that are simulated: its best, and ever fewer of the rest.
 _RANKS = (*range(6), *(round(6 * 1.35**step) for step in range(14)))
@@ -42,8 +41,7 @@ class Comparison(NamedTuple):
 
     @property
     def agrees(self) -> bool:
-        limit = MAX_GAP_OF_A_BATCH if self.request.kernel.name == "batch_matmul" else MAX_GAP
-        return abs(self.gap) <= limit and self.regret <= MAX_REGRET
+        return abs(self.gap) <= MAX_GAP and self.regret <= MAX_REGRET
 
 
 def compare(request: Request, recorded: Answer | None = None) -> Comparison:

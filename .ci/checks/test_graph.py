@@ -19,6 +19,7 @@ from benchmarks.decoder import decoder
 from benchmarks.graph import TARGET_SHARE, shares
 from tests.graphs import A2, A5, assert_close, assert_each_node_matches_onnx, parsed, replayed
 from tests.test_graph import DIMS, EXPORTED
+from tiler.emit.pattern import Pattern
 from tiler.graph.inference import infer
 from tiler.operators.sizes import value_of
 from tiler.operators.table import OPERATORS
@@ -129,6 +130,21 @@ def test_minilm_is_tiled():
 def test_a_decoder_is_tiled(batch, sequence, past):
     dims = {"batch": batch, "sequence": sequence, "past": past, "total": past + sequence}
     assert min(shares(tiler.graph(decoder(2), A2, dims, check="bounds"))) >= TARGET_SHARE
+
+
+def test_a_compiled_decoders_launches_pass_their_checks():
+    tile = tiler.compile(decoder(1), A2)
+    assert list(tile.left_out.values()) == ["gathers have no kernel yet"]
+    for batch, sequence, past in ((1, 1, 1), (3, 77, 130), (16, 1, 2047)):
+        dims = {"batch": batch, "sequence": sequence, "past": past, "total": past + sequence}
+        answers = {}
+        for index, launch in tile(**dims).items():
+            dynamic = tile.graph[index].dynamic
+            sizes = [value_of(size, dims) for size in dynamic.sizes.values()]
+            answers[Pattern.parse(dynamic.keys).at(sizes)] = launch
+        for request, launch in answers.items():
+            answer = {"request": request.to_dict(), **launch._asdict(), "data": launch.data.hex()}
+            assert tiler.check(answer, "bounds").ok, answer
 
 
 def test_a_damaged_model_gives_lines_or_a_clear_error(tmp_path):

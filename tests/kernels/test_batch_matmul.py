@@ -92,3 +92,8 @@ def test_a_wrong_field_fails_the_check(member, name):
 def test_a_refusal_names_its_cause(request_, words):
     with pytest.raises(tiler.TilerError, match=words):
         tiler.solve(**request_)
+
+
+def test_a_pin_may_cut_finer_than_the_search_would():
+    tiling = tiler.solve(**batched([48, 100, 64, 64]), pin={"single_m": 16}, engine="grid")
+    assert (tiling.choices["single_m"], tiling.block_dim) == (16, 24)

@@ -9,8 +9,10 @@ from tiler.kernels.matmul.problem import MAX_ROW
 from tiler.kernels.matmul.rules import cube_tiling, require_blocking
 from tiler.kernels.matmul.tries import choose_core_block, choose_mdl_blocking
 from tiler.machine.launch import Launch
-from tiler.modelling import Plan, Space, ceil_div
+from tiler.modelling import Plan, Space, ceil_div, gcd, minimum
 from tiler.modelling.structs import Fields, i32, u32
+
+_MANY_TASKS = 32  # on a core, so that one more adds only 3%
 
 
 def model(s: Space, problem: BatchMatmul, soc: Soc) -> Plan:
@@ -22,8 +24,10 @@ def model(s: Space, problem: BatchMatmul, soc: Soc) -> Plan:
         s.fits_width(name, size, i32)
     s.fits_width("cBatchDimAll", batches.c, u32)
 
-    # Cutting each matrix into at most as many blocks as there are cores can balance any batch.
-    m, n = choose_core_block(s, p, soc.cube_cores)
+    # A matrix is cut only to even out the cores: until they are even, or each has many tasks.
+    evenly = soc.cube_cores // gcd(batches.c, soc.cube_cores)
+    enough = ceil_div(_MANY_TASKS * soc.cube_cores, batches.c)
+    m, n = choose_core_block(s, p, minimum(evenly, enough))
     tasks = batches.c * ceil_div(p.m, m) * ceil_div(p.n, n)
     fewest = ceil_div(tasks, ceil_div(tasks, soc.cube_cores))  # that finish in as few rounds
     cores = s.choose("cores", 1, soc.cube_cores, tries=lambda _: fewest, rule="core_count")

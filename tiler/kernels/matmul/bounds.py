@@ -4,7 +4,7 @@ from functools import partial
 from typing import NamedTuple
 
 from cost_models import cube, hedges, rates
-from cost_models.launch import memory, overlap, start_up
+from cost_models.launch import launch_cost, memory
 from cost_models.ops import Int, ceil_div, maximum, minimum, where
 from cost_models.socs import BLOCK_BYTES, Soc
 from tiler.kernels.matmul.problem import FRACTAL, UNBATCHED, Batches, Blocking, Matmul
@@ -28,6 +28,7 @@ class Least(NamedTuple):
     cycles: Int
     loaded: Int
     hedge: Int
+    following: Int  # what it adds after another such block, which hides its start
 
 
 def least_of_block(soc: Soc, p: Matmul, m: Int, n: Int, base: Base | None = None) -> Least:
@@ -58,6 +59,7 @@ def least_of_block(soc: Soc, p: Matmul, m: Int, n: Int, base: Base | None = None
     mmad = cube.mmad(soc, itemsize)(high * wide * deep, rows * columns * k_steps)
     fixpipe = cube.fixpipe(soc)(high * wide * FRACTAL**2, rows * columns)
     on_chip, hedge = maximum(mte1, mmad), hedges.hidden_loads(mte2, mte1)
+    following = maximum(maximum(mte2, on_chip), fixpipe)
     if base is not None:
         # The first step's loads show, and the last block's write; with one L0C buffer, all writes.
         steps, last_write = rows * columns * k_steps, fixpipe // (rows * columns)
@@ -67,7 +69,7 @@ def least_of_block(soc: Soc, p: Matmul, m: Int, n: Int, base: Base | None = None
             on_chip = on_chip + (fixpipe - last_write) * (base.db_l0c == 1)
         on_chip, mte2 = on_chip + last_write, mte2 + last_write
     cycles = maximum(maximum(mte2, on_chip), fixpipe)
-    return Least(cycles, loaded, hedge)
+    return Least(cycles, loaded, hedge, following)
 
 
 def _least_loaded(
@@ -99,10 +101,10 @@ def _least_of_launch(
 ) -> Int:
     """Cycles of a launch whose `cores` share the `m` by `n` blocks of all matrices of `c`."""
     block, blocks = least_of_block(soc, p, m, n, base), ceil_div(p.m, m) * ceil_div(p.n, n)
-    busiest = block.cycles
+    busiest, tasks = block.cycles, 1
     if batches is not UNBATCHED:
-        later = ceil_div(batches.c * blocks, cores) - 1
-        busiest = busiest + later * least_of_block(soc, p, m, n).cycles
+        tasks = ceil_div(batches.c * blocks, cores)
+        busiest = busiest + (tasks - 1) * block.following
     busiest = busiest + rates.load_latency(soc) + rates.store_latency(soc)
 
     a, b = p.m * p.k * p.dtype.itemsize, p.k * p.n * p.dtype.itemsize
@@ -119,7 +121,8 @@ def _least_of_launch(
         cached=loaded - read,
         footprint=read + written,
     )
-    return start_up(soc, cores) + overlap(soc, busiest, traffic) + block.hedge
+    cost = launch_cost(soc, cores=cores, busiest_core=busiest, memory_cycles=traffic, pipes=dict)
+    return cost.cycles + tasks * block.hedge
 
 
 def promise_least(

@@ -75,7 +75,7 @@ def _piece(total: Int, most: Int, grain: int, line: Int = 1) -> Int:
 def choose_core_block(s: Space, p: Matmul, cores: Int) -> tuple[Int, Int]:
     """Every grid of up to `cores`, from the finest down."""
     m = _choose_share(s, "single_m", p.m, cores, _line(p, p.m, p.transpose_a))
-    left = cores // ceil_div(p.m, m)
+    left = maximum(cores // ceil_div(p.m, m), 1)  # a pin may cut a batch's matrices finer
     return m, _choose_share(s, "single_n", p.n, left, _line(p, p.n, not p.transpose_b))
 
 
