@@ -84,7 +84,7 @@ def tune_many(
         request = entry.baseline.parsed
         earlier = _closest(known, request)
         is_first_of_kind = not (earlier and earlier[0].is_alike(request))
-        share = trials if is_first_of_kind else max(_share(left, queue[index:]), _LEAST_TRIALS)
+        share = trials if is_first_of_kind else _share(left, queue[index:])
         allowed = min(share, trials, left)
         study = worker.open(entry.baseline, allowed, earlier)
         outcome: Outcome
@@ -119,10 +119,11 @@ def _amount(keys: dict[str, Any], key: str) -> float | None:
 
 
 def _share(left: int, queue: list[_Entry]) -> int:
-    """The first entry's trials. They go by the square root of time, as each one gains less."""
+    """The first entry's trials. Spare ones go by the square root of time, as returns diminish."""
     reachable = queue[: max(left // _LEAST_TRIALS, 1)]
     roots = [math.sqrt(entry.total_us) for entry in reachable]
-    return round(left * roots[0] / (sum(roots) or 1))
+    spare = left - _LEAST_TRIALS * len(reachable)
+    return _LEAST_TRIALS + round(max(spare, 0) * roots[0] / (sum(roots) or 1))
 
 
 def _closest(known: list[Evidence], request: Request) -> tuple[Evidence, ...]:
