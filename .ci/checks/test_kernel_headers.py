@@ -159,3 +159,11 @@ def test_an_assertion_on_made_up_values_asks_for_real_ones():
 def test_much_work_on_large_tensors_is_no_hang():
     with pytest.raises(TooLong):
         run("for (;;) PipeBarrier<PIPE_ALL>();", tensor("x", 1 << 32), values=False, seconds=0.02)
+
+
+def test_one_output_of_several_may_be_unused_but_not_all():
+    outputs = [tensor(name, 1, output=True) for name in "yz"]
+    done = run("global<float>(a[0]).SetValue(0, 1);", *outputs)
+    assert done.verdict.ok and [w.kind for w in done.warnings] == ["output_unused"]
+    [fault] = run("", *outputs).verdict.faults
+    assert "moves no data at all" in fault.detail

@@ -31,7 +31,12 @@ def unwritten(log: Log, footprint: Footprint, others: Sequence[Footprint]) -> It
         if twin := stands_for(footprint, others):
             detail += f", so its caller must pass one tensor as {twin.name} and {tensor.name}"
             yield found("warning", "output_in_place", detail, *where)
+        elif _is_unused(footprint, others):
+            detail += ", which is right only if this request leaves that output unused"
+            yield found("warning", "output_unused", detail, *where)
         else:
+            if not any(other.uses for other in others):
+                detail += "; the kernel moves no data at all with this tiling and key"
             yield found("fault", "output_unwritten", detail, *where)
 
 
@@ -49,6 +54,16 @@ def stands_for(output: Footprint, others: Sequence[Footprint]) -> Argument | Non
             if writes_input or (indexed and output.uses and not other.uses):
                 return other.tensor
     return None
+
+
+def is_left_to_caller(output: Footprint, others: Sequence[Footprint]) -> bool:
+    """Whether leftovers in it have been reported already, as a warning."""
+    return stands_for(output, others) is not None or _is_unused(output, others)
+
+
+def _is_unused(output: Footprint, others: Sequence[Footprint]) -> bool:
+    """Attrs often switch one of several outputs off, and an OpDef does not say so."""
+    return not output.uses and any(other.uses for other in others if other.tensor.is_output)
 
 
 def _cut_short(log: Log, footprint: Footprint, gaps: Indices) -> int | None:

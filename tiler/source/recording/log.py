@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from tiler.machine.call import Place
 from tiler.machine.faults import Fault, Finding
+from tiler.machine.instruction import Instruction
 from tiler.source.recording.records import Record
 from tiler.source.recording.steps import Touch
 from tiler.source.recording.tensors import Argument
@@ -80,8 +81,9 @@ class Log:
         return self.where(int(np.argmax(self.ids == number)))
 
     def end(self) -> tuple[Place | None, int]:
-        """Where to blame what no call did: the last call, if there is any."""
-        return self.where(len(self.ids) - 1) if len(self.ids) else (None, 0)
+        """Where to blame what no call did: the last call, or else the last record of any kind."""
+        calls = [n for n, record in enumerate(self.records) if isinstance(record.step, Instruction)]
+        return self.first_of((calls or [len(self.records) - 1])[-1]) if self.records else (None, 0)
 
     @cached_property
     def by_core(self) -> dict[int, list[slice]]:

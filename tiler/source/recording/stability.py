@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tiler.source.recording.checks import Checked
-from tiler.source.recording.coverage import stands_for
+from tiler.source.recording.coverage import is_left_to_caller
 from tiler.source.recording.footprints import WRITES
 from tiler.source.recording.launching import Conditions, Job, record
 from tiler.source.recording.log import Found, Log, found
@@ -22,7 +22,7 @@ _MAX_CALLS_TO_TRACE = 50_000
 def instability(job: Job, values: Values, log: Log, checked: Checked) -> Iterator[Found]:
     footprints = {footprint.tensor: footprint for footprint in checked.footprints}
     atomic = any("atomic" in footprint.uses for footprint in checked.footprints)
-    outputs = [t for t in log.outputs if not stands_for(footprints[t], checked.footprints)]
+    outputs = [t for t in log.outputs if not is_left_to_caller(footprints[t], checked.footprints)]
 
     def changes(conditions: Conditions) -> dict[Argument, NDArray[np.int64]]:
         other, too_long = record(job, values, conditions)
