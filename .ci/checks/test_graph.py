@@ -30,8 +30,8 @@ CONSTANT_INPUTS = {
     **{name: slice(1, None) for name in OPERATORS if name.startswith("Reduce")},
     **dict.fromkeys(("ConstantOfShape", "Range"), slice(None)),
 }
-# Their cases are all of a kind that is skipped or needs no launch.
-WITHOUT_A_CASE = {"Gather", "Identity", "STFT"}
+# Their cases are all of a kind that is skipped or needs no launch; tests/ has others.
+WITHOUT_A_CASE = {"CumSum", "Gather", "Identity", "STFT"}
 
 
 def as_array(value):
