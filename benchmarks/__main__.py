@@ -7,6 +7,7 @@ from pathlib import Path
 
 _STANDALONE = (
     *("latency", "interfaces", "service", "sweep", "graph", "alternatives"),
+    *("compiled", "constrained"),
     *("long_search", "recording", "audit", "retile", "tuning", "calibration"),
 )
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from cost_models.ops import Int
 from tiler.request import Request
-from tiler.search.grid import search_branches
+from tiler.search.grid import Goal, search_branches
 from tiler.search.tracing import Tracer
 from tiler.solver.building import task_of
 
@@ -26,5 +26,5 @@ def least_cycles(request: Request, ranges: Mapping[str, range]) -> int | None:
     """The cost of the best legal tiling of a one-stage model, if there is any."""
     task, tracer = task_of(request), _Everything()
     tracer.ranges = ranges
-    found = search_branches(tracer.trace(lambda: task).branches, {}, task.pins, 1)
+    found = search_branches(tracer.trace(lambda: task).branches, {}, Goal(task.pins))
     return found[0].cycles if found else None

@@ -73,5 +73,6 @@ def ceil_log2(a: Int) -> Int:
     return np.searchsorted(POWERS_OF_TWO, a)
 
 
-def gcd(a: Int, constant: int) -> Int:
-    return math.gcd(a, constant) if type(a) is int else np.gcd(a, constant)
+def gcd(a: Int, b: Int) -> Int:
+    """`b` must be at least 1, and depend on no choice."""
+    return math.gcd(a, b) if type(a) is int and type(b) is int else np.gcd(a, b)

@@ -1,6 +1,7 @@
 """A model's graph: what is shared between requests, and that every back end reads it alike."""
 
 import random
+from contextlib import suppress
 
 import numpy as np
 import pytest
@@ -15,8 +16,9 @@ from tiler.ir.exact import value_at
 from tiler.ir.expr import Scope, bounds
 from tiler.ir.walk import Copier
 from tiler.request import parse_request
+from tiler.search.direct import Unsuited, search_directly
 from tiler.search.graphs import graph_of
-from tiler.search.grid import best_of_grid
+from tiler.search.grid import grid_candidates
 from tiler.solver.building import task_of
 
 OPERATIONS = [
@@ -63,13 +65,16 @@ def test_equal_expressions_are_one_node():
 @pytest.mark.parametrize("kernel", KERNELS)
 def test_a_built_in_model_is_traced_once_and_answers_as_if_traced_for_the_request(kernel):
     for keys in random_requests(kernel, 3, seed=4, least=1000):
-        task = task_of(parse_request(keys | {"max_cores": 13}))
+        task = task_of(parse_request(keys | {"max_ub_bytes": 90_000}))
         branches, values = graph_of(task)
         assert values, "it needs plain sizes"
         # A Python branch on a size doubles them. stft has two, and cumsum has eight keys.
         assert len(branches) <= {"stft": 4, "cumsum": 8, "dequantize": 2}.get(kernel, 1)
         assert graph_of(task_of(parse_request(keys | {"max_cores": 5})))[0] is branches
-        assert best_of_grid(task) == best_of_grid(task._replace(origin=None))
+        (best,) = grid_candidates(task, 1)
+        assert [best] == grid_candidates(task._replace(origin=None), 1)
+        with suppress(Unsuited):
+            assert search_directly(task) == best
 
 
 TILES = "tiles = tv.split_tiles(s, cores.size, largest=most_rows)"

@@ -24,6 +24,7 @@ inline int64_t ceil_log2(int64_t a) { return a > 1 ? 64 - __builtin_clzll(uint64
 
 inline int64_t common_divisor(int64_t a, int64_t b)
 {
+    if (b <= 1) return 1;
     if ((b & (b - 1)) == 0) return (a | b) & -(a | b);
     for (a = floor_mod(a, b); a != 0;) {
         const int64_t rest = b % a;

@@ -5,7 +5,7 @@ What depends on parameters alone is computed once, in Python integers.
 
 import operator
 from collections.abc import Callable, Mapping, Sequence
-from functools import partial
+from functools import lru_cache, partial
 from operator import itemgetter
 from typing import Any, NamedTuple, TypeAlias
 
@@ -21,6 +21,9 @@ Column: TypeAlias = NDArray[np.int64]  # a value for each candidate
 MIXER = 0x1E3779B97F4A7C15  # an odd number with well-spread bits, for hashing
 
 
+_as_array = partial(np.array, dtype=np.int64)
+
+
 def _to_64_bits(value: int) -> Column:
     try:
         return np.array(value, np.int64)
@@ -28,11 +31,23 @@ def _to_64_bits(value: int) -> Column:
         return np.array(INT64_MAX if value > 0 else -INT64_MAX)
 
 
+# Programs share these, which keeps more of them in the processor's cache.
+_constant = lru_cache(maxsize=4096)(_to_64_bits)
+
+
+def _table(*values: int) -> Column:
+    try:
+        return np.array(values, np.int64)
+    except OverflowError:
+        return np.array([_to_64_bits(value) for value in values])
+
+
 def _pick(index: Column, *table: Column) -> Column:
-    rows = np.empty((len(table), len(index)), np.int64)
-    for row, values in zip(rows, table, strict=True):
-        row[:] = values
-    return rows[np.minimum(np.maximum(index, 0), len(table) - 1), np.arange(len(index))]
+    rows = np.empty((len(index), len(table)), np.int64)
+    for place, values in enumerate(table):
+        rows[:, place] = values
+    starts = np.arange(0, rows.size, len(table))
+    return rows.take(starts + np.minimum(np.maximum(index, 0), len(table) - 1))
 
 
 def _pick_for_all(index: Column, *table: Column) -> Column:
@@ -73,7 +88,7 @@ class _Compiled(NamedTuple):
 
     given: list[int]
     calls: list[tuple[int, Callable[..., Any], Callable[[list[Any]], Any]]]
-    wanted: list[int]
+    wanted: Callable[[list[Any]], Any]
     live: list[int]
 
 
@@ -120,13 +135,19 @@ class Program:
                 self._call(self._new_column(node), function, args)
         wanted = [self._slot(value) for value in block.wanted]
         self._release([*block.wanted, *block.given], end, last_use)
-        self._blocks.append(_Compiled(given, self._calls, wanted, list(self._columns.values())))
+        self._blocks.append(
+            _Compiled(given, self._calls, _fetcher(*wanted), list(self._columns.values()))
+        )
 
     def _on_arrays(self, node: Expr) -> tuple[Callable[..., Any], list[int]]:
         op, (a, *rest) = node.op, node.args
         if op == "table":
             return partial(np.array(rest[0], np.int64).take, mode="clip"), [self._operand(a)]
         function = _ON_ARRAYS[op]
+        if op == "lookup" and not any(type(v) is Expr and v.name in self._columns for v in rest):
+            table = self._new_slot(None)
+            self._call(table, _table, [self._slot(value) for value in rest])
+            return partial(np.ndarray.take, mode="clip"), [table, self._operand(a)]
         if op == "lookup" and a.is_of_sizes:
             function = _pick_for_all
         elif op in ("div", "mod") and type(b := rest[0]) is int and b & (b - 1) == 0:
@@ -137,8 +158,7 @@ class Program:
         return function, [self._operand(arg) for arg in (a, *rest)]
 
     def _call(self, result: int, function: Callable[..., Any], args: list[int]) -> None:
-        fetch = itemgetter(*args) if args[1:] else itemgetter(slice(args[0], args[0] + 1))
-        self._calls.append((result, function, fetch))
+        self._calls.append((result, function, _fetcher(*args)))
 
     def _new_slot(self, key: Any, initial: Any = None) -> int:
         slot = self._slots[key] = len(self._initial)
@@ -168,9 +188,12 @@ class Program:
         key = "array", value.name if type(value) is Expr else value
         if key not in self._slots:
             if type(value) is Expr:
-                self._call(self._new_slot(key), _to_64_bits, [self._slot(value)])
+                fits = value.lo >= -INT64_MAX and value.hi <= INT64_MAX
+                self._call(
+                    self._new_slot(key), _as_array if fits else _to_64_bits, [self._slot(value)]
+                )
             else:
-                self._new_slot(key, _to_64_bits(value))
+                self._new_slot(key, _constant(value))
         return self._slots[key]
 
     def start(self, parameters: Mapping[str, int]) -> "Run":
@@ -178,6 +201,12 @@ class Program:
         for slot, label in self._parameters:
             slots[slot] = parameters[label]
         return Run(slots, self._blocks)
+
+
+@lru_cache(maxsize=1 << 14)
+def _fetcher(*slots: int) -> Callable[[list[Any]], Any]:
+    """Gives the values in `slots` as a sequence, even if there is only one."""
+    return itemgetter(*slots) if slots[1:] else itemgetter(slice(slots[0], slots[0] + 1))
 
 
 def _may_be_boolean(value: Int) -> bool:
@@ -196,15 +225,15 @@ class Run:
         self._blocks = iter(blocks)
         self._live: list[int] = []
 
-    def next(self, *columns: Column) -> list[Any]:
+    def next(self, *columns: Column) -> Any:
         """Runs the next block. Each wanted value is a column, or a scalar if all share it."""
         slots = self._slots
         given, calls, wanted, self._live = next(self._blocks)
-        for slot, column in zip(given, columns, strict=True):
-            slots[slot] = column
+        for place, slot in enumerate(given):
+            slots[slot] = columns[place]
         for result, function, fetch in calls:
             slots[result] = function(*fetch(slots))
-        return [slots[slot] for slot in wanted]
+        return wanted(slots)
 
     def select(self, places: NDArray[np.intp]) -> None:
         """Goes on with the candidates at `places`."""

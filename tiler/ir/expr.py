@@ -176,6 +176,8 @@ def at_most(a: Int, b: Int) -> Int:
 
 def below(a: Int, b: Int) -> Int:
     (a_lo, a_hi), (b_lo, b_hi) = bounds(a), bounds(b)
+    if (a_lo, a_hi, b_lo, b_hi) == (0, 0, 0, 1):
+        return b
     return 0 if a is b else _node("lt", (a, b), int(a_hi < b_lo), int(a_lo < b_hi))
 
 
@@ -186,6 +188,8 @@ def equal(a: Int, b: Int) -> Int:
     lo, hi = bounds(b)
     if (a.lo, a.hi, lo, hi) == (0, 1, 1, 1):
         return a
+    if (lo, hi) == (0, 0) and a.op in ("le", "lt"):
+        return (below if a.op == "le" else at_most)(*a.args[::-1])
     return _node("eq", (a, b), 0, int(a.lo <= hi and lo <= a.hi))
 
 
@@ -214,6 +218,8 @@ def entry(index: Int, *table: Int) -> Int:
     first, last = (min(max(end, 0), len(table) - 1) for end in bounds(index))
     if all(each is table[first] for each in table[first : last + 1]):
         return table[first]
+    if last == first + 1:
+        return select(below(first, index), table[last], table[first])
     lows, highs = zip(*map(bounds, table[first : last + 1]), strict=True)
     return _node("lookup", (index, *table[: last + 1]), min(lows), max(highs))
 
@@ -228,10 +234,12 @@ def log2_rounded_up(a: Int) -> Int:
     return _node("log2", (a,), lo, hi)
 
 
-def common_divisor(a: Int, constant: int) -> Int:
-    if type(constant) is not int or constant < 1:
-        raise ModelError("gcd's second argument must be a positive constant")
-    return math.gcd(a, constant) if type(a) is int else _node("gcd", (a, constant), 1, constant)
+def common_divisor(a: Int, b: Int) -> Int:
+    if bounds(b)[0] < 1 or (type(b) is Expr and not b.is_of_sizes):
+        raise ModelError("gcd's second argument must be positive, and depend on no choice")
+    if type(a) is int and type(b) is int:
+        return math.gcd(a, b)
+    return _node("gcd", (a, b), 1, bounds(b)[1])
 
 
 def capped_product(a: Int, b: Int, cap: int) -> Int:

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
-from cost_models.ops import Bool, Int, ceil_div, minimum, where
+from cost_models.ops import Bool, Int, minimum
 from cost_models.socs import BLOCK_BYTES, REGISTER_BYTES, Soc
 from tiler.modelling.structs import Scalar
 
@@ -64,14 +64,13 @@ class Space(ABC):
     ) -> Int:
         """The choice `cores`. The quick search goes no higher than `useful`."""
         count = most if useful is None else minimum(most, useful)
-        coarse = ceil_div(count, 8)
+        odd = count // 2 * 2 + 1
 
         def tries(k: Int) -> Int:
-            # Every eighth count comes first: an early good one lets `at_least` skip most others.
-            rest = k - coarse
-            return count - where(rest < 0, 8 * k, rest * 8 // 7 + 1)
+            # In strides of 8, since an early good count lets `at_least` skip most of the others.
+            return count - 8 * k % odd
 
-        return self.choose("cores", 1, most, tries=tries, count=count, keep=keep, rule="core_count")
+        return self.choose("cores", 1, most, tries=tries, count=odd, keep=keep, rule="core_count")
 
     def fits_ub(self, need: Int, soc: Soc) -> None:
         self.fits(

@@ -85,6 +85,7 @@ class Struct:
             self.offsets[member_name] = round_up(end, member.alignment)
             end = self.offsets[member_name] + member.size
         self.size: int = round_up(end, self.alignment)
+        self.is_flat = all(isinstance(member, Scalar) for member in members.values())
         self.leaves = list(_leaves(self, "", 0))
         self._format = _format(self.leaves, self.size)
 
@@ -156,6 +157,9 @@ def _flatten(ctype: Array | Struct, value: Any, values: list[Any]) -> None:
             extra = [name for name in value if name not in ctype.members]
             what = f"leave out {missing}" if missing else f"hold {extra}, which it does not declare"
             raise ModelError(f"the fields for {ctype.name} {what}")
+        if ctype.is_flat:
+            values += map(value.__getitem__, ctype.members)
+            return
         for name, member in ctype.members.items():
             if isinstance(member, Scalar):
                 values.append(value[name])

@@ -27,7 +27,11 @@ _PARAMETERS: Mapping[str, object] = {
 }
 
 
-_OPPOSITES = {"le": operator.gt, "lt": operator.ge, "eq": operator.ne}
+_COMPARISONS: dict[str, tuple[Any, Any]] = {  # each with its opposite
+    "le": (operator.le, operator.gt),
+    "lt": (operator.lt, operator.ge),
+    "eq": (operator.eq, operator.ne),
+}
 # The operations that CP-SAT lacks, in terms of those that it has.
 _SPELT_OUT: dict[str, Callable[..., Int]] = {
     "exp2": lambda node, a: lookup(a, [1 << n for n in range(node.hi.bit_length())]),
@@ -106,8 +110,9 @@ class _Lowering:
             model.add(result == b).only_enforce_if(a)
             model.add(result == rest[0]).only_enforce_if(~a)
         else:
-            model.add(MEANING[op](a, b)).only_enforce_if(result)
-            model.add(_OPPOSITES[op](a, b)).only_enforce_if(~result)
+            holds, fails = _COMPARISONS[op]
+            model.add(holds(a, b)).only_enforce_if(result)
+            model.add(fails(a, b)).only_enforce_if(~result)
 
     def _divide(self, expr: Expr, result: Any, args: Any, at_hint: Any) -> None:
         (a, b), (a_lo, a_hi), (b_lo, b_hi) = args, *map(bounds, expr.args)

@@ -5,7 +5,7 @@ limits on cores and UB. A size of 1 stays a constant, since it often changes a p
 """
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cache, lru_cache
 from typing import Any
 
@@ -24,20 +24,44 @@ class Name(str):
 
 
 def graph_of(task: Task) -> tuple[list[Branch], dict[str, int]]:
-    """The branches, which take no account of the task's pins, and the parameters' values."""
-    if task.origin is not None:
-        soc, whole = task.soc, task.whole_chip
-        sized, values = _with_named_sizes(task.origin)
-        values["max_cores"], values["max_ub_bytes"] = soc.vector_cores, soc.ub_bytes
-        chip = (whole, True) if whole and whole.constants is soc.constants else (soc, False)
-        for origin, chip_and_limits in (
-            (_with_named_attrs(sized, values), chip),
-            (sized, chip),
-            (sized, (soc, False)),
-        ):
-            if (branches := _shared_graph(task.model, origin, *chip_and_limits)) is not None:
-                return branches, values
-    return trace(task).branches, {}
+    """The branches, which may take no account of the task's pins, and the parameters' values."""
+    return shared_graph(task) or (trace(task).branches, {})
+
+
+def shared_graph(task: Task, after: int = 0) -> tuple[list[Branch], dict[str, int]] | None:
+    """None if the model needs plain sizes, and for the first `after` tasks of each kind."""
+    if task.origin is None:
+        return None
+    soc, whole = task.soc, task.whole_chip
+    chip = (whole, True) if whole and whole.constants is soc.constants else (soc, False)
+    sized, values = _with_named_sizes(task.origin)
+    general = _with_named_attrs(sized, values)
+    values["max_cores"], values["max_ub_bytes"] = soc.vector_cores, soc.ub_bytes
+    for origin, (base, any_limits) in ((general, chip), (sized, chip), (sized, (soc, False))):
+        kind = _kind(task.model, origin, base, any_limits)
+        if not kind.is_traced:
+            kind.tasks += 1
+            if kind.tasks <= after:
+                return None
+            kind.branches = _traced(task.model, origin, base, any_limits)
+            kind.is_traced = True
+        if kind.branches is not None:
+            return kind.branches, values
+    return None
+
+
+@dataclass
+class _Kind:
+    """Tasks that can share a graph. Two threads may both trace it, which does no harm."""
+
+    tasks: int = 0
+    is_traced: bool = False
+    branches: list[Branch] | None = None
+
+
+@lru_cache(maxsize=CACHED_GRAPHS)
+def _kind(*key: Any) -> _Kind:
+    return _Kind()
 
 
 def limited(soc: Soc, max_cores: Int | None, max_ub_bytes: Int | None) -> Soc:
@@ -51,13 +75,14 @@ def limited(soc: Soc, max_cores: Int | None, max_ub_bytes: Int | None) -> Soc:
 
 
 def named_shapes(
-    shapes: Mapping[str, Sequence[int]], least: int = 2
+    shapes: Mapping[str, Sequence[Int]], least: int = 2
 ) -> tuple[dict[str, tuple[Any, ...]], dict[str, int]]:
     """The shapes with a `Name` for each size from `least` up, and the names' values.
 
     A dimension that equals the one of "shape" that it broadcasts to shares its name.
     """
-    named, values, main = {}, {}, shapes["shape"]
+    named, main = {}, shapes["shape"]
+    values: dict[str, int] = {}
     for key, sizes in shapes.items():
         result: list[Any] = list(sizes)
         for axis, size in enumerate(sizes, -len(sizes)):
@@ -95,8 +120,7 @@ def _with_named_attrs(origin: Origin, values: dict[str, int]) -> Origin:
     return Origin(*origin[:3], tuple(attrs))
 
 
-@lru_cache(maxsize=CACHED_GRAPHS)
-def _shared_graph(
+def _traced(
     model: Callable[..., Any], origin: Origin, soc: Soc, any_limits: bool
 ) -> list[Branch] | None:
     """None if the model needs plain numbers where these have parameters."""

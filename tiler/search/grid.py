@@ -1,6 +1,6 @@
 """The quick search in NumPy: each stage of each branch, with an array element for each candidate.
 
-Under pins, `evolution.py` goes on from the best candidates of a search in several stages.
+Under pins or with few cores, `evolution.py` goes on from the best of a search in several stages.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
@@ -18,14 +18,17 @@ from tiler.ir.arrays import Block, Column, Program, Run
 from tiler.ir.expr import INT64_MAX, Expr, Scope, below, larger, smaller
 from tiler.ir.graph import Branch
 from tiler.ir.walk import Copier, nodes_of
+from tiler.search.direct import Unsuited, search_directly
 from tiler.search.evolution import evolve
-from tiler.search.graphs import graph_of
+from tiler.search.graphs import graph_of, shared_graph
 from tiler.search.stages import BEAM, Stage, may_take, stages_of
 from tiler.search.task import Candidate, Task
 
 MAX_CANDIDATES = 1 << 20
-_BEAM_UNDER_PINS = 24
+_UNTRACED = 8  # tasks of a kind that are searched directly, before a trace is worth its time
+_BEAMS_UNDER_PINS = 96, 24  # after the first stage, and after later ones
 _COSTLY = 200  # nodes in a cost, from which it pays to drop repeated candidates first
+_FEW = 150  # candidates, which are scored sooner than their repeats are found
 _REPEATS = 16  # the most tries that are taken to give one tiling
 _RECORD = "cycles to beat"
 
@@ -48,31 +51,53 @@ class _Scored(NamedTuple):
     choices: list[Any]
 
 
-def best_of_grid(task: Task) -> Candidate | None:
-    return next(iter(grid_candidates(task, 1)), None)
+class Goal(NamedTuple):
+    """What a search is for: the `limit` cheapest candidates that cost `under` so many cycles."""
+
+    pins: Mapping[str, Sequence[int]]
+    limit: int = 1
+    under: int = INT64_MAX
+    few_cores: bool = False  # whether the request has fewer cores than the chip
+
+    @classmethod
+    def of(cls, task: Task, limit: int, under: int = INT64_MAX) -> "Goal":
+        whole = task.whole_chip
+        return cls(task.pins, limit, under, bool(whole and task.soc.cube_cores < whole.cube_cores))
+
+
+def best_of_grid(task: Task, under: int = INT64_MAX) -> Candidate | None:
+    """The cheapest legal candidate, if there is any that costs `under` so many cycles."""
+    graph = shared_graph(task, after=_UNTRACED)
+    if graph is None:
+        with suppress(Unsuited):
+            return search_directly(task, under)
+    found = search_branches(*(graph or graph_of(task)), Goal.of(task, 1, under))
+    return found[0] if found and found[0].cycles < under else None
 
 
 def grid_candidates(task: Task, limit: int) -> list[Candidate]:
     """Up to `limit` distinct legal candidates, cheapest first."""
-    return search_branches(*graph_of(task), task.pins, limit)
+    return search_branches(*graph_of(task), Goal.of(task, limit))
 
 
-def search_branches(
-    branches: Sequence[Branch], sizes: dict[str, int], pins: Mapping[str, Sequence[int]], limit: int
-) -> list[Candidate]:
+def search_branches(branches: list[Branch], sizes: dict[str, int], goal: Goal) -> list[Candidate]:
+    """`sizes` are the values of the graph's parameters."""
+    pins, limit, under, _ = goal
     # Pinned values are parameters too, so that other values need no new program.
-    labels = {name: [f"pin.{name}[{i}]" for i in range(len(pins[name]))] for name in pins}
-    for name in pins:
-        sizes = sizes | dict(zip(labels[name], pins[name], strict=True))
+    for name, values in pins.items():
+        sizes = sizes | dict(zip(_labels(name, len(values)), values, strict=True))
     found: list[Candidate] = []
     with np.errstate(all="ignore"):  # an illegal candidate may overflow
         for branch in branches:
             if may_take(branch, pins):
-                sizes[_RECORD] = found[-1].cycles if len(found) == limit else INT64_MAX
+                sizes[_RECORD] = min(found[-1].cycles, under) if len(found) == limit else under
                 if len(branches) == 1 or _may_win(branch, sizes):
-                    found += _search(branch, sizes, pins, labels, limit)
-                    found = _cheapest(found, limit)
+                    found = _cheapest(found + _search(branch, sizes, goal), limit)
     return found
+
+
+def _labels(name: str, count: int) -> list[str]:
+    return [f"pin.{name}[{place}]" for place in range(count)]
 
 
 def _cheapest(found: list[Candidate], limit: int) -> list[Candidate]:
@@ -99,32 +124,31 @@ def _gate(branch: Branch) -> Program:
     return Program([Block([], [legal]), Block([], [least])])
 
 
-def _search(
-    branch: Branch,
-    sizes: Mapping[str, int],
-    pins: Mapping[str, Sequence[int]],
-    labels: Mapping[str, Sequence[str]],
-    limit: int,
-) -> list[Candidate]:
-    searches = _searches_of(branch, labels, bounded=sizes[_RECORD] < INT64_MAX)
+def _search(branch: Branch, sizes: Mapping[str, int], goal: Goal) -> list[Candidate]:
+    pins = tuple((name, len(each)) for name, each in goal.pins.items() if name not in branch.taken)
+    searches = _searches_of(branch, pins, bounded=sizes[_RECORD] < INT64_MAX)
     if len(searches) == 1:
         scored = _run(searches[0], sizes, [])
-        return _candidates(branch, searches[0], scored, limit) if scored else []
+        return _candidates(branch, searches[0], scored, goal.limit) if scored else []
     # A stage runs under the first tries of later choices, and those know nothing of pins.
-    pinned = bool(pins.keys() - branch.taken.keys())
-    width = _BEAM_UNDER_PINS if pinned else BEAM
-    found, kept = _through_stages(branch, searches, sizes, width, limit)
-    if pinned and not kept:
-        searches = _searches_of(branch, labels, merged=True)
+    widths = _BEAMS_UNDER_PINS if pins else (BEAM, BEAM)
+    found, kept = _through_stages(branch, searches, sizes, widths, goal.limit)
+    if pins and not kept:
+        searches = _searches_of(branch, pins, merged=True)
         with suppress(InvalidRequest):  # too many candidates
-            found, kept = _through_stages(branch, searches, sizes, width, limit)
-    if pinned or not found:
-        found += evolve(branch, sizes, pins, kept)
+            found, kept = _through_stages(branch, searches, sizes, widths, goal.limit)
+    # Few cores make long shares, for which the tries are coarse.
+    if pins or goal.few_cores or not found:
+        found += evolve(branch, sizes, goal.pins, kept)
     return found
 
 
 def _through_stages(
-    branch: Branch, searches: list[_Search], sizes: Mapping[str, int], width: int, limit: int
+    branch: Branch,
+    searches: list[_Search],
+    sizes: Mapping[str, int],
+    widths: tuple[int, int],
+    limit: int,
 ) -> tuple[list[Candidate], dict[str, Column]]:
     """The best candidates, and the steps of those that the last stage with any has kept."""
     found: list[Candidate] = []
@@ -134,7 +158,7 @@ def _through_stages(
             break
         if search is searches[-1] or limit > 1:
             found += _candidates(branch, search, scored, limit)
-        places = _best_places(scored, width, distinct=True)
+        places = _best_places(scored, widths[bool(kept)], distinct=True)
         kept = {name: steps[places] for name, steps in zip(search.steps, scored.steps, strict=True)}
     return found, kept
 
@@ -157,7 +181,7 @@ def _best_places(scored: _Scored, limit: int, *, distinct: bool = False) -> list
         return order[:limit].tolist()  # type: ignore[no-any-return]
     places: dict[tuple[int, int], int] = {}
     for place in order:
-        identity = scored.identity.item(place) if np.ndim(scored.identity) else 0
+        identity = scored.identity.item(place) if type(scored.identity) is np.ndarray else 0
         places.setdefault((scored.cycles.item(place), identity), place)
         if len(places) == limit:
             break
@@ -166,18 +190,21 @@ def _best_places(scored: _Scored, limit: int, *, distinct: bool = False) -> list
 
 def _searches_of(
     branch: Branch,
-    labels: Mapping[str, Sequence[str]],
+    pins: tuple[tuple[str, int], ...],
     *,
     bounded: bool = False,
     merged: bool = False,
 ) -> list[_Search]:
+    """`pins` are the pinned choices, each with the number of its values."""
+
     def make() -> list[_Search]:
-        stages = stages_of(branch, labels, merged=merged)
+        stages = stages_of(
+            branch, {name: _labels(name, count) for name, count in pins}, merged=merged
+        )
         staged = merged or len(stages) > 1
         return [_compile(stage, bounded=bounded and not staged, staged=staged) for stage in stages]
 
-    pins = [tuple(each) for name, each in labels.items() if name not in branch.taken]
-    return branch.cached((bounded, merged, *pins), make)
+    return branch.cached((bounded, merged, pins), make)
 
 
 def _compile(stage: Stage, *, bounded: bool, staged: bool) -> _Search:
@@ -209,9 +236,9 @@ def _run(search: _Search, sizes: Mapping[str, int], kept: list[Column]) -> _Scor
         if not size:
             return None
         goes_on, fingerprints = run.next(*steps)
-        if type(fingerprints) is np.ndarray:
+        if size > _FEW and type(fingerprints) is np.ndarray:
             goes_on = np.logical_and(goes_on, _first_of_each(fingerprints))
-        if type(goes_on) is np.ndarray and goes_on.ndim:
+        if type(goes_on) is np.ndarray:
             if len(places := goes_on.nonzero()[0]) < size:
                 run.select(places)
             size = len(places)
@@ -220,7 +247,7 @@ def _run(search: _Search, sizes: Mapping[str, int], kept: list[Column]) -> _Scor
         if not size:
             return None
     cycles, identity, *values = run.next()
-    if np.ndim(cycles) == 0:
+    if type(cycles) is not np.ndarray:
         cycles = np.full(size, cycles)
     return _Scored(cycles, identity, values[: len(search.steps)], values[len(search.steps) :])
 
@@ -228,6 +255,7 @@ def _run(search: _Search, sizes: Mapping[str, int], kept: list[Column]) -> _Scor
 def _count(run: Run, size: int) -> Column:
     """Repeats each candidate once for each pass of the next loop, and returns those passes."""
     (count,) = run.next()
+    steps: Column
     if type(count) is np.ndarray:
         count = np.maximum(count, 0)
         ends = count.cumsum()

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from cost_models.ops import Bool, Int
 from tiler.ir.expr import INT64_MAX, Expr, Scope, at_most, entry, inputs_of, larger, mixed, smaller
-from tiler.ir.graph import Branch, Choice, Step
+from tiler.ir.graph import Branch, Choice
 from tiler.ir.walk import Copier, nodes_of
 
 BEAM = 8  # candidates that go on from one stage to the next
@@ -64,16 +64,7 @@ def stages_of(
     `merged` makes one stage of the first two, for pins that no first try of the second one suits.
     """
     scope = Scope()
-    pinned, pin_steps = {}, []
-    for choice in branch.choices:
-        if values := pins.get(choice.name):
-            table = [
-                scope.parameter(value, -INT64_MAX, INT64_MAX) if isinstance(value, str) else value
-                for value in values
-            ]
-            step = scope.variable(f"pin of {choice.name}", 0, len(table) - 1)
-            pinned[choice.name] = entry(step, *table)
-            pin_steps += [Step(choice.name, step, len(table), 0)] if table[1:] else []
+    pinned, pin_loops = _pinned_values(branch, pins, scope)
     free = [choice for choice in branch.choices if choice.name not in pinned]
     used = reduce(or_, (inputs_of(choice.tried) | inputs_of(choice.keep) for choice in free), 0)
     for step in reversed(branch.steps):
@@ -88,7 +79,7 @@ def stages_of(
         if stages:
             levels.append(Level("kept candidates", stages[-1].steps))
         else:
-            levels += [Level(step.name, [step.variable], step.count) for step in pin_steps]
+            levels += pin_loops
         copy = Copier(scope)
         for step in branch.steps:
             if step.stage > number or not step.variable.inputs & used:
@@ -114,6 +105,22 @@ def stages_of(
         # matters, and those would crowd out the rest.
         stages.append(Stage(levels, known, choices, copy(branch.cycles), 0 if stages else digest))
     return stages
+
+
+def _pinned_values(
+    branch: Branch, pins: Mapping[str, Sequence[int | str]], scope: Scope
+) -> tuple[dict[str, Int], list[Level]]:
+    """The value of each pinned choice, and a loop for each that has several."""
+    values, loops = {}, []
+    for name in (choice.name for choice in branch.choices if choice.name in pins):
+        table = [
+            scope.parameter(pin, -INT64_MAX, INT64_MAX) if isinstance(pin, str) else pin
+            for pin in pins[name]
+        ]
+        step = scope.variable(f"pin of {name}", 0, len(table) - 1)
+        values[name] = entry(step, *table)
+        loops += [Level(name, [step], len(table))] if table[1:] else []
+    return values, loops
 
 
 def _bind_choices(
@@ -190,7 +197,7 @@ def _add_fingerprints(
             continue
         later = [choice for choice in branch.choices if depths[choice.name] > depth]
         inner = [step for step in branch.steps if _depth_of(copy(step.variable), levels) > depth]
-        unknown = sum(each.variable.inputs for each in (*later, *inner))
+        unknown = sum(c.variable.inputs for c in later) + sum(s.variable.inputs for s in inner)
         read = [v for c in later if c.name in tried for v in (c.tried, c.keep)]
         read += [step.count for step in inner]
         taken = {

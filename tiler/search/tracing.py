@@ -50,7 +50,7 @@ class Tracer(Space, Scope):
                 plan = task.run(self)
                 for name in task.pins.keys() - set(branch.order):
                     raise DeadEnd(f"pin.{name}", f"there is no choice {name} with {branch.taken}")
-                branch.cycles = _cycles(task, plan)
+                branch.cycles = self._cycles(task, plan)
                 branch.result = finish and finish(task, plan)
                 graph.branches.append(branch)
             except DeadEnd as end:
@@ -61,6 +61,12 @@ class Tracer(Space, Scope):
                 graph.dead_ends.append(DeadEnd("request", str(refusal)))  # of some sizes only
             if not self._next_path():
                 return graph
+
+    def _cycles(self, task: Task, plan: Plan) -> Int:
+        try:
+            return integer(plan.cost.cycles)
+        except ModelError as error:
+            raise mistake(ModelError(f"the cost must be an int: {error}"), task.model) from None
 
     def _next_path(self) -> bool:
         while self._ways:
@@ -171,13 +177,6 @@ def _tried(tries: Callable[[Int], Int], step: Int) -> Int:
         if type(step) is not Expr or step.hi >= MAX_UNGUIDED:
             raise
         return lookup(step, [tries(k) for k in range(step.hi + 1)])
-
-
-def _cycles(task: Task, plan: Plan) -> Int:
-    try:
-        return integer(plan.cost.cycles)
-    except ModelError as error:
-        raise mistake(ModelError(f"the cost must be an int: {error}"), task.model) from None
 
 
 def trace(task: Task) -> Graph:

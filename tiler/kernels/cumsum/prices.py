@@ -94,10 +94,17 @@ def narrow_prices(soc: Soc, dtype: DType) -> Prices:
 
 def _either(condition: Bool, a: Prices, b: Prices) -> Prices:
     """Of two sets of prices that differ only in their copies."""
-    load, reload, store = (
-        Copy(*[where(condition, *pair) for pair in zip(a[i], b[i], strict=True)]) for i in range(3)
+    if isinstance(condition, bool):
+        return a if condition else b
+
+    def either(x: Copy, y: Copy) -> Copy:
+        return Copy(*[where(condition, *pair) for pair in zip(x, y, strict=True)])
+
+    return a._replace(
+        load=either(a.load, b.load),
+        reload=either(a.reload, b.reload),
+        store=either(a.store, b.store),
     )
-    return a._replace(load=load, reload=reload, store=store)
 
 
 @lru_cache(maxsize=256)

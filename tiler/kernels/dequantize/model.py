@@ -102,7 +102,9 @@ def _largest_tile(soc: Soc, problem: Dequantize) -> Int:
 
 
 def _shapes(view: View, rank: int, cuts: list[Cut], which: Int) -> list[list[Int]]:
-    options = [cut.shapes(view, rank) for cut in cuts]
+    """Only a factored cut has shapes of its own."""
+    whole = cuts[0].shapes(view, rank)
+    options = [cut.shapes(view, rank) if cut.factored else whole for cut in cuts]
     return [lookup_row(which, rows) for rows in zip(*options, strict=True)]
 
 

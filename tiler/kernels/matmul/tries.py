@@ -100,7 +100,9 @@ class _Base(NamedTuple):
 
 
 def _choose_base(s: Space, soc: Soc, p: Matmul, m: Int, n: Int) -> _Base:
-    heights = _MDL_HEIGHTS if p.mdl else _NORM_HEIGHTS
+    heights: tuple[int, ...] = _MDL_HEIGHTS if p.mdl else _NORM_HEIGHTS
+    if p.transpose_a:  # a taller block then makes the rows of a copy longer, and fewer
+        heights = (*heights, 1024)
     widths = _MDL_WIDTHS if p.mdl else _NORM_WIDTHS
     depths = _MDL_DEPTHS if p.mdl else _NORM_DEPTHS
     grain_m, grain_n, grain_k = grains(p)
