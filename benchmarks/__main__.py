@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 _STANDALONE = (
-    *("latency", "interfaces", "service", "sweep", "graph", "alternatives"),
+    *("latency", "interfaces", "service", "sweep", "graph", "fused", "alternatives"),
     *("compiled", "constrained"),
     *("long_search", "recording", "audit", "retile", "tuning", "calibration"),
 )

@@ -72,5 +72,6 @@ def test_the_header_holds_the_same_bytes(compiler, standard, tmp_path):
 
 def test_text_cannot_leave_a_comment():
     text = comment("*/ evil(); /* \n#error \\\n")
-    assert text.count("*") == 2
+    assert text.count("*/") == text.count("/*") == 1
+    assert comment("x * x") == "/* x * x */"
     assert "\n" not in text

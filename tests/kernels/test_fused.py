@@ -195,6 +195,8 @@ def test_a_bad_formula_is_refused_with_its_place_and_cause(texts, message):
 
 
 def test_a_refusal_names_the_attr_that_would_fit():
+    with pytest.raises(tiler.Infeasible, match="buffers=1"):
+        tiler.solve("elementwise", A2, [4096], "float32", max_ub_bytes=100)
     request = {"shape": [64], "formula": "y = a * b", "max_ub_bytes": 2000}
     with pytest.raises(tiler.Infeasible, match="buffers=1"):
         solve(**request, attrs={"buffers": 2})

@@ -84,7 +84,11 @@ def _initialiser(ctype: CType, value: Any, indent: str = "") -> str:
 def comment(text: str) -> str:
     """A block comment that nothing in `text` can end."""
     quoted = text.encode("ascii", "backslashreplace").decode().replace("\\", "/")
-    return "/* " + " ".join(quoted.replace("*", "x").replace("??", "?").split()) + " */"
+    return (
+        "/* "
+        + " ".join(quoted.replace("*/", "* /").replace("/*", "/ *").replace("??", "?").split())
+        + " */"
+    )
 
 
 def digest(*texts: str) -> str:

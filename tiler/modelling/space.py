@@ -72,10 +72,10 @@ class Space(ABC):
 
         return self.choose("cores", 1, most, tries=tries, count=odd, keep=keep, rule="core_count")
 
-    def fits_ub(self, need: Int, soc: Soc) -> None:
-        self.fits(
-            "ub_capacity", need, soc.ub_bytes, "B", "no tiling with these sizes and pins needs less"
-        )
+    def fits_ub(self, need: Int, soc: Soc, advice: str = "") -> None:
+        """`advice` names what would need less, such as another value of an attr."""
+        advice = advice or "no tiling with these sizes and pins needs less"
+        self.fits("ub_capacity", need, soc.ub_bytes, "B", advice)
 
     def block_aligned(self, elements: Int, itemsize: int) -> None:
         per_block = BLOCK_BYTES // itemsize

@@ -27,6 +27,7 @@ class Stream:
     calls: tuple[tuple[int, float], ...]  # element size, and a repeat's cost relative to Add's
     temporaries: tuple[int, ...] = ()
     depth: int = 2
+    advice: str = ""  # for a request that UB cannot hold
 
     @cached_property
     def block(self) -> int:
@@ -57,7 +58,7 @@ class Stream:
 
     def fits_ub(self, s: Space, tile: Int, soc: Soc) -> None:
         needs = [ceil_div(tile, block) * (n * BLOCK_BYTES) for block, n in self._buffers.items()]
-        s.fits_ub(sum(needs[1:], needs[0]), soc)
+        s.fits_ub(sum(needs[1:], needs[0]), soc, self.advice)
 
     def cost(
         self, soc: Soc, elements: Int, cores: Int, tiles: Split, tail: Int, aligned: Bool

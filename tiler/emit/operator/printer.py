@@ -71,7 +71,7 @@ class Printer(Target):
         self._depth -= 1
         self.line("}")
 
-    def call(self, name: str, **arguments: Any) -> None:
+    def issue(self, name: str, arguments: dict[str, Any]) -> None:
         dtype = next((value.dtype for value in arguments.values()), None)
         for key, value in arguments.items():
             if isinstance(value, Blocks):
@@ -87,8 +87,9 @@ class Printer(Target):
             self.line(head)
             for i, text in enumerate(texts, 1):
                 self.line(f"    {text}{',' if i < len(texts) else ');'}")
-        if name not in ("DataCopyPad", "SyncAll"):
-            self.line("AscendC::PipeBarrier<PIPE_V>();")
+
+    def barrier(self) -> None:
+        self.line("AscendC::PipeBarrier<PIPE_V>();")
 
     def loop(self, name: str, count: Int) -> Iterator[Int]:
         if type(count) is int and count == 1:

@@ -46,7 +46,8 @@ def _stream(problem: Elementwise) -> Stream:
         for dtypes in (problem.inputs, problem.outputs, problem.temporaries)
     )
     calls = tuple((problem.working_size, WEIGHTS[name]) for name in problem.vector_ops)
-    return Stream(inputs, outputs, calls, temporaries, problem.buffers)
+    advice = "the attr buffers=1 needs less" if problem.buffers > 1 else ""
+    return Stream(inputs, outputs, calls, temporaries, problem.buffers, advice)
 
 
 def _notes(stream: Stream, split: BigSmall) -> list[str]:

@@ -23,6 +23,7 @@ from tiler.machine.api.entry import Arguments
 from tiler.machine.call import Call
 
 _WHOLE = 256
+_SIDES = {"row": "rows", "column": "columns"}  # a dimension, and a tile's size on it
 
 
 @lru_cache(maxsize=1024)
@@ -53,7 +54,7 @@ class Meter(Target):
         self._alike.clear()
         return self._ticks // rates.TICKS
 
-    def call(self, name: str, **arguments: Any) -> None:
+    def issue(self, name: str, arguments: dict[str, Any]) -> None:
         if name == "DataCopyPad":
             self._copy(arguments["dst"], arguments["src"], arguments["params"].fields)
             return
@@ -119,66 +120,91 @@ class Meter(Target):
 
 
 class _Scope(NamedTuple):
-    """Steps that the busiest core runs so many `times`. An `innermost` one holds no loop."""
+    """Steps that the busiest core runs so many `times`. An `innermost` one holds no loop.
+
+    On average they take `weight` of what the meter shows, in `_WHOLE`ths.
+    """
 
     times: Int
+    weight: Int
     meter: Meter
     innermost: bool
-    average: Int = _WHOLE
 
     def total(self, cycles: Int) -> Int:
-        """For work of which a full tile takes `cycles`."""
-        return (
-            self.times * cycles * self.average // _WHOLE if self.innermost else self.times * cycles
-        )
+        return self.times * cycles * self.weight // _WHOLE
 
 
-def _scopes(
-    soc: Soc, steps: Sequence[Step], tile: Tile, tiles: dict[str, Int], times: Int = 1
-) -> Iterator[_Scope]:
-    meter, loops = Meter(soc), [step for step in steps if isinstance(step, Loop)]
-    for loop in loops:
-        yield from _scopes(soc, loop.body, tile, tiles, times * tiles[loop.dimension.name])
-    for step in steps:
-        if isinstance(step, Transfer):
-            meter.ragged_share = _ragged_share(step, tile, tiles)
-        if not isinstance(step, Loop):
-            step.run(meter, tile)
-    if len(loops) < len(steps):
-        yield _Scope(times, meter, not loops)
+class _Busiest:
+    """Meters the share of the busiest core in one part of the space."""
+
+    def __init__(self, soc: Soc, tile: Tile, part: int) -> None:
+        self.soc, self.tile = soc, tile
+        self.shares: dict[str, Int] = {}
+        self.tiles: dict[str, Int] = {}
+        for dimension in tile.cut.dimensions:
+            name, most = dimension.name, tile.most(dimension)
+            extent = dimension.extent(part).value(tile.sizes)
+            share = self.shares[name] = minimum(dimension.share(extent, tile.cores[name]), extent)
+            count = self.tiles[name] = ceil_div(share, most)
+            origin: Int = 1
+            if name in _SIDES:  # as badly aligned as any tile's
+                of_tiles = where(count > 1, gcd(most, LINE_BYTES), LINE_BYTES)
+                origin = minimum(
+                    of_tiles, where(share < extent, gcd(share, LINE_BYTES), LINE_BYTES)
+                )
+                setattr(tile, _SIDES[name], minimum(most, share))
+            tile.origin[dimension.axes[-1].last] = origin
+        # A streamed row has few tiles, and the last may take quite other calls than the rest.
+        self.last_apart = tile.cut.streamed and tile.cut.column.reduced and bool(tile.cut.row)
+
+    def scopes(
+        self, steps: Sequence[Step], times: Int = 1, weight: Int = _WHOLE
+    ) -> Iterator[_Scope]:
+        meter, loops = Meter(self.soc), [step for step in steps if isinstance(step, Loop)]
+        for loop in loops:
+            yield from self._passes(loop, times, weight)
+        for step in steps:
+            if isinstance(step, Transfer):
+                meter.ragged_share = self._ragged_share(step)
+            if not isinstance(step, Loop):
+                step.run(meter, self.tile)
+        if len(loops) < len(steps):
+            yield _Scope(times, weight, meter, not loops)
+
+    def _passes(self, loop: Loop, times: Int, weight: Int) -> Iterator[_Scope]:
+        name, tile = loop.dimension.name, self.tile
+        count, share = self.tiles[name], self.shares[name]
+        if name == "column" and self.last_apart:
+            full = tile.columns
+            yield from self.scopes(loop.body, times * (count - 1), weight)
+            tile.columns = share - (count - 1) * full
+            yield from self.scopes(loop.body, times, weight)
+            tile.columns = full
+            return
+        if name in _SIDES:  # a last tile saves 3/4 of what it lacks: its calls cost as much as ever
+            weight = (weight + 3 * weight * share // (count * getattr(tile, _SIDES[name]))) // 4
+        yield from self.scopes(loop.body, times * count, weight)
+
+    def _ragged_share(self, step: Transfer) -> Int:
+        """The last tile along a copy's bursts may end inside a block, unlike a full one."""
+        layout, cut = step.value.layout, self.tile.cut
+        transposed = isinstance(layout, Staged) and layout.transposed
+        name, axis = ("row", cut.row) if transposed else ("column", cut.column)
+        exact = self.last_apart and not transposed
+        if step.value.form is not Form.TILE or cut.also or axis is None or exact:
+            return 0
+        size = axis.extents[0].value(self.tile.sizes) * step.value.dtype.itemsize
+        return where(size % BLOCK_BYTES == 0, 0, _WHOLE // self.tiles[name])
 
 
-def _ragged_share(step: Transfer, tile: Tile, tiles: dict[str, Int]) -> Int:
-    """The last tile along a copy's bursts may end inside a block, though a full one does not."""
-    layout, cut = step.value.layout, tile.cut
-    transposed = isinstance(layout, Staged) and layout.transposed
-    name, axis = ("row", cut.row) if transposed else ("column", cut.column)
-    if step.value.form is not Form.TILE or cut.also or axis is None:
-        return 0
-    size = axis.extents[0].value(tile.sizes) * step.value.dtype.itemsize
-    return where(size % BLOCK_BYTES == 0, 0, _WHOLE // tiles[name])
-
-
-def _typical_tile(program: Program, part: int, tile: Tile) -> tuple[dict[str, Int], Int]:
-    """Moves `tile` to a full one of the busiest core.
-
-    Returns that core's tiles on each dimension, and what one costs on average, in `_WHOLE`ths of
-    a full one. A last tile saves three quarters of what it lacks: its calls cost as much as ever.
-    """
-    tiles, average = {}, _WHOLE
-    for dimension in program.cut.dimensions:
-        extent, most = dimension.extent(part).value(tile.sizes), tile.most(dimension)
-        share = minimum(dimension.share(extent, tile.cores[dimension.name]), extent)
-        count = tiles[dimension.name] = ceil_div(share, most)
-        origin: Int = 1
-        if dimension.name in ("row", "column"):  # as badly aligned as any
-            of_tiles = where(count > 1, gcd(most, LINE_BYTES), LINE_BYTES)
-            origin = minimum(of_tiles, where(share < extent, gcd(share, LINE_BYTES), LINE_BYTES))
-            full = minimum(most, share)
-            setattr(tile, dimension.name + "s", full)
-            average = (average + 3 * average * share // (count * full)) // 4
-        tile.origin[dimension.axes[-1].last] = origin
-    return tiles, average
+def _period(soc: Soc, meter: Meter, buffers: Int) -> Int:
+    """The cycles from one tile to the next, once the pipes are full."""
+    load, vector, store = meter.load, meter.vector, meter.store
+    # An entry comes round again only when its copy has landed and its values are done with.
+    inward = load + rates.load_latency(soc) + meter.until_freed if meter.loads else 0
+    outward = vector - meter.until_taken + store + rates.store_latency(soc) if meter.stores else 0
+    round_trip = maximum(inward, outward) if meter.computes else inward + outward
+    return maximum(maximum(maximum(load, store), vector), round_trip // buffers)
 
 
 def cost_of(
@@ -189,46 +215,35 @@ def cost_of(
         step.run(tables, tile)
     scopes: list[_Scope] = []
     for number, part in enumerate(program.parts):
-        tiles, average = _typical_tile(program, number, tile)
-        scopes += [s._replace(average=average) for s in _scopes(soc, part, tile, tiles)]
-    load_latency, store_latency = rates.load_latency(soc), rates.store_latency(soc)
+        scopes += _Busiest(soc, tile, number).scopes(part)
     read, written = sum(traffic.least_read(problem).values()), traffic.written(problem)
-
-    steady: list[Int] = []  # of each innermost loop, once its pipes are full
-    first_load: Int = 0  # what the first tile waits for besides its own loads
-    between: Int = 0  # work that the tiles wait for
-    idle: Int = 0  # of the vector pipe, for one tile of each loop
-    for scope in scopes:
-        times, meter, innermost, _ = scope
-        load, vector, store = meter.load, meter.vector, meter.store
-        if not innermost:
-            first_load = first_load + load
-            if program.cut.streamed:  # while this runs, the next pass's first tile is loaded
-                between = (
-                    between + times * maximum(vector - where(tile.peers > 1, 0, idle), 0) + store
-                )
-            continue
-        # An entry comes round again only when its copy has landed and its values are done with.
-        inward = load + load_latency + meter.until_freed if meter.loads else 0
-        outward = vector - meter.until_taken + store + store_latency if meter.stores else 0
-        round_trip = maximum(inward, outward) if meter.computes else inward + outward
-        period = maximum(maximum(maximum(load, store), vector), round_trip // buffers)
-        idle = idle + period - vector
-        steady.append(scope.total(period))
-        ramp = maximum(load + load_latency * meter.loads, tables.vector) + vector
-        ramp = ramp + store + store_latency - period
 
     def total(pipe: str) -> Int:
         return sum(scope.total(getattr(scope.meter, pipe)) for scope in scopes)
 
-    busiest = maximum(sum(steady) + between + first_load, maximum(total("load"), total("vector")))
-    busiest = busiest + ramp
+    inner = [(s, _period(soc, s.meter, buffers)) for s in scopes if s.innermost]
+    steady = [scope.total(period) for scope, period in inner]
+    busiest = sum(steady)
+    for scope in (scope for scope in scopes if not scope.innermost):
+        busiest = busiest + scope.meter.load  # the first tile waits for this too
+        if program.cut.streamed:  # between two passes, while the next one's first tile is loaded
+            firsts = inner[:: len(inner) // program.passes]
+            idle = sum(period - of.meter.vector for of, period in firsts)
+            waited = maximum(scope.meter.vector - where(tile.peers > 1, 0, idle), 0)
+            busiest = busiest + scope.total(waited) + scope.meter.store
+    busiest = maximum(busiest, maximum(total("load"), total("vector")))
+
+    # The pipes fill for the first tile, and drain for the last.
+    (scope, period), latency = inner[-1], rates.load_latency(soc)
+    filling = maximum(scope.meter.load + latency * scope.meter.loads, tables.vector)
+    draining = scope.meter.store + rates.store_latency(soc)
+    busiest = busiest + filling + scope.meter.vector + draining - period
     if program.exchanges:  # nothing after a barrier overlaps with the reads before it
         reading = launch.memory(soc, read=read, written=0, footprint=read + written)
-        refills = (len(steady) - 1) * (load_latency + scopes[0].meter.load)
-        busiest = busiest + where(
-            tile.peers > 1, maximum(reading - steady[0] - load_latency, 0) + refills, 0
-        )
+        passes = program.passes
+        first_pass = sum(steady[: len(steady) // passes]) + latency
+        refills = (passes - 1) * (latency + inner[0][0].meter.load)
+        busiest = busiest + where(tile.peers > 1, maximum(reading - first_pass, 0) + refills, 0)
     again = maximum(sum(traffic.loaded(program, tile).values()) - read, 0)
     return launch.launch_cost(
         soc,

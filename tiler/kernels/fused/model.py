@@ -55,7 +55,7 @@ def model(s: Space, problem: Fused, soc: Soc) -> Plan:
     s.at_least(lambda: launch.start_up(soc, cores) + memory)
     asked = problem.buffers
     buffers = fields["buffers"] = s.choose(
-        "buffers", where(asked > 0, asked, 1), where(asked > 0, asked, 2), tries=[2, 1]
+        "buffers", where(asked > 0, asked, 1), where(asked > 0, asked, 2), tries=tries.buffers(cut)
     )
     spare = SELECT_SPARE_BYTES * (limits_of(program).selects and soc.architecture == 2201)
     room = tries.Room.of(program, buffers, peers, problem.shape, soc.ub_bytes - spare)
@@ -68,7 +68,11 @@ def model(s: Space, problem: Fused, soc: Soc) -> Plan:
     )
 
     def advice() -> str:
-        return "buffers=1 needs less" if asked == 2 else "split the formula in two kernels"
+        return (
+            "the attr buffers=1 needs less"
+            if asked == 2
+            else "no tiling with these pins needs less"
+        )
 
     s.fits("ub_capacity", need, soc.ub_bytes, "B", advice)
     _require_legal(s, program, tile, shares)

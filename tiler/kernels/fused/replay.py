@@ -49,7 +49,7 @@ class _Player(Target):
         self.tensors, self.cached = tensors, cached
         self.buffers: dict[Slot, Buffer] = {}
 
-    def call(self, name: str, **arguments: Any) -> None:
+    def issue(self, name: str, arguments: dict[str, Any]) -> None:
         if name == "SyncAll":  # the walk yields after it
             return
         flat: dict[str, Any] = {}

@@ -41,6 +41,11 @@ def cores_of_dimension(cut: Cut, dimension: Dimension, extent: Int, left: Int) -
     return [ceil_div(extent, dimension.share(extent, count)) for count in counts]
 
 
+def buffers(cut: Cut) -> list[int]:
+    """A streamed tile can shrink instead of giving up its second buffer."""
+    return [2] if cut.streamed else [2, 1]
+
+
 class Room(NamedTuple):
     """Bounds a tile's bytes by `area * rows * pitch + column * pitch + row * rows + fixed`.
 

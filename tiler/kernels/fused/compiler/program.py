@@ -43,6 +43,14 @@ class Program:
         return [*self.tables, *(step for part in self.parts for step in flattened(part))]
 
     @cached_property
+    def passes(self) -> int:
+        """How often it goes through a part's tiles."""
+        steps = self.parts[0]
+        while len(steps) == 1 and isinstance(steps[0], Loop):
+            steps = steps[0].body
+        return max(sum(isinstance(step, Loop) for step in steps), 1)
+
+    @cached_property
     def vector_steps(self) -> int:
         """About the calls that touch each element."""
         whole = Form.TILE if self.cut.row else Form.ROW

@@ -18,6 +18,10 @@ class Turn(Step):
     """Transposes a staged value into a tile, or back."""
 
     def run(self, target: Target, tile: Tile) -> None:
+        with target.independent():
+            self._turn(target, tile)
+
+    def _turn(self, target: Target, tile: Tile) -> None:
         result, source = self.writes[0], self.reads[0]
         staged = result.layout if isinstance(result.layout, Staged) else source.layout
         assert isinstance(staged, Staged)

@@ -4,6 +4,7 @@ They use the API's repeat form, in which each operand has its own strides.
 """
 
 from collections.abc import Sequence
+from contextlib import nullcontext
 from typing import NamedTuple
 
 from cost_models.ops import Int, ceil_div, minimum, negate, where
@@ -58,12 +59,17 @@ def sweep(target: Target, op: str, operands: Sequence[Walked], rows: Int, column
 
     def along_rows() -> None:
         strides = [o.chunk * REGISTER_BYTES // BLOCK_BYTES for o in operands]
-        for row in target.loop("r", rows):
-            for _ in target.when(whole > 0):
-                call(row, 0, lanes, whole, strides)
-            for _ in target.when(rest > 0):
-                call(row, whole, rest, 1, strides)
+        for _ in target.when(whole > 0):
+            with target.independent() if rows_apart else nullcontext():
+                for row in target.loop("r", rows):
+                    call(row, 0, lanes, whole, strides)
+        for _ in target.when(rest > 0):
+            with target.independent() if rows_apart else nullcontext():
+                for row in target.loop("r", rows):
+                    call(row, whole, rest, 1, strides)
 
+    # A destination that stays in place is a running result, so each call needs the last one's.
+    rows_apart = not (type(operands[0].row) is int and operands[0].row == 0)
     whole, rest, chunks = columns // lanes, columns % lanes, ceil_div(columns, lanes)
     if type(rows) is int and rows == 1:
         along_rows()
@@ -72,8 +78,9 @@ def sweep(target: Target, op: str, operands: Sequence[Walked], rows: Int, column
     for row_stride in {id(o.row): o.row for o in operands}.values():
         down = down & (row_stride <= MAX_REPEATS * per_block)
     for _ in target.when(down):
-        for chunk in target.loop("c", chunks):
-            mask = minimum(columns - chunk * lanes, lanes)
-            call(0, chunk, mask, rows, [o.row // per_block for o in operands])
+        with target.independent() if operands[0].chunk else nullcontext():
+            for chunk in target.loop("c", chunks):
+                mask = minimum(columns - chunk * lanes, lanes)
+                call(0, chunk, mask, rows, [o.row // per_block for o in operands])
     for _ in target.when(negate(down)):
         along_rows()

@@ -5,6 +5,7 @@ A number here is an `Int` of the reader's: an array of candidates, a plain int, 
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any, Literal, NamedTuple
 
 from cost_models.ops import Bool, Int, minimum
@@ -71,9 +72,27 @@ class Params(NamedTuple):
 
 
 class Target(ABC):
-    @abstractmethod
+    _independent = False
+
     def call(self, name: str, **arguments: Any) -> None:
-        """A call of Ascend C, with the arguments in its documented order and under its names."""
+        """A call of Ascend C, with the arguments in its documented order."""
+        self.issue(name, arguments)
+        if name not in ("DataCopyPad", "SyncAll") and not self._independent:
+            self.barrier()
+
+    @contextmanager
+    def independent(self) -> Iterator[None]:
+        """For vector calls that do not read each other's results: one barrier follows them all."""
+        self._independent = True
+        yield
+        self._independent = False
+        self.barrier()
+
+    @abstractmethod
+    def issue(self, name: str, arguments: dict[str, Any]) -> None: ...
+
+    def barrier(self) -> None:  # noqa: B027
+        """PipeBarrier<PIPE_V>: the next vector call waits for the results of those before it."""
 
     @abstractmethod
     def loop(self, name: str, count: Int) -> Iterator[Int]:
