@@ -12,7 +12,7 @@ from cost_models.socs import SOCS
 from tests.formulas import random_request, tilings_of_every_cut
 from tests.graphs import A2, assert_close, kernel_inputs
 from tiler.cli import main
-from tiler.emit.operator import REQUESTS, emit_kernel
+from tiler.emit.operator import REQUESTS, emit_kernel, emit_operator
 from tiler.kernels.fused.language import reference
 from tiler.modelling.dtypes import DTYPES
 from tiler.source.recording import Argument, build_kernel
@@ -112,3 +112,13 @@ def test_an_emitted_operator_passes_audit_with_the_librarys_bytes(
         sizes = np.frombuffer(answer.launch.data, np.int64, shape.count(",") + 1).tolist()
         texts = {"formula": formula, "inputs": inputs}
         assert answer.launch == tiler.solve("fused", soc, sizes, "float16", texts).launch
+
+
+def test_audit_prices_a_second_pass_as_the_replay_does(tmp_path):
+    request = {"kernel": "fused", "soc": A2, "shape": [48, 100_000], "dtype": "float32"}
+    request["attrs"] = {"formula": "y = x / sum(x, -1)"}
+    for path, text in emit_operator(request).items():
+        (tmp_path / path).parent.mkdir(exist_ok=True)
+        (tmp_path / path).write_text(text)
+    (answer,) = tiler.audit(tmp_path, A2, request["shape"], "float32").answers
+    assert answer.time_us == pytest.approx(tiler.solve(**request).cost.time_us, rel=0.1)

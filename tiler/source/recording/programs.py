@@ -60,7 +60,7 @@ class _Table:
         for symbol, offsets in offsets_of.items():
             step, _, _, index, *_ = log.records[symbol]
             if isinstance(step, Instruction) and step.pipe == "mte2" and step.in_global:
-                moved = step.work.elements * step.in_global.at.dtype.itemsize
+                moved = step.work.elements * getattr(step.work, "itemsize", 1)
                 loaded[index] += moved * len(offsets)
         for symbol, offsets in offsets_of.items():
             step, _, _, index, *_ = log.records[symbol]
