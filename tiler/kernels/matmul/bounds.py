@@ -10,6 +10,7 @@ from cost_models.socs import BLOCK_BYTES, Soc
 from tiler.kernels.matmul.problem import FRACTAL, UNBATCHED, Batches, Blocking, Matmul
 from tiler.modelling import Space
 
+_SHALLOWEST = 4  # times the fewest steps along K: the most that the quick search tries
 _MOST_BYTES = 1 << 44  # counting no more keeps the products within 64 bits
 
 
@@ -35,59 +36,70 @@ def least_of_block(soc: Soc, p: Matmul, m: Int, n: Int, base: Base | None = None
     """For an `m` by `n` block: its busiest pipe, and what no other work can hide."""
     itemsize, row_bytes = p.dtype.itemsize, p.k * p.dtype.itemsize
     high, wide, deep = ceil_div(m, FRACTAL), ceil_div(n, FRACTAL), ceil_div(row_bytes, BLOCK_BYTES)
-    rows = columns = k_steps = 1
-    loaded = (m + n) * row_bytes
-    if base is not None:
-        rows, columns = ceil_div(m, base.m), ceil_div(n, base.n)
-        if base.k is not None:
-            k_steps = ceil_div(p.k, base.k)
-        else:  # a deeper step has one L0 buffer, and loses more by that than it saves in calls
-            longest = maximum(minimum(base.m, m), minimum(base.n, n))
-            k_steps = ceil_div(longest * row_bytes, max(soc.l0a_bytes, soc.l0b_bytes) // 2)
-        if p.mdl:
-            loaded = _least_loaded(soc, row_bytes, (m, n), base, (rows, columns))
 
-    def loads(lines: Int, along_k: bool, pitch: Int) -> Int:
+    def load_once(lines: Int, along_k: bool, pitch: Int) -> Int:
         aligned = pitch * itemsize % cube.ROW_ALIGNMENT == 0
-        return cube.copy_cycles(soc, 0, lines if along_k else p.k, aligned)
+        return cube.copy_cycles(soc, lines * row_bytes, lines if along_k else p.k, aligned)
 
-    mte2 = loads(m, not p.transpose_a, p.pitch_a) + loads(n, p.transpose_b, p.pitch_b)
-    mte2 = mte2 + cube.l1_load(soc)(loaded, 0)
-    strip = deep * FRACTAL * BLOCK_BYTES
+    once = load_once(m, not p.transpose_a, p.pitch_a), load_once(n, p.transpose_b, p.pitch_b)
+    mte2, loaded, (rows, columns, k_steps) = (
+        sum(once),
+        (m + n) * row_bytes,
+        _steps(soc, p, m, n, base),
+    )
+    if base is not None and p.mdl:
+        orders = _passes(soc, row_bytes, (m, n), base, (rows, columns))
+        mte2 = minimum(*(once[0] * a + once[1] * b for a, b in orders))
+        loaded = minimum(*(m * a + n * b for a, b in orders)) * row_bytes
+
+    strip, blocks = deep * FRACTAL * BLOCK_BYTES, rows * columns
     mte1 = cube.l0a_load(soc)(high * strip, rows * k_steps) * columns
     mte1 = mte1 + cube.l0b_load(soc)(wide * strip, columns * k_steps) * rows
-    mmad = cube.mmad(soc, itemsize)(high * wide * deep, rows * columns * k_steps)
-    fixpipe = cube.fixpipe(soc)(high * wide * FRACTAL**2, rows * columns)
+    mmad = cube.mmad(soc, itemsize)(high * wide * deep, blocks * k_steps)
+    fixpipe = cube.fixpipe(soc)(high * wide * FRACTAL**2, blocks)
     on_chip, hedge = maximum(mte1, mmad), hedges.hidden_loads(mte2, mte1)
     following = maximum(maximum(mte2, on_chip), fixpipe)
-    if base is not None:
-        # The first step's loads show, and the last block's write; with one L0C buffer, all writes.
-        steps, last_write = rows * columns * k_steps, fixpipe // (rows * columns)
-        if base.k is not None:
-            on_chip = on_chip + minimum(mte1, mmad) // steps
-        if p.mdl and not p.unit_flag:
-            on_chip = on_chip + (fixpipe - last_write) * (base.db_l0c == 1)
-        on_chip, mte2 = on_chip + last_write, mte2 + last_write
-    cycles = maximum(maximum(mte2, on_chip), fixpipe)
-    return Least(cycles, loaded, hedge, following)
+    if base is None:
+        return Least(following, loaded, hedge, following)
+
+    # Whichever pipe is the busiest, one step shows of those before it and after it.
+    steps = blocks * k_steps * (1 if base.k is not None else _SHALLOWEST)
+    first_load, last_write = (once[0] * columns + once[1] * rows) // steps, fixpipe // blocks
+    multiplying = first_load + on_chip + minimum(mte1, mmad) // steps + last_write
+    if p.mdl and not p.unit_flag:  # with one L0C buffer, every write shows
+        multiplying = multiplying + (fixpipe - last_write) * (base.db_l0c == 1)
+    loading = mte2 + on_chip // steps + last_write
+    writing = first_load + on_chip // blocks + fixpipe
+    return Least(maximum(maximum(loading, multiplying), writing), loaded, hedge, following)
 
 
-def _least_loaded(
+def _steps(soc: Soc, p: Matmul, m: Int, n: Int, base: Base | None) -> tuple[Int, Int, Int]:
+    """The fewest base blocks along M, N and K."""
+    if base is None:
+        return 1, 1, 1
+    if base.k is not None:
+        k_steps = ceil_div(p.k, base.k)
+    else:  # a deeper step has one L0 buffer, and loses more by that than it saves in calls
+        longest = maximum(minimum(base.m, m), minimum(base.n, n)) * p.dtype.itemsize
+        k_steps = ceil_div(longest * p.k, max(soc.l0a_bytes, soc.l0b_bytes) // 2)
+    return ceil_div(m, base.m), ceil_div(n, base.n), k_steps
+
+
+def _passes(
     soc: Soc, row_bytes: Int, size: tuple[Int, Int], base: Base, blocks: tuple[Int, Int]
-) -> Int:
-    """An operand is loaded for each block of the other, unless some of its lines span K in L1.
+) -> tuple[tuple[Int, Int], tuple[Int, Int]]:
+    """How often A and B are loaded at the least, with A in the outer loop and with B there.
 
-    Then it is loaded once, and the other once for each such part of it.
+    An operand is loaded for each block of the other, unless some of its lines span K in L1. Then
+    it is loaded once, and the other once for each such part of it.
     """
-    options = []
-    for outer, inner in ((0, 1), (1, 0)):
-        own, other = size[outer] * row_bytes, size[inner] * row_bytes
+
+    def with_outer(outer: int) -> tuple[Int, Int]:
         stays = minimum(base[outer], size[outer]) * row_bytes < soc.l1_bytes
-        parts = minimum(ceil_div(own, soc.l1_bytes), blocks[outer])
-        options.append(
-            where(stays, own + other * parts, own * blocks[inner] + other * blocks[outer])
-        )
-    return minimum(*options)
+        parts = minimum(ceil_div(size[outer] * row_bytes, soc.l1_bytes), blocks[outer])
+        return where(stays, 1, blocks[1 - outer]), where(stays, parts, blocks[outer])
+
+    return with_outer(0), with_outer(1)[::-1]
 
 
 def _least_of_launch(

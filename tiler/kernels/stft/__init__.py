@@ -39,6 +39,6 @@ KERNEL = Kernel(
     model=model,
     read=read,
     replay=replay,
-    slack=0.07,
+    slack=0.045,
     on_cube_cores=True,
 )
