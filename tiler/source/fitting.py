@@ -33,6 +33,8 @@ def fitted(
     tried = []
     for case in islice(judge.operator.guesses(request, combination), MAX_GUESSES):
         answer = judge.thoroughly(case, seconds)
+        if request.get("shape") is None and (square := _sound_square(judge, case, answer, seconds)):
+            return square
         if not case.guessed or _is_sound(answer):
             return case, answer
         if case.inferred and not tried and _is_elementwise(judge.operator, case):
@@ -77,6 +79,19 @@ def what_to_give(definition: Definition, request: Mapping[str, Any]) -> str:
 def _is_sound(answer: Answer) -> bool:
     kinds = [fault.kind for fault in answer.check.faults]
     return all(kind.startswith(_OF_THE_KERNEL_ALONE) or kind.endswith(_MILD) for kind in kinds)
+
+
+def _sound_square(
+    judge: Judge, case: Case, answer: Answer, seconds: float
+) -> tuple[Case, Answer] | None:
+    """A host for square matrices may look at one side only. Its kernel then reads past the end."""
+    reads_past = any(fault.kind == "gm_read_out_of_bounds" for fault in answer.check.faults)
+    if reads_past and len(set(case.shape[-2:])) == 2 and not _is_elementwise(judge.operator, case):
+        with suppress(Refused, TooLong):
+            square = judge.operator.resized(case, case.shape[-2], len(case.shape) - 1)
+            if _is_sound(other := judge.thoroughly(square, seconds)):
+                return square, other
+    return None
 
 
 def _is_sound_elsewhere(judge: Judge, case: Case) -> bool:

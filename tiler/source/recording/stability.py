@@ -57,7 +57,7 @@ def _source(log: Log, changes: Callable[[Conditions], bool]) -> str:
         (
             Conditions(cleared_tensors=count),
             f"the bytes past the end of {tensor.name}"
-            if tensor.starts_with_values
+            if tensor.starts_with_values and tensor is not log.tensors[-2]
             else f"what {tensor.name} held before the launch",
         )
         for count, tensor in enumerate(log.tensors, 1)
