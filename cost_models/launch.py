@@ -25,6 +25,10 @@ class Cost(NamedTuple):
     def predicted_cycles(self) -> Int:
         return self.cycles - self.hedge
 
+    def followed_by(self, cycles: Int) -> "Cost":
+        """With a further phase that nothing overlaps, such as one beyond a SyncAll."""
+        return self._replace(cycles=self.cycles + cycles)
+
     def hedged(self, cycles: Int) -> "Cost":
         """With a charge for a risk, which counts in the search but not in the predicted time."""
         return self._replace(cycles=self.cycles + cycles, hedge=self.hedge + cycles)

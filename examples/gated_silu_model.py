@@ -6,12 +6,12 @@ tiler solve gated_silu --kernel-file examples/gated_silu_model.py --operator exa
 from tiler import vocabulary as tv
 
 
-def problem(shape, dtype):
-    return tv.count_elements(shape), dtype.itemsize
+def problem(shape, dtype, beta):
+    return tv.count_elements(shape), dtype.itemsize, beta
 
 
 def model(s, problem, soc):
-    total, width = problem
+    total, width, beta = problem
     block = 32 // width
     split = tv.split_evenly(s, tv.ceil_div(total, block), soc.vector_cores)
     share = split.busiest * block
@@ -32,15 +32,19 @@ def model(s, problem, soc):
         pipes=lambda: stages.busy(share, tiles.pieces),
     )
     return tv.Plan(
-        split.cores, cost, lambda: {"total": total, "share": share, "tile": tiles.size, "beta": 1.0}
+        split.cores,
+        cost,
+        lambda: {"total": total, "share": share, "tile": tiles.size, "beta": beta},
     )
 
 
 KERNEL = tv.Kernel(
     name="gated_silu",
-    summary="gate * sigmoid(gate) * up",
+    summary="gate * sigmoid(beta * gate) * up",
     families=("ascend910b", "ascend910_93"),
     dtypes=("float32", "float16", "bfloat16"),
+    attrs={"beta": tv.float_attr("the slope inside the sigmoid", default=1, index=0)},
+    host=tv.Host(same_shape=[1]),
     choices={"cores": "block_dim", "tile": "elements in a tile"},
     problem=problem,
     struct=tv.Struct(

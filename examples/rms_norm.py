@@ -65,7 +65,7 @@ KERNEL = tv.Kernel(
     name="rms_norm",
     summary="x / rms(x) * gamma over the last axis",
     dtypes=("float32", "float16", "bfloat16"),
-    attrs={"buffers": tv.integer_attr("slots in each queue", default=2, least=1)},
+    attrs={"buffers": tv.integer_attr("slots in each queue", default=2, least=1, constant=True)},
     choices={"cores": "block_dim", "per_core": "rows on a core", "tile": "rows in a tile"},
     examples=[{"soc": "Ascend910B2", "shape": [8, 128, 4096], "dtype": "bfloat16"}],
     problem=problem,

@@ -13,15 +13,21 @@ from tiler.kernels.registry import register
 
 FLOAT = tv.DTYPES["float32"]
 FLAWS = ("none", "no_zeroing", "no_first_sync", "no_second_sync", "plain_stores")
-WORKSPACE = tv.SYSTEM_WORKSPACE_BYTES + 32
+WORKSPACE = tv.workspace_size(4)
 
 
 def model(s, problem, soc):
     cores = tv.split_cores(s, problem[0], soc.vector_cores, grain=128)
     tiles = tv.split_tiles(s, cores.size, largest=4096, grain=128)
+    calls = tv.rates.vector(soc, 4) * 2 + tv.rates.vector(soc, 4, 4)
+    stages = tv.Stages(tv.rates.load(soc, 4), calls, tv.rates.Rate())
     cost = tv.launch_cost(
-        soc, cores=cores.pieces, busiest_core=cores.size + tiles.pieces, memory_cycles=1, pipes=dict
-    )
+        soc,
+        cores=cores.pieces,
+        busiest_core=tv.queued(soc, stages, tiles=tiles.pieces, tile=tiles.size, tail=tiles.tail),
+        memory_cycles=tv.memory(soc, read=4 * problem[0], written=0),
+        pipes=dict,
+    ).followed_by(tv.atomic_cost(soc, cores.pieces, 4, through_workspace=True))
     fields = {"perCore": cores.size, "tile": tiles.size}
     return tv.Plan(cores.pieces, cost, lambda: fields, tv.where(cores.pieces > 1, 1, 0), WORKSPACE)
 
@@ -114,6 +120,13 @@ def test_each_core_is_simulated_through_both_barriers(solve):
     for core in trace.cores:
         core.steps = [step for step in core.steps if type(step) is not Barrier]
     assert with_barriers - simulate(trace, soc).time_us > 2 * rates.barrier(soc) / soc.mhz
+
+
+@pytest.mark.parametrize("n", [10, 100_003, 1 << 24])
+def test_the_models_words_cost_what_the_replays_do(solve, n):
+    tiling = solve(n)
+    simulated = simulate(trace_of(tiling), tiling.parsed.soc).time_us
+    assert tiling.cost.time_us == pytest.approx(simulated, rel=0.12)
 
 
 def test_a_replay_that_names_no_key_or_workspace_is_held_to_its_models(solve):

@@ -1,11 +1,10 @@
 import json
 import subprocess
-from pathlib import Path
 
 import pytest
 
 import tiler
-from benchmarks.generated import STRICT, ask, build
+from benchmarks.generated import ask, build
 from tests.emitted import EXAMPLES, PATTERNS, compare_with_the_library
 from tests.helpers import ADD, EXPAND, changed, needs_compiler
 from tiler.emit import emit_function, emit_table
@@ -117,37 +116,6 @@ def test_reserved_words_in_a_struct_still_compile(tmp_path):
     (tmp_path / "a.c").write_text(solved)
     (tmp_path / "a.cpp").write_text(solved + emit_function(pattern, "f", check=False))
     subprocess.run(["gcc", "-fsyntax-only", "a.c", "a.cpp"], cwd=tmp_path, check=True)
-
-
-@needs_compiler
-def test_the_op_host_wrapper_reads_the_context_and_heeds_the_platform(tmp_path):
-    (tmp_path / "main.cpp").write_text(
-        "struct ExpandvTilingData {};  // the kernel's own declaration must not clash\n"
-        + emit_function(PATTERNS["rows"], "f", op_host=True)
-        + """
-        #include <cstdio>
-        bool run(gert::TilingContext c, bool print = false) {
-            if (f_TilingFunc(&c) != ge::GRAPH_SUCCESS) return false;
-            if (print) std::printf("%u %lu %zu ", c.block_dim, c.tiling_key, c.workspace);
-            for (size_t i = 0; print && i < c.size; ++i) std::printf("%02x", c.data[i]);
-            return true;
-        }
-        int main() {
-            [[maybe_unused]] ExpandvTilingData own;
-            const gert::Shape x{{8, 1}}, y{{8, 4096}};
-            return !run({x, y, ge::DT_FLOAT16, {48, 196352}}, true)
-                || run({x, y, ge::DT_FLOAT16, {4, 196352}}) || run({x, y, ge::DT_FLOAT16, {48, 32}})
-                || run({x, y, ge::DT_FLOAT, {48, 196352}})
-                || run({{{8, 2}}, y, ge::DT_FLOAT16, {48, 196352}})
-                || run({x, {{9, 4096}}, ge::DT_FLOAT16, {48, 196352}});
-        }
-        """
-    )
-    stand_ins = Path(__file__).with_name("op_host")
-    subprocess.run(["g++", *STRICT, f"-I{stand_ins}", "main.cpp"], cwd=tmp_path, check=True)
-    tiling = tiler.solve(**EXPAND)
-    printed = subprocess.check_output([tmp_path / "a.out"], text=True)
-    assert printed == f"{tiling.block_dim} 2 0 {tiling.data.hex()}"
 
 
 @pytest.mark.parametrize(

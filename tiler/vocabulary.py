@@ -12,7 +12,7 @@ from cost_models.socs import (
     Soc,
 )
 from tiler.errors import InvalidRequest
-from tiler.kernels.kernel import Kernel
+from tiler.kernels.kernel import Host, Kernel
 from tiler.machine import Buffer, Core, Machine, Tensor, require
 from tiler.machine.launch import Launch
 from tiler.machine.loops import Share, big_small_shares, shares
@@ -22,13 +22,18 @@ from tiler.modelling import __all__ as _modelling
 from tiler.modelling.dtypes import DTYPES, DType
 from tiler.modelling.rows import row_cost
 from tiler.modelling.structs import Fields, Struct, f32, i8, i16, i32, i64, u8, u16, u32, u64
+from tiler.modelling.together import atomic_cost, sync_all_cost, workspace_size
 from tiler.modelling.values import (
     Shape,
+    axis_attr,
     boolean_attr,
     count_elements,
+    dtype_attr,
+    float_attr,
     integer_attr,
     option_attr,
     shape_attr,
+    values_attr,
 )
 
 __all__ = [
@@ -43,6 +48,7 @@ __all__ = [
     "Cost",
     "DType",
     "Fields",
+    "Host",
     "InvalidRequest",
     "Kernel",
     "Launch",
@@ -54,10 +60,14 @@ __all__ = [
     "Stages",
     "Struct",
     "Tensor",
+    "atomic_cost",
+    "axis_attr",
     "big_small_shares",
     "boolean_attr",
     "count_elements",
+    "dtype_attr",
     "f32",
+    "float_attr",
     "i8",
     "i16",
     "i32",
@@ -73,9 +83,12 @@ __all__ = [
     "row_cost",
     "shape_attr",
     "shares",
+    "sync_all_cost",
     "u8",
     "u16",
     "u32",
     "u64",
+    "values_attr",
+    "workspace_size",
 ]
 __all__ += _modelling

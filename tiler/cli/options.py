@@ -113,8 +113,8 @@ def operator_map(texts: list[str] | None) -> dict[str, str]:
 def request_keys(
     kernel: str,
     soc: str,
-    shape: str,
-    dtype: str,
+    shape: str | None,
+    dtype: str | None,
     attrs: list[str] | None,
     pins: list[str] | None,
     max_cores: int | None,

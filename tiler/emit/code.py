@@ -70,6 +70,8 @@ class Code:
 
     def real(self, value: Any) -> str:
         """`value` as a double."""
+        if isinstance(value, Real) and value.op == "bits":
+            return f"op::float_of_bits({self.name(value.a)})"
         if isinstance(value, Real):
             a, b = self.real(value.a), self.real(value.b)
             return f"__builtin_pow({a}, {b})" if value.op == "**" else f"({a} {value.op} {b})"

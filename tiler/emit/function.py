@@ -55,7 +55,6 @@ def emit_function(
     request: Mapping[str, Any],
     name: str,
     *,
-    op_host: bool = False,
     profile: str | PathLike[str] | None = None,
     check: bool = True,
 ) -> str:
@@ -64,7 +63,6 @@ def emit_function(
     Args:
         request: The keys of a request, with a name for each dynamic dimension.
         name: Of the function.
-        op_host: Adds a TilingFunc that calls it.
         profile: A file of calibrated constants.
         check: Replays the model's answers over the whole range of sizes first, and puts their
             notes in the header. A wrong answer is a ModelError.
@@ -74,7 +72,7 @@ def emit_function(
         pattern = pattern._replace(request=with_profile(pattern.request, profile))
     notes = check_samples(pattern) if check else []
     struct, functions, body, more_notes, _ = generate(pattern)
-    return header(name, pattern, struct, body, notes + more_notes, functions, op_host=op_host)
+    return header(name, pattern, struct, body, notes + more_notes, functions)
 
 
 def generate(pattern: Pattern) -> Generated:

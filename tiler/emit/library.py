@@ -68,7 +68,7 @@ def _source(pattern: Pattern) -> str:
         "data_bytes": struct.size,
         "branches": [[each.taken, [choice.name for choice in each.choices]] for each in branches],
     }
-    text = header("tiling", pattern, struct, body, (), functions, op_host=False)
+    text = header("tiling", pattern, struct, body, (), functions)
     literal = "".join(f"\\{byte:03o}" for byte in json.dumps(about).encode())
     return "#define TILER_HIDE_STRUCT_NAMES\n" + text + _EXPORTS.format(about=f'"{literal}"')
 

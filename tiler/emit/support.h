@@ -48,6 +48,14 @@ inline int64_t pick(int64_t index, std::initializer_list<int64_t> table)
     return table.begin()[clamped(index, int64_t(table.size()) - 1)];
 }
 
+inline double float_of_bits(int64_t bits)
+{
+    const uint32_t word = uint32_t(bits);
+    float value = 0;
+    std::memcpy(&value, &word, sizeof value);
+    return value;
+}
+
 inline int64_t mixed(int64_t digest, int64_t value)
 {
     return int64_t((uint64_t(digest) + uint64_t(value)) * 0x1E3779B97F4A7C15u);

@@ -41,19 +41,20 @@ _LOOK_UP = """\
     return false;"""
 
 
-def emit_table(
-    answers: Iterable[Any],
-    name: str,
-    request: Mapping[str, Any] | None = None,
-    *,
-    op_host: bool = False,
-) -> str:
+def emit_table(answers: Iterable[Any], name: str, request: Mapping[str, Any] | None = None) -> str:
     """Each answer is checked; refusals are left out.
 
     `request`, with names for its dynamic dimensions, picks the answers that match it. Without
     it, all must differ in their sizes only, and `dims` holds every dimension of every shape.
     The answers that are taken must have the same limits on cores and UB.
     """
+    return table_of(answers, name, request)[2]
+
+
+def table_of(
+    answers: Iterable[Any], name: str, request: Mapping[str, Any] | None
+) -> tuple[Pattern, Struct, str]:
+    """The requests that the answers are for, their struct, and `emit_table`'s header."""
     pattern = None if request is None else Pattern.parse(request)
     if pattern and pattern.numbers:
         raise InvalidRequest(pattern.numbers[0][0], "must be a number, since a table goes by shape")
@@ -97,7 +98,7 @@ def emit_table(
     ]
     noted = {note: sizes for sizes, row in rows.items() for note in row.notes}
     notes = [f"For {list(sizes)} and perhaps others: {note}" for note, sizes in noted.items()]
-    return header(name, pattern, struct, body, notes, op_host=op_host)
+    return pattern, struct, header(name, pattern, struct, body, notes)
 
 
 _REFUSALS = {"error", "skipped"}

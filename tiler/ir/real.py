@@ -11,7 +11,10 @@ def _method(op: str, *, swapped: bool = False) -> Callable[[Any, Any], "Real"]:
 
 
 class Real:
-    """`a op b` in doubles. `op` is Python's operator; an operand is a number, Expr or Real."""
+    """`a op b` in doubles. `op` is Python's operator; an operand is a number, Expr or Real.
+
+    With the `op` "bits", it is the float32 whose bits are the integer `a`.
+    """
 
     def __init__(self, op: str, a: Any, b: Any) -> None:
         self.op, self.a, self.b = op, a, b

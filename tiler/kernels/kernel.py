@@ -28,6 +28,23 @@ class OptIn(NamedTuple):
     drawback: str
 
 
+@dataclass(frozen=True, kw_only=True)
+class Host:
+    """What a generated TilingFunc must know of the operator, beyond where each attr is."""
+
+    # Inputs, by their number in the OpDef, that must be like the first.
+    same_shape: Sequence[int] = ()
+    same_dtype: Sequence[int] = ()
+    # The one value that the kernel is right for, of attrs that its model does not have.
+    fixed_attrs: Mapping[int, bool | int | float | str] = field(default_factory=dict)
+    # "shape", or a shape attr. Its fellows broadcast to it, and like axes may be merged.
+    broadcast_to: str | None = None
+    # Takes a shape for each of `input_ranks`, and the attrs as keywords. It returns the request's
+    # "shape", and any attrs that follow from the shapes.
+    from_inputs: Callable[..., Mapping[str, Any]] | None = None
+    input_ranks: Sequence[int] = (8,)  # the highest rank of each of the first inputs
+
+
 class OwnRun(ABC):
     """A replay that does not drive a `Machine` call by call, as an operator's source does not."""
 
@@ -85,6 +102,7 @@ class Kernel(Generic[P]):
     on_cube_cores: bool = False
     # Whether `shape` is the first input's, so that a generated host function can read it there.
     shape_is_input: bool = True
+    host: Host = field(default_factory=Host)
     # Raise it when choices change their meaning, which outdates stored measurements.
     version: int = 1
     # Of the files that define it, set by their loader. An edit outdates what was stored or swept.

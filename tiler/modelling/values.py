@@ -1,21 +1,23 @@
 """Integers, shapes and attrs as callers give them, in Python, JSON or text."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from math import prod
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, TypeAlias, TypedDict, Unpack
 
 import numpy as np
 
 from cost_models.ops import Int
-from tiler.errors import InvalidRequest, shown, unknown
+from tiler.errors import InvalidRequest, ModelError, shown, unknown
+from tiler.modelling.dtypes import parse_dtype
 
 Shape: TypeAlias = tuple[Int, ...]
 
 MAX_RANK = 64
 MAX_NAMES = 1024
 MAX_ELEMENTS = 1 << 40
+MAX_FLOAT = float(np.finfo(np.float32).max)
 _SEPARATOR = re.compile(r"\s*,\s*|(?<=[0-9A-Z])\s*[x*]\s*(?=[0-9A-Z])|(?<=\d)X(?=\d)|\s+")
 # What a Chinese keyboard or a word processor puts in place of ASCII.
 _TO_ASCII = {code + 0xFEE0: code for code in range(0x21, 0x7F)}
@@ -123,6 +125,14 @@ def _as_typed(text: str) -> str:
 REQUIRED: Any = object()
 
 
+class Where(TypedDict, total=False):
+    """Where a TilingFunc finds an attr. See `Attr`."""
+
+    index: int
+    tensor: tuple[Literal["Input", "Output"], int] | None
+    constant: bool
+
+
 @dataclass(frozen=True)
 class Attr:
     """One of a kernel's attrs. `parse` takes the value and its key, and returns a hashable."""
@@ -133,16 +143,42 @@ class Attr:
     from_text: Callable[[str], Any]
     default: Any = REQUIRED
     options: tuple[str, ...] = ()
-    tensor: tuple[Literal["Input", "Output"], int] | None = None  # whose shape it is, to a host
+    least: float | None = None
+    most: float | None = None
+    is_axis: bool = False
+    index: int | None = None  # of the OpDef's attr that it is
+    # The tensor whose shape, dtype or values it is or, for a boolean, whether that is there.
+    tensor: tuple[Literal["Input", "Output"], int] | None = None
+    constant: bool = False  # it says how the kernel was built, so no operator's call has it
+
+    def __post_init__(self) -> None:
+        if (self.index is not None) + (self.tensor is not None) + self.constant > 1:
+            raise ModelError("an attr takes only one of index=, tensor= and constant=True")
+        sides = {"shape": ("Input", "Output"), "dtype": ("Input", "Output"), "option": ()}
+        allowed = ("Attr",) if self.tensor is None else sides.get(self.kind, ("Input",))
+        match self.place:
+            case None:
+                pass
+            case (side, int(number)) if side in allowed and number >= 0:
+                pass
+            case _:
+                raise ModelError(f"a host cannot read this {self.kind} attr from {self.place}")
+
+    @property
+    def place(self) -> tuple[str, int] | None:
+        return self.tensor if self.index is None else ("Attr", self.index)
 
 
-def shape_attr(
-    about: str,
-    default: Shape = REQUIRED,
-    *,
-    tensor: tuple[Literal["Input", "Output"], int] | None = None,
-) -> Attr:
-    return Attr("shape", about, parse_shape, list_from_text, default, tensor=tensor)
+def _within(number: Any, key: str, least: float | None, most: float | None) -> Any:
+    if least is not None and number < least:
+        raise InvalidRequest(key, f"must be at least {least}, not {number}")
+    if most is not None and number > most:
+        raise InvalidRequest(key, f"must be at most {most}, not {number}")
+    return number
+
+
+def shape_attr(about: str, default: Shape = REQUIRED, **where: Unpack[Where]) -> Attr:
+    return Attr("shape", about, parse_shape, list_from_text, default, **where)
 
 
 def names_attr(
@@ -156,17 +192,78 @@ def names_attr(
             raise InvalidRequest(key, f"has {len(names)} entries; the limit is {MAX_NAMES}")
         return tuple([parse_name(name, key) for name in names])
 
-    return Attr("names", about, parse, lambda text: re.findall(r"[^\s,;'\"\[\]]+", text), default)
+    def from_text(text: str) -> list[str]:
+        return re.findall(r"[^\s,;'\"\[\]]+", text)
+
+    return Attr("names", about, parse, from_text, default, constant=True)
 
 
-def integer_attr(about: str, default: int = REQUIRED, *, least: int | None = None) -> Attr:
-    def parse(value: object, key: str) -> int:
-        return parse_integer(value, key, least)
+def integer_attr(
+    about: str,
+    default: int = REQUIRED,
+    *,
+    least: int | None = None,
+    most: int | None = None,
+    **where: Unpack[Where],
+) -> Attr:
+    def parse(value: object, key: str) -> Any:
+        return _within(parse_integer(value, key), key, least, most)
 
-    return Attr("integer", about, parse, integer_from_text, default)
+    return Attr("integer", about, parse, integer_from_text, default, (), least, most, **where)
 
 
-def boolean_attr(about: str, default: bool = False) -> Attr:
+def axis_attr(about: str, default: int = REQUIRED, **where: Unpack[Where]) -> Attr:
+    """An axis of the first input. It is always a plain int, so it can index a shape."""
+    return Attr("integer", about, parse_integer, integer_from_text, default, is_axis=True, **where)
+
+
+def values_attr(
+    about: str,
+    default: Sequence[int] = REQUIRED,
+    *,
+    least: int | None = None,
+    most: int | None = None,
+    **where: Unpack[Where],
+) -> Attr:
+    """A list of integers, such as paddings."""
+
+    def parse(value: object, key: str) -> tuple[int, ...]:
+        value = value.tolist() if isinstance(value, np.ndarray) else value
+        numbers = value if isinstance(value, list | tuple) else [value]
+        if len(numbers) > MAX_RANK:
+            raise InvalidRequest(key, f"has {len(numbers)} entries; the limit is {MAX_RANK}")
+        return tuple(_within(parse_integer(n, key), key, least, most) for n in numbers)
+
+    default = default if default is REQUIRED else tuple(default)
+    return Attr("values", about, parse, list_from_text, default, (), least, most, **where)
+
+
+def float_attr(
+    about: str,
+    default: float = REQUIRED,
+    *,
+    least: float | None = None,
+    most: float | None = None,
+    **where: Unpack[Where],
+) -> Attr:
+    def parse(value: object, key: str) -> float:
+        is_number = isinstance(value, int | float | np.integer | np.floating)
+        number: Any = value.item() if isinstance(value, np.generic) else value
+        if not is_number or isinstance(value, bool) or not abs(number) <= MAX_FLOAT:
+            raise InvalidRequest(key, f"{shown(value)} is not a number that a float32 can hold")
+        return float(_within(number, key, least, most))
+
+    def from_text(text: str) -> float | str:
+        try:
+            return float(_as_typed(text))
+        except ValueError:
+            return text
+
+    default = default if default is REQUIRED else float(default)
+    return Attr("float", about, parse, from_text, default, (), least, most, **where)
+
+
+def boolean_attr(about: str, default: bool = False, **where: Unpack[Where]) -> Attr:
     def parse(value: object, key: str) -> bool:
         if isinstance(value, int | np.integer | np.bool_) and value in (0, 1):
             return bool(value)
@@ -175,13 +272,32 @@ def boolean_attr(about: str, default: bool = False) -> Attr:
     def from_text(text: str) -> int | str:
         return {"true": True, "false": False}.get(text.strip().lower(), integer_from_text(text))
 
-    return Attr("boolean", about, parse, from_text, default)
+    return Attr("boolean", about, parse, from_text, default, **where)
 
 
-def option_attr(about: str, options: tuple[str, ...], default: str = REQUIRED) -> Attr:
+def option_attr(
+    about: str, options: tuple[str, ...], default: str = REQUIRED, **where: Unpack[Where]
+) -> Attr:
     def parse(value: object, key: str) -> str:
         if isinstance(value, str) and value in options:
             return value
         raise unknown(key, value, options)
 
-    return Attr("option", about, parse, str.strip, default, options)
+    return Attr("option", about, parse, str.strip, default, options, **where)
+
+
+def dtype_attr(
+    about: str, options: Sequence[str], default: str = REQUIRED, **where: Unpack[Where]
+) -> Attr:
+    """The name of another tensor's dtype."""
+    names = tuple(parse_dtype(option).name for option in options)
+    if "index" in where:
+        raise ModelError("a dtype is a tensor's, so give tensor=")
+
+    def parse(value: object, key: str) -> str:
+        if (name := parse_dtype(value, key).name) in names:
+            return name
+        raise unknown(key, name, names)
+
+    default = default if default is REQUIRED else parse(default, "default")
+    return Attr("dtype", about, parse, str.strip, default, names, **where)

@@ -215,9 +215,13 @@ def _tensor_attrs(call: Call, kernel: Kernel[Any]) -> Iterator[tuple[str, Any]]:
         tied = kernel.attrs.get(f"{name}_shape", attr) if attr.kind == "values" else attr
         side, position = tied.tensor or ("", 0)
         tensors = {"Input": call.inputs, "Output": call.outputs}.get(side, ())
-        if position >= len(tensors) or (tensor := tensors[position]) is None:
+        tensor = tensors[position] if position < len(tensors) else None
+        if side and attr.kind == "boolean":
+            yield name, tensor is not None
+        elif tensor is None:
             continue
-        if attr.kind in ("shape", "dtype"):
+        elif attr.kind in ("shape", "dtype"):
             yield name, list(tensor.shape) if attr.kind == "shape" else tensor.dtype
         elif tensor.value is not None:
-            yield name, tensor.value.ravel().tolist()
+            values = tensor.value.ravel().tolist()
+            yield name, values[0] if attr.kind != "values" and len(values) == 1 else values

@@ -43,7 +43,8 @@ class NotRunnable(InvalidRequest):
 class Asked(NamedTuple):
     """A kernel's request on its way to the child. `operator` is what `open_operator` takes.
 
-    `tensors` has what attrs say of other tensors, by side, index and "shape" or "dtype".
+    `tensors` has what attrs say of other tensors, by side, index and the attr's kind. With the
+    side "Attr", it has the operator's attrs that the kernel knows by their index.
     """
 
     operator: tuple[str, str, str]
@@ -62,8 +63,14 @@ class Asked(NamedTuple):
             "outputs": {},
         }
         for (side, index, part), value in self.tensors:
-            if value is not None and index < len(sides[side]):
-                given[f"{side.lower()}s"].setdefault(sides[side][index].name, {})[part] = value
+            if side == "Attr":
+                given["attrs"] |= {attr.name: value for attr in definition.attrs[index : index + 1]}
+            elif value is not None and index < len(sides[side]):
+                ports, name = given[f"{side.lower()}s"], sides[side][index].name
+                if value is False:
+                    ports[name] = None
+                elif (spec := ports.setdefault(name, {})) is not None and value is not True:
+                    spec[part if part in ("shape", "dtype") else "value"] = value
         return {"shape": self.shape, "dtype": self.dtype, **given}
 
 
@@ -118,6 +125,8 @@ class SourceReplay(OwnRun):
     ) -> Asked:
         declared = [(kernel.attrs[name], value) for name, value in attrs]
         tensors = tuple(((*a.tensor, a.kind), value) for a, value in declared if a.tensor)
+        by_index = tuple((("Attr", a.index, ""), v) for a, v in declared if a.index is not None)
+        tensors += by_index
         return Asked((self.folder, soc.name, self.op_type), shape, dtype, attrs, tensors)
 
     def require_launch(self, replay: Replay) -> None:

@@ -5,7 +5,8 @@ from typing import Annotated
 from typer import Argument, FileBinaryRead, Option
 
 from tiler.cli import options
-from tiler.emit import emit_function, emit_table
+from tiler.emit import emit_function, emit_op_host, emit_table
+from tiler.emit.op_host import emit_table_host
 from tiler.emit.operator import DEFAULT_NAME, REQUESTS, emit_kernel, emit_operator
 from tiler.errors import InvalidRequest
 from tiler.io.answers import read_answers
@@ -28,7 +29,12 @@ def command(
     source: Annotated[bool, Option("--source", help="Print fused's Ascend C kernel.")] = False,
     out: Annotated[Path | None, Option(help="Write fused's operator to this new folder.")] = None,
     table: Annotated[FileBinaryRead | None, Option(help="Look up these answers instead.")] = None,
-    op_host: Annotated[bool, Option("--op-host", help="Add an op_host TilingFunc.")] = False,
+    op_host: Annotated[
+        bool,
+        Option("--op-host", help="Print a TilingFunc, for all shapes, dtypes and attrs not given."),
+    ] = False,
+    store: options.Store = None,
+    label: options.Label = None,
     profile: options.Profile = None,
     kernel_files: options.KernelFiles = None,
     operators: options.Operators = None,
@@ -36,7 +42,11 @@ def command(
     """Print a C++17 header that tiles dynamic shapes at run time, or generate a kernel."""
     if sum(map(bool, (source, out, table or op_host))) > 1:
         raise InvalidRequest("out" if out else "source", "goes with no other kind of output")
-    required = {"kernel": kernel, "soc": soc, "shape": shape, "dtype": dtype}
+    if (store or label) and (table or not op_host):
+        raise InvalidRequest("store" if store else "label", "goes with --op-host, and no --table")
+    required = {"kernel": kernel, "soc": soc}
+    if table or not op_host:
+        required |= {"shape": shape, "dtype": dtype}
     request = None
     if table is not None and (pins or profile):
         raise InvalidRequest("table", "is solved already; give pins and profile to the sweep")
@@ -46,8 +56,8 @@ def command(
         request = options.request_keys(
             str(kernel),
             str(soc),
-            str(shape),
-            str(dtype),
+            shape,
+            dtype,
             attrs,
             pins,
             max_cores,
@@ -56,7 +66,12 @@ def command(
         )
     if table is not None:
         answers = (record for _, record in read_answers(table))
-        print(emit_table(answers, name or "tile", request, op_host=op_host), end="")
+        print(
+            (emit_table_host if op_host else emit_table)(answers, name or "tile", request), end=""
+        )
+    elif request is not None and op_host:
+        text = emit_op_host(request, name or "tile", store=store, label=label, profile=profile)
+        print(text, end="")
     elif request is not None and source:
         print(emit_kernel(request, name or DEFAULT_NAME), end="")
     elif request is not None and out:
@@ -72,4 +87,4 @@ def command(
         print("Huawei's compiler has not seen these files. To run them on a CPU:")
         print("   ", shlex.join(map(str, audit)))
     elif request is not None:
-        print(emit_function(request, name or "tile", op_host=op_host, profile=profile), end="")
+        print(emit_function(request, name or "tile", profile=profile), end="")

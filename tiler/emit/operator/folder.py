@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from os import PathLike
 from typing import Any
 
-from tiler.emit.function import emit_function
+from tiler.emit.op_host import emit_launcher
 from tiler.emit.operator.host import attr_names, host_source, port_name
 from tiler.emit.operator.kernel import kernel_source, struct_header
 from tiler.emit.pattern import Pattern
@@ -55,7 +55,7 @@ def emit_operator(
         f"op_kernel/{name}.cpp": notice + kernel_source(kernel, name, op_type, include),
         f"op_kernel/{name}_tiling_data.h": struct_header(kernel, op_type),
         f"op_host/{name}.cpp": notice + host_source(kernel.formula, pattern, name, op_type),
-        f"op_host/{name}_search.h": emit_function(request, f"{name}_tile", profile=profile),
+        f"op_host/{name}_search.h": emit_launcher(request, f"{name}_tile", profile=profile),
         REQUESTS: "".join(json.dumps(line) + "\n" for line in _requests(pattern, kernel)),
     }
 

@@ -11,11 +11,9 @@ from tiler.kernels.fused.language.parser import Formula, Operand
 from tiler.kernels.fused.language.sizes import Size
 
 _HOST = """\
-#include <cstring>
 #include <initializer_list>
 
 #include "register/op_def_registry.h"
-#include "tiling/platform/platform_ascendc.h"
 
 #include "../op_kernel/{name}_tiling_data.h"
 #include "{name}_search.h"
@@ -53,24 +51,7 @@ ge::graphStatus TilingFunc(gert::TilingContext* context)
 {tiling_sizes}
 {checks}
 
-    TilerLaunch launch{{}};
-    {name}_tile_data found{{}};
-    uint64_t ubNeeded = 0, ubBytes = 0;
-    if (!{name}_tile_search::tile(dims, &launch, &found, &ubNeeded)) return ge::GRAPH_FAILED;
-    platform_ascendc::PlatformAscendC platform(context->GetPlatformInfo());
-    platform.GetCoreMemSize(platform_ascendc::CoreMemType::UB, ubBytes);
-    if (launch.block_dim > platform.GetCoreNumAiv() || ubNeeded > ubBytes) return ge::GRAPH_FAILED;
-
-    auto* tiling = context->GetTilingData<{op_type}TilingData>();
-    size_t* workspace = context->GetWorkspaceSizes(1);
-    if (tiling == nullptr || workspace == nullptr) return ge::GRAPH_FAILED;
-    static_assert(sizeof *tiling == sizeof found, "the search fills this struct");
-    std::memcpy(tiling, &found, sizeof found);
-    workspace[0] = launch.workspace_bytes;
-    context->SetBlockDim(launch.block_dim);
-    context->SetTilingKey(launch.tiling_key);
-    if (launch.schedule_mode != 0) context->SetScheduleMode(launch.schedule_mode);
-    return ge::GRAPH_SUCCESS;
+    return {name}_tile(context, dims);
 }}
 
 ge::graphStatus InferShape(gert::InferShapeContext* context)
@@ -119,7 +100,8 @@ def host_source(formula: Formula, pattern: Pattern, name: str, op_type: str) -> 
         return "{" + ", ".join(str(size.value(sizes)) for size in operand.shape) + "}"
 
     checks = [
-        f"if (!HasShape(input{i}->GetStorageShape(), {braced(operand)})) {_FAIL}"
+        f"if (!HasShape(input{i}->GetStorageShape(), {braced(operand)})) {{\n        return "
+        f'tiler_op_host::Refuse("{name}", "the shape of {operand.name} does not fit");\n    }}'
         for i, operand in enumerate(formula.inputs)
     ]
     outputs = list(enumerate(formula.outputs))

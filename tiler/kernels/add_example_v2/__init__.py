@@ -1,7 +1,7 @@
 from tiler.kernels.add_example.problem import DTYPES, Add
 from tiler.kernels.add_example_v2.model import model, read
 from tiler.kernels.add_example_v2.replay import replay
-from tiler.kernels.kernel import Kernel
+from tiler.kernels.kernel import Host, Kernel
 from tiler.modelling.layouts import TAIL_CORE
 from tiler.modelling.structs import Struct
 
@@ -22,4 +22,5 @@ KERNEL = Kernel(
     model=model,
     read=read,
     replay=replay,
+    host=Host(same_shape=(1,), same_dtype=(1,)),
 )

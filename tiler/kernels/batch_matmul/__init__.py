@@ -1,8 +1,8 @@
 from tiler.kernels import matmul
 from tiler.kernels.batch_matmul.model import model, read
-from tiler.kernels.batch_matmul.problem import STRUCT, BatchMatmul, axes_attr
+from tiler.kernels.batch_matmul.problem import STRUCT, BatchMatmul, axes_attr, from_inputs
 from tiler.kernels.batch_matmul.replay import replay
-from tiler.kernels.kernel import Kernel
+from tiler.kernels.kernel import Host, Kernel
 
 KERNEL = Kernel(
     name="batch_matmul",
@@ -41,4 +41,6 @@ KERNEL = Kernel(
     slack=0.04,
     on_cube_cores=True,
     shape_is_input=False,
+    # Attr 2 is offset_x.
+    host=Host(from_inputs=from_inputs, input_ranks=(6, 6, 1), same_dtype=(1,), fixed_attrs={2: 0}),
 )

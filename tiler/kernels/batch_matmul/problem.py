@@ -58,6 +58,31 @@ def axes_attr(about: str) -> Attr:
     return names_attr(about, parse_axis)
 
 
+def from_inputs(a: Shape, b: Shape, c: Shape, **attrs: Any) -> dict[str, Any]:
+    """For batches of one rank, or an operand that is a single matrix."""
+    axes = max(len(a), len(b), 3) - 2
+    if {len(a), len(b)} - {2, axes + 2}:
+        raise InvalidRequest("shape", "a and b must have as many batch axes")
+    sizes = matmul.sizes_of(a, b, c, attrs)
+    batch, broadcast_a, broadcast_b = [], [], []
+    # Each axis that may broadcast triples the forms of request, so with four of them none may.
+    may_broadcast = axes < BATCH_AXES
+    for axis in range(axes):
+        of_a, of_b = (shape[axis] if len(shape) > 2 else 1 for shape in (a, b))
+        if len(b) == 2 or (len(a) > 2 and may_broadcast and of_b == 1):
+            broadcast_b.append(axis)
+        elif len(a) == 2 or (may_broadcast and of_a == 1):
+            broadcast_a.append(axis)
+        elif of_a != of_b:
+            raise InvalidRequest("shape", "the batches of a and b differ")
+        batch.append(of_b if axis in broadcast_a else of_a)
+    return {
+        "shape": (*batch, *sizes),
+        "broadcast_a": (*broadcast_a,),
+        "broadcast_b": (*broadcast_b,),
+    }
+
+
 class BatchMatmul(NamedTuple):
     """One `matrix` product for each index of `batch`. All three batches have `BATCH_AXES` axes."""
 

@@ -4,7 +4,7 @@ from tiler.kernels.cumsum.problem import Scan
 from tiler.kernels.cumsum.reading import read
 from tiler.kernels.cumsum.replay import replay
 from tiler.kernels.kernel import Kernel
-from tiler.modelling.values import boolean_attr, integer_attr
+from tiler.modelling.values import axis_attr, boolean_attr
 
 KERNEL = Kernel(
     name="cumsum",
@@ -12,9 +12,9 @@ KERNEL = Kernel(
     families=("ascend950",),
     dtypes=("float32", "float16", "bfloat16"),
     attrs={
-        "axis": integer_attr("the scanned axis, from -rank to rank - 1"),
-        "exclusive": boolean_attr("leave each element out of its own sum"),
-        "reverse": boolean_attr("scan from the end"),
+        "axis": axis_attr("the scanned axis, from -rank to rank - 1", tensor=("Input", 1)),
+        "exclusive": boolean_attr("leave each element out of its own sum", index=0),
+        "reverse": boolean_attr("scan from the end", index=1),
     },
     choices={
         "tiling_key": "1000, +100 to split R over cores, +10 for carries, +1 one-way or +2 two-way",

@@ -1,7 +1,7 @@
 from tiler.kernels.dequantize.model import model, read
 from tiler.kernels.dequantize.problem import MODES, STRUCTS, Dequantize
 from tiler.kernels.dequantize.replay import replay
-from tiler.kernels.kernel import Kernel
+from tiler.kernels.kernel import Host, Kernel
 from tiler.modelling.values import option_attr, shape_attr
 
 KERNEL = Kernel(
@@ -16,7 +16,7 @@ KERNEL = Kernel(
         "max_shape": shape_attr(
             "the shape of max_range, which broadcasts to x's", tensor=("Input", 2)
         ),
-        "mode": option_attr("the formula", MODES, default="MIN_COMBINED"),
+        "mode": option_attr("the formula", MODES, default="MIN_COMBINED", index=0),
     },
     choices={
         "tiling_key": "the mode (0, 1, 2), plus 4 for the struct with arrays of 8",
@@ -37,4 +37,5 @@ KERNEL = Kernel(
     model=model,
     read=read,
     replay=replay,
+    host=Host(broadcast_to="shape"),
 )

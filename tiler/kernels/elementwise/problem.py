@@ -35,8 +35,10 @@ ATTRS = {
     "outputs": names_attr("each output's dtype; if empty, one of the request's dtype", _dtype_name),
     "temporaries": names_attr("the dtype of each further buffer of a tile's length", _dtype_name),
     "vector_ops": names_attr("the vector calls for each tile", _operation, default=("Add",)),
-    "buffers": integer_attr("slots in each queue; 2 is double buffering", 2, least=1),
-    "layout": option_attr("the struct", tuple(STRUCTS), default="tail_core"),
+    "buffers": integer_attr(
+        "slots in each queue; 2 is double buffering", 2, least=1, constant=True
+    ),
+    "layout": option_attr("the struct", tuple(STRUCTS), default="tail_core", constant=True),
 }
 
 

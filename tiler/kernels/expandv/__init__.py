@@ -1,7 +1,7 @@
 from tiler.kernels.expandv.model import model, read
 from tiler.kernels.expandv.problem import DTYPES, STRUCT, Expand
 from tiler.kernels.expandv.replay import replay
-from tiler.kernels.kernel import Kernel
+from tiler.kernels.kernel import Host, Kernel
 from tiler.modelling.values import shape_attr
 
 KERNEL = Kernel(
@@ -31,4 +31,5 @@ KERNEL = Kernel(
     model=model,
     read=read,
     replay=replay,
+    host=Host(broadcast_to="out_shape"),
 )

@@ -1,6 +1,6 @@
-from tiler.kernels.kernel import Kernel
+from tiler.kernels.kernel import Host, Kernel
 from tiler.kernels.matmul.model import model, read
-from tiler.kernels.matmul.problem import STRUCT, Matmul
+from tiler.kernels.matmul.problem import STRUCT, Matmul, from_inputs
 from tiler.kernels.matmul.replay import replay
 from tiler.kernels.matmul.rules import CHOICES
 from tiler.modelling.values import boolean_attr
@@ -11,9 +11,9 @@ KERNEL = Kernel(
     families=("ascend910b", "ascend910_93"),
     dtypes=("float16", "bfloat16", "float32", "int8"),
     attrs={
-        "transpose_a": boolean_attr("a is stored as [K, M]"),
-        "transpose_b": boolean_attr("b is stored as [N, K]"),
-        "bias": boolean_attr("a bias of [N] is added to each row"),
+        "transpose_a": boolean_attr("a is stored as [K, M]", index=0),
+        "transpose_b": boolean_attr("b is stored as [N, K]", index=1),
+        "bias": boolean_attr("a bias of [N] is added to each row", tensor=("Input", 2)),
     },
     choices={
         "cores": "block_dim: the cube cores, one for each block of c",
@@ -38,4 +38,5 @@ KERNEL = Kernel(
     slack=0.04,
     on_cube_cores=True,
     shape_is_input=False,
+    host=Host(from_inputs=from_inputs, input_ranks=(2, 2, 1), same_dtype=(1,)),
 )

@@ -1,6 +1,7 @@
 """What a matmul is asked to do, and `TCubeTiling`."""
 
-from typing import NamedTuple
+from collections.abc import Mapping
+from typing import Any, NamedTuple
 
 from cost_models.ops import Bool, Int
 from tiler.errors import InvalidRequest
@@ -77,6 +78,21 @@ class Matmul(NamedTuple):
     @property
     def long_rows(self) -> Bool:
         return (self.pitch_a > MAX_ROW) | (self.pitch_b > MAX_ROW)
+
+
+def sizes_of(a: Shape, b: Shape, c: Shape, attrs: Mapping[str, Any]) -> Shape:
+    """M, N and K, from the stored shapes of the operands and of the bias `c`."""
+    if min(len(a), len(b)) < 2:
+        raise InvalidRequest("shape", "a and b must be matrices")
+    m, k = a[:-3:-1] if attrs["transpose_a"] else a[-2:]
+    rows, n = b[:-3:-1] if attrs["transpose_b"] else b[-2:]
+    if k != rows or (attrs["bias"] and c[0] != n):
+        raise InvalidRequest("shape", "a and b differ in K, or b and the bias in N")
+    return m, n, k
+
+
+def from_inputs(a: Shape, b: Shape, c: Shape, **attrs: Any) -> dict[str, Any]:
+    return {"shape": sizes_of(a, b, c, attrs)}
 
 
 class Batches(NamedTuple):

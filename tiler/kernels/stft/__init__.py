@@ -1,4 +1,4 @@
-from tiler.kernels.kernel import Kernel
+from tiler.kernels.kernel import Host, Kernel
 from tiler.kernels.matmul.rules import CHOICES
 from tiler.kernels.stft.model import model, read
 from tiler.kernels.stft.problem import STRUCT, Stft, dft_plan
@@ -13,9 +13,9 @@ KERNEL = Kernel(
     families=("ascend910b", "ascend910_93"),
     dtypes=("complex64",),
     attrs={
-        "n_fft": integer_attr("samples in a frame", least=1),
-        "hop_length": integer_attr("samples from one frame's start to the next", least=1),
-        "normalized": boolean_attr("the result is divided by sqrt(n_fft)"),
+        "n_fft": integer_attr("samples in a frame", least=1, index=5),
+        "hop_length": integer_attr("samples from one frame's start to the next", least=1, index=0),
+        "normalized": boolean_attr("the result is divided by sqrt(n_fft)", index=2),
     },
     choices={
         "cores": "block_dim: cube cores, each of which comes with two vector cores",
@@ -41,4 +41,5 @@ KERNEL = Kernel(
     replay=replay,
     slack=0.045,
     on_cube_cores=True,
+    host=Host(fixed_attrs={3: False, 4: True}),  # onesided and return_complex
 )
