@@ -1,4 +1,4 @@
-"""Generated TilingFuncs in operators of our own: audited whole, or held to the library's answers."""
+"""Generated TilingFuncs in operators of our own: audited, or held to the library's answers."""
 
 import shutil
 import subprocess
@@ -64,7 +64,7 @@ def test_an_operator_with_a_generated_host_passes_its_audit(tmp_path):
     assert larger.tile(larger.case(shape=[1 << 22], dtype="float16"), cores=45).launch[0] > 20
 
 
-def test_the_header_compiles_without_a_warning_and_logs_without_the_toolkits_log(tmp_path):
+def test_the_header_compiles_without_a_warning_where_there_is_no_op_loge(tmp_path):
     request = {"kernel": "expandv", "soc": SOC, "shape": ["B", 1], "dtype": "float16"}
     whole = emit_op_host(request | {"attrs": {"out_shape": ["B", "H"]}}, "f", check=False)
     (tmp_path / "main.cpp").write_text(

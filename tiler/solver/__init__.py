@@ -47,9 +47,24 @@ def solve(
 ) -> Tiling:
     """The best legal tiling; raises InvalidRequest or Infeasible. The first four are required.
 
-    `engine="auto"` takes the grid's answer, and asks CP-SAT only if the grid has none. A
-    `store` gives the measured winner where it has one; a `profile` gives calibrated constants.
-    `warm` is the share of the input bytes that is already in L2, from 0 to 1, or True for all.
+    Args:
+        kernel: Its name, as `tiler kernels` lists it or as a loaded file or folder gives it.
+        soc: The chip, such as "Ascend910B2". See `tiler socs`.
+        shape: Of the first input, unless the kernel says otherwise. `[]` is a scalar.
+        dtype: Of the first input: a name such as "float16", or a NumPy dtype.
+        attrs: The kernel's attrs, by name. Those that are left out take their defaults.
+        max_cores: The most blocks to launch, as on a stream that has only some of the cores.
+        max_ub_bytes: The most UB to use on each core.
+        pin: For some of the kernel's choices, the value or the values that it may take.
+        warm: The share of the input bytes that is already in L2, from 0 to 1, or True for all.
+        engine: "grid" scores the model's candidates, "cpsat" searches the whole domain, and "auto"
+            asks CP-SAT only if the grid has no answer.
+        check: Replays the answer first. "bounds" checks its addresses and rules, "full" also its
+            values, and "auto" is "full" where that is quick. A failure is a ModelError.
+        store: An SQLite file or a URL of tuning results. Its measured winner is the answer, where
+            it has one for this very request.
+        label: The build whose winner to take, where the store has several.
+        profile: A file of constants from `tiler calibrate`.
     """
     if isinstance(kernel, dict):
         raise InvalidRequest("kernel", "is a name; pass a request's keys as solve(**request)")

@@ -124,9 +124,7 @@ class SourceReplay(OwnRun):
         attrs: tuple[tuple[str, Any], ...],
     ) -> Asked:
         declared = [(kernel.attrs[name], value) for name, value in attrs]
-        tensors = tuple(((*a.tensor, a.kind), value) for a, value in declared if a.tensor)
-        by_index = tuple((("Attr", a.index, ""), v) for a, v in declared if a.index is not None)
-        tensors += by_index
+        tensors = tuple(((*a.place, a.kind), value) for a, value in declared if a.place)
         return Asked((self.folder, soc.name, self.op_type), shape, dtype, attrs, tensors)
 
     def require_launch(self, replay: Replay) -> None:

@@ -9,7 +9,7 @@ from tiler.emit.frame import require_function_name
 from tiler.emit.function import emit_function
 from tiler.emit.op_host import text
 from tiler.emit.op_host.forms import cases_of
-from tiler.emit.op_host.problems import groups_of
+from tiler.emit.op_host.problems import Group, groups_of
 from tiler.emit.op_host.searches import check_groups, pattern_of, search_of
 from tiler.emit.op_host.sources import Served
 from tiler.emit.pattern import Pattern
@@ -55,7 +55,8 @@ def emit_op_host(
     require_store_for_label(store, label)
     served = Served.parse(request)
     served = served._replace(pattern=_calibrated(served.pattern, profile))
-    searches, groups, rows = text.Searches(), [], []
+    searches, rows = text.Searches(), []
+    groups: list[Group] = []
     notes: list[str] = []
     data_bytes, refusal = 0, None
     for group in groups_of(cases_of(served)):

@@ -175,7 +175,14 @@ struct Row {
     Search search;
 };
 
-struct Winner { size_t problem; std::vector<int64_t> sizes; TilerLaunch launch; const char* data; size_t size; };
+struct Winner {
+    int64_t dtype;
+    size_t problem;
+    std::vector<int64_t> sizes;
+    TilerLaunch launch;
+    const char* data;
+    size_t size;
+};
 
 struct Operator {
     const char* kernel;
@@ -259,7 +266,8 @@ ge::graphStatus Tile(Context* context, const Operator& op, const Row<SOURCES> (&
     } else {
         why = Launch(context, op.chip, sizes, row->count, [&](const int64_t* asked, Answer& answer) {
             for (const Winner& winner : op.winners) {
-                if (winner.problem != row->problem || !std::equal(winner.sizes.begin(), winner.sizes.end(), asked)) continue;
+                if (winner.dtype != keys[0] || winner.problem != row->problem) continue;
+                if (!std::equal(winner.sizes.begin(), winner.sizes.end(), asked)) continue;
                 answer.launch = winner.launch;
                 answer.Keep(winner.data, winner.size);
                 return true;

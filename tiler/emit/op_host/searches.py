@@ -106,7 +106,7 @@ def _example(served: Served, group: Group) -> Pattern:
         attrs.append((name, usual[name] if isinstance(value, Expr | Real) else value))
     shapes = {
         key: tuple(
-            f"d{axis}" if type(size) is Expr else size
+            size if isinstance(size, int) else f"d{axis}"
             for axis, size in enumerate(shape, -len(shape))
         )
         for key, shape in shapes_of(case.request).items()

@@ -133,7 +133,7 @@ def tiling_func(
         str(names.index(served.broadcast_to) if served.broadcast_to else -1),
         "true" if host.from_inputs else "false",
         _quoted(", ".join(served.unplaced)),
-        _listed(_winner(*winner) for winner in winners),
+        _listed(_winner(sources[0], *winner) for winner in winners),
     ]
     inner = [
         searches,
@@ -223,10 +223,11 @@ def _source(source: Source) -> str:
     return _braced(parts)
 
 
-def _winner(problem: int, sizes: Sequence[int], tiling: Tiling) -> str:
+def _winner(dtypes: Source, problem: int, sizes: Sequence[int], tiling: Tiling) -> str:
     launch = tiling.block_dim, tiling.schedule_mode, tiling.tiling_key, tiling.workspace_bytes
     data = '"' + "".join(f"\\{byte:o}" for byte in tiling.data) + '"'
-    return _braced([problem, _braced(sizes), _braced(launch), data, len(tiling.data)])
+    dtype = dtypes.options.index(tiling.parsed.dtype.name)
+    return _braced([dtype, problem, _braced(sizes), _braced(launch), data, len(tiling.data)])
 
 
 def _braced(items: Iterable[object]) -> str:

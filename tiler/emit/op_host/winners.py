@@ -37,7 +37,7 @@ def winners_of(
         parts, soc = _parts(served, request), request.usable_soc()
         number = next((n for n, group in enumerate(groups) if group.holds(parts)), None)
         try:
-            if number is None:
+            if number is None or request.dtype.name not in served.sources[0].options:
                 raise ModelError("the function has no such form of request")
             limits = [request.kernel.most_blocks(soc), soc.ub_bytes]
             winners.append(Winner(number, groups[number].counted(parts) + limits, checked(tiling)))
