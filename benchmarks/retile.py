@@ -12,12 +12,13 @@ import time
 from pathlib import Path
 from statistics import geometric_mean, median
 from tempfile import TemporaryDirectory
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import tiler
 from benchmarks.report import print_table
 from cost_models.fitting import with_constants
 from cost_models.simulator import simulate
+from cost_models.socs import Soc
 from tiler.source.folder import Folder
 from tiler.source.host import Refused
 from tiler.source.isolation import isolated
@@ -29,22 +30,30 @@ EXAMPLE = Path(__file__).parents[1] / "examples" / "gated_silu"
 SOC = "Ascend910B2"
 POWERS = 11, 23  # 2K to 8M elements
 SIZES_OF_A_DTYPE = 12
+NO_GAIN = (1.0, 1.0, 1.0)
 MOST_LOSS, LEAST_GAIN, MOST_SECONDS, MOST_SHAPE_SECONDS = 0.98, 1.2, 60, 0.2
 
 
 class Outcome(NamedTuple):
-    """`gains` has a pair for each case: as shipped, and with the cost of starting a core halved."""
+    """`gains` has a row for each case, and in it the gain on each of `chips`."""
 
-    gains: list[tuple[float, float]]
+    gains: list[tuple[float, ...]]
     new_faults: int
+
+
+def chips(soc: Soc) -> list[Soc]:
+    """As shipped; with half the cost of a core; with an empty kernel's launch on a 910B4."""
+    halved = {"launch_core_us": soc.constants.launch_core_us / 2}
+    empty_kernel = {"launch_us": 0.568, "launch_core_us": 0.0407}  # HPC101@9a0b4d8
+    return [soc, with_constants(soc, halved), with_constants(soc, empty_kernel)]
 
 
 def compare(folder: str, copy: str, root: str, seed: int) -> Outcome:
     """Both hosts' tilings on the real kernel. A size at which the original has a fault counts 1."""
     original, retiled = Operator(folder, SOC), Operator(copy, SOC, root=root)
-    soc, draw = original.soc, random.Random(seed)
-    cheaper = with_constants(soc, {"launch_core_us": soc.constants.launch_core_us / 2})
-    gains, new_faults = [], 0
+    socs, draw = chips(original.soc), random.Random(seed)
+    gains: list[tuple[float, ...]] = []
+    new_faults = 0
     for combination in original.definition.combinations():
         try:
             searcher = likeliest_searcher(original, combination)
@@ -56,17 +65,19 @@ def compare(folder: str, copy: str, root: str, seed: int) -> Outcome:
                 case = searcher.family.at(int(2 ** (POWERS[0] + share * (POWERS[1] - POWERS[0]))))
                 answers = original.tile(case), retiled.tile(case)
                 if answers[0].launch == answers[1].launch:
-                    gains.append((1.0, 1.0))
+                    gains.append(NO_GAIN)
                     continue
                 own, ours = (searcher.trials.trial(case, tiled) for tiled in answers)
             except (Refused, TooLong):
                 continue
             new_faults += ours.brings_in(own)
             if own.faults or own.trace is None or ours.trace is None:
-                gains.append((1.0, 1.0))
+                gains.append(NO_GAIN)
             else:
-                own_us, ours_us = (simulate(t, cheaper).time_us for t in (own.trace, ours.trace))
-                gains.append((own.time_us / ours.time_us, own_us / ours_us))
+                times = [
+                    [simulate(t, soc).time_us for t in (own.trace, ours.trace)] for soc in socs
+                ]
+                gains.append(tuple(own_us / ours_us for own_us, ours_us in times))
     return Outcome(gains, new_faults)
 
 
@@ -77,7 +88,7 @@ def retile_and_compare(folder: Path, seed: int, jobs: int | None = None) -> tupl
         copy = tiler.retile(folder, SOC, Path(scratch, folder.name), jobs=jobs).folder
         seconds = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before
         if copy is None:
-            return Outcome([(1.0, 1.0)], 0), seconds
+            return Outcome([NO_GAIN], 0), seconds
         # Not this module's `compare`, which the child could not import as `__main__`'s.
         from benchmarks.retile import compare
 
@@ -100,23 +111,24 @@ def main() -> None:
     parser.add_argument("folders", nargs="*", type=Path, default=[EXAMPLE])
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
-    rows = []
+    rows: list[tuple[Any, ...]] = []
     for folder in options.folders:
         try:
             (gains, new_faults), seconds = retile_and_compare(folder, options.seed)
         except tiler.TilerError as error:
             print(f"{folder.name} is left out: {error}", file=sys.stderr)
             continue
-        shipped, halved = (geometric_mean(column) for column in zip(*gains, strict=True))
-        rows.append((folder.name, shipped, halved, min(gains)[0], new_faults, seconds))
-    columns = list(zip(*rows, strict=True))
-    means = [geometric_mean(column) for column in columns[1:3]]
-    total = ("All", *means, min(columns[3]), sum(columns[4]), max(columns[5]))
-    header = ("Operator", "Gain", "With half the cost of a core", "Worst", "New faults", "CPU s")
+        means = [geometric_mean(column) for column in zip(*gains, strict=True)]
+        rows.append((folder.name, *means, min(gains)[0], new_faults, seconds))
+    _, *by_chip, worsts, faults_of_each, times = zip(*rows, strict=True)
+    gain, *others = map(geometric_mean, by_chip)
+    worst, faults, seconds = min(worsts), sum(faults_of_each), max(times)
+    total = ("All", gain, *others, worst, faults, seconds)
+    header = ["Operator", "Gain", "Half the cost of a core", "An empty kernel's launch"]
+    header += ["Worst", "New faults", "CPU s"]
     print_table(header, [*rows, total] if len(rows) > 1 else rows)
     shape_seconds = one_shape_seconds(options.seed)
     print(f"One new shape through the library: {math.ceil(1000 * shape_seconds)} ms")
-    _, gain, _, worst, faults, seconds = total
     slow = seconds > 2 * MOST_SECONDS or shape_seconds > MOST_SHAPE_SECONDS
     sys.exit(gain < LEAST_GAIN or worst < MOST_LOSS or faults > 0 or slow)
 

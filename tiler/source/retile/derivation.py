@@ -27,7 +27,9 @@ _ANSWERS = 96
 _MOST_SWITCH_VALUES = 4
 _LARGE = 21, 25  # powers of two between which every core has several tiles
 _FEW_CORES = 3  # on which a short run has several tiles too
-_SHORT_SIZE, _SIZE_ON_FEW_CORES = 1 << 14, 300_007
+_SHORT_SIZE = 1 << 14
+# A ragged size, and a round one for a kernel that goes wrong on those.
+_SIZES_ON_FEW_CORES, _SIZES_IF_SLOW = (300_007, 3 << 17), (60_013, 3 << 14)
 
 
 class Underivable(Infeasible):
@@ -60,10 +62,13 @@ class _Experiments:
         sizes = [t.dtype.itemsize for t in large.tensors() if t.elements >= large.leading.elements]
         self.line, self.widest = LINE_BYTES // min(sizes), max(sizes)
         self.on_real_chip = self._answer(large)
+        self.is_slow = False
 
     def derive(self) -> Derived:
         short = self.family.at(_SHORT_SIZE)
-        if is_scalar(self.trials.run(short, self.operator.tile(short)), short.leading.elements):
+        run = self.trials.run(short, self.operator.tile(short))
+        self.is_slow = is_scalar(run, short.leading.elements)
+        if self.is_slow and not self.family.flat:
             raise Underivable("the kernel works an element at a time, not in tiles")
         tiled, run = self._clean_run()
         tile, seen = self._tile_of(run), self._fields(tiled)
@@ -99,7 +104,7 @@ class _Experiments:
 
     def _clean_run(self) -> tuple[Tiled, Run]:
         """A launch of the host's own with several tiles on each core, and no fault."""
-        for size in (_SIZE_ON_FEW_CORES, 3 << 17):
+        for size in _SIZES_IF_SLOW if self.is_slow else _SIZES_ON_FEW_CORES:
             for ub_bytes in (self.chip.ub_bytes // 2, self.chip.ub_bytes // 5):
                 with suppress(Refused):
                     case = self.family.at(size)
@@ -215,7 +220,8 @@ class _Experiments:
         sizes = model.sizes._replace(fixed_bytes=fixed, grain_bytes=step)
         fitting = (self.chip.ub_bytes - fixed) // step * grain
         # A library call takes what UB is left, and only the host knows how much it needs.
-        if fitting > own_largest and not any(each.spare_bytes for each in instructions(own_run)):
+        needs_spare = any(each.spare_bytes for each in instructions(own_run))
+        if fitting > own_largest and not needs_spare and not self.is_slow:
             with suppress(Infeasible):
                 tile, allocated = self._allocation(model, fitting)
                 if allocated <= self.chip.ub_bytes:

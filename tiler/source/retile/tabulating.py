@@ -26,6 +26,7 @@ from tiler.source.retile.size_classes import Judge, SizeClass
 _FIRST_SIZES = (1, *(1 << power for power in range(9, 23)), 1 << 24)
 _LARGEST_BYTES = (1 << 31) - 1  # past this, kernels' 32-bit offsets begin to overflow
 _GUESSES = 4
+_FEW, _SHARE_IN_VAIN = 1 << 13, 20
 
 
 class Source(NamedTuple):
@@ -69,13 +70,17 @@ def all_sizes(source: Source, combination: int, allowed: Allowed, seconds: float
     searcher.trials.deadline = deadline
     try:
         for least, following in pairwise(firsts):
+            started = time.process_time()
             classes += judge.settle(least, following - 1)
+            is_slow = least > _FEW and time.process_time() - started > seconds / _SHARE_IN_VAIN
+            if is_slow and not any(each.plan for each in classes[-2:]):
+                raise TooLong  # each larger class would take twice as long, and gain no more
         widest = max(tensor.dtype.itemsize for tensor in family.base.tensors())
         if classes and (last := judge.extended(classes[-1], _LARGEST_BYTES // widest)):
             classes.append(last)
     except TooLong:
         reached = classes[-1].most if classes else 0
-        notes.append(f"{family}: the time ran out after {reached} elements (see --seconds)")
+        notes.append(f"{family}: sizes past {reached:,} are too slow to search in --seconds")
     if not family.flat:
         notes.append(f"{family}: other shapes keep the operator's tiling; give yours in --requests")
     cases = [(family.at(size), each.plan) for each in classes for size in each.sizes]
