@@ -11,6 +11,7 @@ from benchmarks.workloads import KERNELS, random_requests
 from cost_models import ops
 from tests.helpers import needs_compiler
 from tests.test_emit import softmax_with
+from tiler.emit import emit_function
 from tiler.ir.arrays import Block, Program
 from tiler.ir.exact import value_at
 from tiler.ir.expr import Scope, bounds
@@ -97,17 +98,29 @@ def with_tile(tmp_path, choice):
 )
 def test_a_model_may_do_as_it_likes_with_sizes(tmp_path, choice, tiles):
     keys = with_tile(tmp_path, choice)
+    for rows in range(2, 12):  # after which it is traced, if it can be
+        tiler.solve(**keys | {"shape": [rows, 64]})
     solved = [tiler.solve(**keys | {"shape": [rows, 64]}) for rows in (50, 200, 1000)]
     assert [tiling.choices["tile"] for tiling in solved] == tiles
 
 
-def test_a_model_that_tells_symbols_from_ints_still_gets_its_own_answer(tmp_path):
+def test_a_model_that_tells_symbols_from_ints_is_solved_rightly_and_not_emitted(tmp_path):
+    def answers(keys):
+        return [tiler.solve(**keys | {"shape": [rows, 64]}).data for rows in range(500, 520)]
+
+    edit = {"    row_bytes = ": "    rows = rows if isinstance(rows, int) else 1\n    row_bytes = "}
+    plain, keys = answers(softmax_with(tmp_path, {})), softmax_with(tmp_path, edit)
+    assert answers(keys) == plain
+    with pytest.raises(tiler.InvalidRequest, match="differs from its trace"):
+        emit_function(keys, "f", check=False)
+
+
+def test_a_computed_key_selects_its_struct(tmp_path):
     changes = {
-        "    row_bytes = ": "    rows = rows if isinstance(rows, int) else 1\n    row_bytes = "
+        "block_dim=cores.pieces": "tiling_key=1 * (rows > 9), block_dim=cores.pieces",
+        "struct=tv.Struct(": "struct=(lambda *a, **k: dict.fromkeys((0, 1), tv.Struct(*a, **k)))(",
     }
-    keys = {"shape": [500, 64]}
-    edited = tiler.solve(**softmax_with(tmp_path, changes) | keys)
-    assert edited.data == tiler.solve(**softmax_with(tmp_path, {}) | keys).data
+    assert "tiling_key = uint64_t(v" in emit_function(softmax_with(tmp_path, changes), "f")
 
 
 @needs_compiler

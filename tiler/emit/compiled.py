@@ -83,7 +83,7 @@ class CompiledKernel:
             return None
         taken, names = self._branches[branch]
         choices = taken | dict(zip(names, values, strict=False))
-        return with_offer(build(request, task, choices, _BY_COMPILED, cycles))
+        return with_offer(build(request, task, choices, _BY_COMPILED, cycles), cycles)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return CompiledKernel, (self._pattern,)

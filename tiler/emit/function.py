@@ -1,6 +1,7 @@
 """The quick search of a kernel's model, as a C++ function of its dynamic dimensions."""
 
 from collections.abc import Mapping, Sequence
+from itertools import chain
 from os import PathLike
 from typing import Any, NamedTuple
 
@@ -11,7 +12,7 @@ from tiler.emit.frame import header
 from tiler.emit.header import literal
 from tiler.emit.names import in_c
 from tiler.emit.pattern import Pattern, shapes_of
-from tiler.emit.sampling import check_samples
+from tiler.emit.sampling import check_samples, check_trace
 from tiler.emit.search import write_search
 from tiler.errors import Infeasible, InvalidRequest, ModelError
 from tiler.io.profile import with_profile
@@ -19,6 +20,8 @@ from tiler.ir.expr import Expr, Scope, bounds, integer, larger
 from tiler.ir.graph import Branch
 from tiler.ir.real import Real
 from tiler.ir.walk import Copier
+from tiler.kernels.kernel import Kernel
+from tiler.kernels.registry import is_built_in
 from tiler.modelling import Plan
 from tiler.modelling.mistakes import mistake
 from tiler.modelling.structs import Struct
@@ -77,11 +80,12 @@ def emit_function(
 
 def generate(pattern: Pattern) -> Generated:
     branches, notes = _branches(pattern, MAX_OPTIONAL_FORKS), []
-    if len({branch.result.struct for branch in branches}) > 1:
+    if not all(each.result.struct.is_like(branches[0].result.struct) for each in branches):
         branches = _branches(pattern, 0)  # a dimension of 1 must not lead to another struct
     struct = branches[0].result.struct
-    if left_out := [b.result.plan.tiling_key for b in branches if b.result.struct is not struct]:
-        branches = [branch for branch in branches if branch.result.struct is struct]
+    others = [each for each in branches if not each.result.struct.is_like(struct)]
+    if left_out := [each.result.plan.tiling_key for each in others]:
+        branches = [each for each in branches if each not in others]
         notes.append(f"Tiling keys {left_out} have another struct; pin one to get it instead.")
 
     dims = {f"dims[{place}]": f"dims[{place}]" for place in range(len(pattern.names))}
@@ -93,10 +97,8 @@ def generate(pattern: Pattern) -> Generated:
         # No evolutionary search follows here, so under pins it looks wider from the start.
         pinned = any(choice.name in branch.result.pins for choice in branch.choices)
         code, stages = Code(dims), stages_of(branch, branch.result.pins, merged=pinned)
-        for level in (
-            level for stage in stages for level in stage.levels if level.count is not None
-        ):
-            if (most := bounds(level.count)[1]) > MAX_STEPS:
+        for level in chain.from_iterable(stage.levels for stage in stages):
+            if level.count is not None and (most := bounds(level.count)[1]) > MAX_STEPS:
                 raise InvalidRequest("kernel", f"would try up to {most} values of {level.name}")
         write_search(code, stages, number, pattern.request.kernel.slack)
         functions += _function(f"void search_{number}({_DIMS}, {_MAYBE} Best& best)", code.lines)
@@ -136,7 +138,7 @@ def _branches(pattern: Pattern, optional_forks: int) -> list[Branch]:
 
     def finish(task: Task, plan: Plan) -> _Result:
         tracer.fits("core_count", plan.block_dim, kernel.most_blocks(task.soc), "cores")
-        if (struct := kernel.struct_for(task.problem, plan.tiling_key)) is None:
+        if (struct := _struct_of(kernel, task, plan)) is None:
             raise DeadEnd("tiling_key", f"there is no struct for key {plan.tiling_key}")
         try:
             return _Result(task.pins, plan, struct, struct.flatten(plan.fields()))
@@ -145,6 +147,8 @@ def _branches(pattern: Pattern, optional_forks: int) -> list[Branch]:
 
     try:
         branches, ends = tracer.trace(make_task, finish)
+        if not is_built_in(kernel):
+            check_trace(pattern, branches)
     except ModelError as error:
         reason = f"{kernel.name} needs plain sizes, so sweep them and emit a --table. {error}"
         raise InvalidRequest("kernel", reason) from error
@@ -152,6 +156,15 @@ def _branches(pattern: Pattern, optional_forks: int) -> list[Branch]:
         reasons = "; ".join(dict.fromkeys(f"{end.rule} ({end.reason})" for end in ends))
         raise Infeasible(f"no size has a tiling: {reasons}", tuple(end.rule for end in ends))
     return branches
+
+
+def _struct_of(kernel: Kernel[Any], task: Task, plan: Plan) -> Struct | None:
+    """A key that is computed still selects a struct: by branching, if the keys have several."""
+    key = plan.tiling_key
+    if isinstance(key, Expr) and isinstance(kernel.struct, Mapping):
+        one_struct = len(set(kernel.struct.values())) == 1
+        key = next((each for each in kernel.struct if one_struct or key == each), -1)
+    return kernel.struct_for(task.problem, key)
 
 
 def _answer(branch: Branch, dims: Mapping[str, str]) -> list[str]:

@@ -1,23 +1,29 @@
 """Checks a model over the whole range of a pattern's sizes, as generated code replays nothing."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from math import prod
 from random import Random
 
 from tiler.answer import Search
 from tiler.emit.pattern import Pattern
-from tiler.errors import Infeasible, InvalidRequest, ModelError
+from tiler.errors import Infeasible, InvalidRequest, ModelError, TilerError
+from tiler.ir.exact import value_at
+from tiler.ir.expr import Expr
+from tiler.ir.graph import Branch
 from tiler.kernels.kernel import OwnRun
+from tiler.modelling import Plan
 from tiler.modelling.structs import FieldOverflow
 from tiler.search.grid import best_of_grid
+from tiler.search.point import Point
 from tiler.solver import checked
 from tiler.solver.building import build, task_of
 
 _SMALL = (1, 2, 3, 7, 8, 9, 15, 16, 17, 31, 33, 64, 65, 129, 256, 1001)  # around blocks and lines
 _RANDOM_SAMPLES = 48
 _MOST_EDGES = 2  # to look for along one line of sizes
+_BY_GRID = Search("grid", "best_of_grid")
 
 Sizes = tuple[int, ...]
 
@@ -35,6 +41,34 @@ def check_samples(pattern: Pattern) -> list[str]:
         bits, shares = rng.uniform(0, 40), [rng.random() for _ in pattern.names]
         sampler.has_tiling(tuple(int(2 ** (bits * share / sum(shares))) for share in shares))
     return list(sampler.notes.values())
+
+
+def check_trace(pattern: Pattern, branches: Sequence[Branch]) -> None:
+    """Raises ModelError if the model acted otherwise on symbols than it does on numbers."""
+    for size in (1, 48, 1001, 65536):
+        sizes = [size] * len(pattern.names)
+        try:
+            task = task_of(pattern.at(sizes))._replace(origin=None)  # so no trace is shared
+            if (best := best_of_grid(task)) is None:
+                continue
+            plan = task.run(Point(best.choices, strict=True))
+            build(pattern.at(sizes), task, best.choices, _BY_GRID)  # its faults show elsewhere
+        except TilerError:
+            continue
+        at = {f"dims[{place}]": size for place in range(len(sizes))} | best.choices
+        if not any(_gives(branch, at, plan) for branch in branches):
+            raise ModelError(f"at sizes of {size} it differs from its trace, as by `isinstance`")
+
+
+def _gives(branch: Branch, at: dict[str, int], plan: Plan) -> bool:
+    if not (branch.taken.items() <= at.items() and set(branch.order) <= at.keys()):
+        return False
+    if not all(value_at(rule.holds, at) for rule in branch.rules):
+        return False
+    fields = zip(branch.result.values, branch.result.struct.flatten(plan.fields()), strict=True)
+    return value_at(branch.cycles, at) == plan.cost.cycles and all(
+        value_at(traced, at) == value for traced, value in fields if isinstance(traced, int | Expr)
+    )
 
 
 def _lines(pattern: Pattern) -> Iterator[list[Sizes]]:
@@ -73,7 +107,7 @@ class _Sampler:
         except (Infeasible, InvalidRequest):
             return False
         try:
-            tiling = best and build(request, task, best.choices, Search("grid", "best_of_grid"))
+            tiling = best and build(request, task, best.choices, _BY_GRID)
             own = request.kernel.replay
             if isinstance(own, OwnRun) and prod(request.shape) > own.quick_elements:
                 self.notes["large"] = f"Not run on its source above {own.quick_elements} elements."

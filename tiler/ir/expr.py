@@ -379,6 +379,9 @@ class Expr:
         scope.assume("tensor_size", product <= limit)
         return smaller(product, limit)
 
+    def __format__(self, spec: str) -> str:
+        return repr(self)  # for advice that quotes a size
+
     def __repr__(self) -> str:
         return self.label if self.op == "var" else f"<{self.op} in {self.lo}..{self.hi}>"
 

@@ -92,6 +92,10 @@ class Struct:
     def __getitem__(self, length: int) -> Array:
         return Array(self, length)
 
+    def is_like(self, other: "Struct") -> bool:
+        """Whether C would declare both alike."""
+        return (self.name, self.size, self.leaves) == (other.name, other.size, other.leaves)
+
     def flatten(self, fields: Mapping[str, Any]) -> list[Any]:
         """The value of each of `leaves`."""
         values: list[Any] = []

@@ -16,7 +16,7 @@ from tiler.modelling.values import MAX_ELEMENTS
 from tiler.search.task import Origin, Task
 from tiler.search.tracing import Tracer, trace
 
-CACHED_GRAPHS = 1024
+CACHED_GRAPHS = 256  # a matmul's takes about 0.4 MB
 
 
 class Name(str):

@@ -14,7 +14,7 @@ from tiler.search.task import DeadEnd, Task
 
 MAX_UNGUIDED = 4096  # values of a choice that has no `tries`
 MAX_FORKS = 64  # Python branches on sizes, over all of a trace
-MAX_OPTIONAL_FORKS = 3  # conditions that only help, such as a dimension being 1
+MAX_OPTIONAL_FORKS = 4  # conditions that only help, such as a dimension being 1
 
 
 class Graph(NamedTuple):

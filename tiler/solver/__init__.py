@@ -155,7 +155,7 @@ def _solve(request: Request, engine: Engine, check: CheckLevel, quick: Quick | N
         if engine == "grid":
             raise Infeasible("the grid holds no tiling, but the engine 'auto' finds one")
         search = Search("cpsat", "optimal" if proved else "best_within_limit")
-        tiling = with_offer(build(request, task, best.choices, search, best.cycles))
+        tiling = with_offer(build(request, task, best.choices, search, best.cycles), best.cycles)
     if request.pin:
         tiling = _noted(tiling, *dropped_pins(request, tiling.choices))
     return tiling if check == "none" else checked(tiling, check)
@@ -186,8 +186,9 @@ def grid_tiling(request: Request) -> Tiling | None:
 
 
 def _grid_tiling(request: Request, task: Task) -> Tiling | None:
-    best = best_of_grid(task)
-    return best and with_offer(build(request, task, best.choices, _BY_GRID, best.cycles))
+    if (best := best_of_grid(task)) is None:
+        return None
+    return with_offer(build(request, task, best.choices, _BY_GRID, best.cycles), best.cycles)
 
 
 def checked(tiling: Tiling, level: Literal["auto", "bounds", "full"] = "auto") -> Tiling:

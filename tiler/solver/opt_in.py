@@ -7,14 +7,15 @@ from tiler.errors import Infeasible
 from tiler.ir.expr import INT64_MAX
 from tiler.request import Request
 from tiler.search.grid import best_of_grid
+from tiler.search.point import Point
 from tiler.solver.building import task_of
 
 _WORTH_TELLING = 1.01
 
 
-def with_offer(tiling: Tiling) -> Tiling:
-    """The tiling, with a note if a pin would make it faster."""
-    if tiling.parsed.kernel.opt_in and (offer := _offer(tiling.parsed, tiling.cost.time_us)):
+def with_offer(tiling: Tiling, cycles: int) -> Tiling:
+    """The tiling, with a note if a pin would make it faster. `cycles` is its searched cost."""
+    if tiling.parsed.kernel.opt_in and (offer := _offer(tiling.parsed, cycles)):
         pin, drawback, time_us = offer
         if (gain := tiling.cost.time_us / time_us) >= _WORTH_TELLING:
             note = f"{pin} would be {gain:.2f} times as fast, as predicted, but {drawback}"
@@ -29,14 +30,14 @@ def refusal_with_offer(request: Request, refusal: Infeasible) -> Infeasible:
     return refusal
 
 
-def _offer(request: Request, under_us: float | None = None) -> tuple[str, str, float] | None:
+def _offer(request: Request, under: int = INT64_MAX) -> tuple[str, str, float] | None:
     """The pin to set, its drawback, and the microseconds that it leads to."""
     opt_in = request.kernel.opt_in(request.problem()) if request.kernel.opt_in else None
     if opt_in is None or opt_in.choice in dict(request.pin):
         return None
     pinned = request._replace(pin=(*request.pin, (opt_in.choice, opt_in.if_pinned)))
-    under = INT64_MAX if under_us is None else int(under_us * request.soc.mhz)
-    if (best := best_of_grid(task_of(pinned), under)) is None:
+    if (best := best_of_grid(task := task_of(pinned), under)) is None:
         return None
     pin = f"pinning {opt_in.choice} to {best.choices[opt_in.choice]}"
-    return pin, opt_in.drawback, best.cycles / request.soc.mhz
+    cost = task.run(Point(best.choices, strict=True)).cost
+    return pin, opt_in.drawback, cost.predicted_cycles / request.soc.mhz
