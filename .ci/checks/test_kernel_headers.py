@@ -156,9 +156,15 @@ def test_an_assertion_on_made_up_values_asks_for_real_ones():
     assert run(body, tensor("x", 8, values=np.zeros(8))).verdict.faults[0].kind == "assertion"
 
 
-def test_much_work_on_large_tensors_is_no_hang():
+def test_a_loop_is_a_hang_only_if_it_makes_no_progress():
+    x, loop = (
+        tensor("x", 1 << 32),
+        "for (int64_t i = 0;; i += %d) global<float>(a[0]).SetValue(i, 0);",
+    )
+    [fault] = run(loop % 0, x, values=False, seconds=0.05).verdict.faults
+    assert fault.kind == "hang"
     with pytest.raises(TooLong):
-        run("for (;;) PipeBarrier<PIPE_ALL>();", tensor("x", 1 << 32), values=False, seconds=0.02)
+        run(loop % 1, x, values=False, seconds=0.05)
 
 
 def test_one_output_of_several_may_be_unused_but_not_all():

@@ -91,7 +91,7 @@ def test_an_overrun_inside_the_allocation_is_a_warning(plant, kind, words):
 
 @pytest.mark.parametrize("plant", ["spins", "counts_down_for_ever"])
 def test_a_hang_is_a_fault_and_the_next_launch_works(plant):
-    run = launch(plant, total=100, values=False, seconds=0.5 if plant != "spins" else 0.05)
+    run = launch(plant, total=100, values=False, seconds=0.05)
     require(run.verdict.faults, plant, "hang", 0, "still")
     assert launch("none").verdict.ok
 

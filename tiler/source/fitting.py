@@ -30,7 +30,7 @@ def fitted(
     judge: Judge, request: Mapping[str, Any], combination: int, seconds: float
 ) -> tuple[Case, Answer]:
     """The first guess that fits the kernel too, and its answer. Each run may take `seconds`."""
-    tried = []
+    tried: list[tuple[Case, Answer]] = []
     for case in islice(judge.operator.guesses(request, combination), MAX_GUESSES):
         answer = judge.thoroughly(case, seconds)
         if request.get("shape") is None and (square := _sound_square(judge, case, answer, seconds)):

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 _PROBE = 6  # symbols that must recur before a whole period is compared
 _MAX_PERIOD = 1 << 17
 _MAX_SYMBOL = 0x10FFFF
+_ENDLESS_PASSES = 10_000
 
 
 class Repeat(NamedTuple):
@@ -54,6 +55,23 @@ class Folder:
             self._symbols[times, body] = chr(self._first_free + len(self.repeats))
             self.repeats.append(Repeat(times, inner))
         return self._symbols[times, body]
+
+
+def endless_period(ids: NDArray[np.int32], offsets: NDArray[np.int64]) -> int | None:
+    """The length of a loop that fills the second half of a log, with no address ever changing."""
+    half = len(ids) // 2
+    if not (longest := half // _ENDLESS_PASSES):
+        return None
+    recent = slice(-2, -2 - longest, -1)
+    for period in np.flatnonzero((ids[recent] == ids[-1]) & (offsets[recent] == offsets[-1])) + 1:
+        spans = (min(half, 4 * longest), half)  # the short one rules most periods out quickly
+        if all(
+            np.array_equal(each[-span:], each[-span - period : -period])
+            for span in spans
+            for each in (ids, offsets)
+        ):
+            return int(period)
+    return None
 
 
 def _recurs(text: str, start: int, again: int) -> bool:

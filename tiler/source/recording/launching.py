@@ -16,6 +16,7 @@ from tiler.machine.call import Place
 from tiler.machine.execute import POISON, Memory, execute
 from tiler.machine.faults import Fault, Unsupported
 from tiler.machine.instruction import Instruction
+from tiler.source.recording.folding import endless_period
 from tiler.source.recording.log import Found, Guess, Log, briefly, found, found_fault
 from tiler.source.recording.records import Decoder, Record
 from tiler.source.recording.runtime import (
@@ -36,9 +37,10 @@ from tiler.source.recording.tensors import (
 
 MAX_RECORDS = 1 << 25
 MAX_DISTINCT_RECORDS = 1 << 18
-# A launch that does not end is a hang only where its work is out of all proportion to its tensors.
-_HANG_RECORDS_AN_ELEMENT = 1000
+# A launch that makes progress is a hang only if its work is out of all proportion to its tensors.
+_HANG_RECORDS_AN_ELEMENT = 10_000
 _HANG_SECONDS_AN_ELEMENT = 1e-5
+_FEW_RECORDS_A_SECOND = 10_000
 _POLLS_WITHOUT_VALUES = 300
 
 _one_at_a_time = threading.Lock()
@@ -226,19 +228,15 @@ class _Launch:
             raise MemoryError("there is no memory for another core's stack and UB")
         elements = sum(prod(tensor.shape) for tensor in self._job.tensors[:-2])
         calls, seconds = self.shared.length, self._job.seconds
-        if calls > _HANG_RECORDS_AN_ELEMENT * max(elements, 1000):
+        if period := endless_period(self._ids[:calls], self._offsets[:calls]):
+            return f"it is still running after {calls} calls, and only repeats the last {period}"
+        if calls == MAX_RECORDS > _HANG_RECORDS_AN_ELEMENT * elements:
             return f"it is still running after {calls} calls, on tensors of {elements} elements"
-        if (
-            limit == "spin"
-            and calls < 10_000 * seconds
-            and elements * _HANG_SECONDS_AN_ELEMENT < seconds
-        ):
+        is_small = elements * _HANG_SECONDS_AN_ELEMENT < seconds
+        if limit == "spin" and is_small and calls < _FEW_RECORDS_A_SECOND * seconds:
             return f"it is still in a loop without calls after {seconds:g} s"
-        raise self._too_long(limit)
-
-    def _too_long(self, limit: str) -> TooLong:
-        took = f"{self.shared.length} calls" if limit == "records" else f"{self._job.seconds:g} s"
-        return TooLong(f"the kernel was stopped after {took}; try a smaller shape")
+        took = f"{calls} calls" if limit == "records" else f"{seconds:g} s"
+        raise TooLong(f"the kernel was stopped after {took}; try a smaller shape")
 
     def _decode_new(self) -> None:
         self._records += map(
@@ -266,7 +264,7 @@ class _Launch:
             else:
                 self._skipped = True
             if position % 256 == 0 and time.thread_time() > self._deadline:
-                raise self._too_long("time")
+                self._stop("hang", self._hang("time"), record.place, core)
 
     def _execute_one(
         self, instruction: Instruction, memory: Memory, tensor: Any, offset: int, core: int
