@@ -32,6 +32,9 @@ def execute(
     """
     if instruction.meaning is None:
         return
+    if instruction.in_place:
+        instruction.meaning(memory)
+        return
     operands, step = instruction.operands, instruction.serial
     if instruction.pipe != "vector" and len(operands) == 2 and not instruction.atomic:
         to, source = operands  # a plain copy, which is the commonest

@@ -30,13 +30,19 @@ class Finding(NamedTuple):
 
 
 class Fault(Exception):
-    """A broken rule. Whoever runs the kernel adds the place. A `mild` one is only a warning."""
+    """A broken rule. A `mild` one is only a warning.
 
-    def __init__(self, kind: str, detail: str, *, mild: bool = False) -> None:
+    Whoever runs the kernel adds the place, unless it is a line inside a register function.
+    """
+
+    def __init__(
+        self, kind: str, detail: str, *, mild: bool = False, place: Place | None = None
+    ) -> None:
         super().__init__(kind, detail)
         self.kind = kind
         self.detail = detail
         self.mild = mild
+        self.place = place
 
 
 class Unsupported(TilerError):

@@ -111,7 +111,8 @@ class Instruction(NamedTuple):
     syncs: tuple[tuple[Pipe, Pipe], ...] = ()  # flags that it sets itself, as (pipe, waits for)
     serial: int = 0  # if set, it takes so many lanes at a time, and sees what it wrote before
     alignment: tuple[int, int] = (32, 32)  # in bytes, of what it writes and of what it reads in UB
-    warnings: tuple[Fault, ...] = ()  # mild faults of the call itself
+    warnings: tuple[Fault, ...] = ()  # faults of the call itself that leave it a meaning
+    in_place: bool = False  # if set, `meaning` takes the core's Memory and changes it
 
     @property
     def reads(self) -> tuple[Operand, ...]:

@@ -12,6 +12,7 @@ from tiler.machine.api import (  # noqa: F401  (each fills its part of the table
     reductions,
     selection,
     sorting,
+    strided,
 )
 from tiler.machine.api.entry import ENTRIES
 

@@ -1,5 +1,7 @@
 """DataCopy and its kin: between global memory and UB, and inside UB."""
 
+from math import prod
+
 import numpy as np
 
 from cost_models.ops import ceil_div, round_up
@@ -8,7 +10,7 @@ from tiler.machine.api.entry import BYTE, WORDS, Arguments, Array, Meaning, entr
 from tiler.machine.api.repeats import Repeats
 from tiler.machine.call import Global, Local
 from tiler.machine.faults import Fault, Unsupported, require_range
-from tiler.machine.instruction import Access, Atomic, Instruction, Operand, packed
+from tiler.machine.instruction import Atomic, Instruction, Operand, packed
 from tiler.machine.work import Transfer
 from tiler.modelling.dtypes import DTYPES, DType
 
@@ -30,7 +32,7 @@ def _data_copy(a: Arguments) -> Instruction:
         require_range("the byte count of DataCopy", size, 0, MAX_COPY_BYTES)
         rows, length, gaps = 1, size - size % BLOCK_BYTES, (0, 0)
     else:
-        rows = a.within("blockCount", 0, MAX_COPY_ROWS)
+        rows = _rows(a)
         length = a.within("blockLen", 0, _MAX_BLOCKS) * BLOCK_BYTES
         gaps = a.within("dstStride", 0, _MAX_BLOCKS, 0), a.within("srcStride", 0, _MAX_BLOCKS, 0)
     to_pitch, from_pitch = length + gaps[0] * BLOCK_BYTES, length + gaps[1] * BLOCK_BYTES
@@ -40,14 +42,16 @@ def _data_copy(a: Arguments) -> Instruction:
 @entry("DataCopyPad")
 def _data_copy_pad(a: Arguments) -> Instruction:
     """Rows of any length. Gaps are in bytes in global memory, and in blocks in UB."""
-    rows, length = a.within("blockCount", 0, MAX_COPY_ROWS, 1), a.blockLen
+    rows, length = _rows(a), a.blockLen
     require_range("the byte count of DataCopyPad", length, 0, MAX_COPY_BYTES)
     to_gap, from_gap = (a.get("dstStride", 0), a.get("srcStride", 0)) if rows > 1 else (0, 0)
-    if min(to_gap, from_gap) < 0:
-        raise Unsupported("DataCopyPad with a negative stride")
+    if to_gap < 0 or from_gap < (0 if isinstance(a.src, Local) else -length):
+        raise Unsupported("DataCopyPad with a stride that steps back")
     size = a.src.dtype.itemsize
     if length % size:
         a.warn("api_range", f"moves {length} B, which is no whole number of {a.src.dtype.name}")
+    if a.get("compact"):
+        return _compact_copy(a, rows, length, to_gap if isinstance(a.src, Local) else from_gap)
     if isinstance(a.src, Local):
         in_ub = length, round_up(length, BLOCK_BYTES) + from_gap * BLOCK_BYTES
         return _copy(a, rows, (length, length + to_gap), in_ub)
@@ -56,21 +60,51 @@ def _data_copy_pad(a: Arguments) -> Instruction:
         a.warn("api_range", f"pads by {max(left, right)} B, and the limit is {BLOCK_BYTES}")
     padded = round_up(left + length + right, BLOCK_BYTES)
     in_ub = padded, padded + to_gap * BLOCK_BYTES
-    filler = (a.get("padBits", 0) % 2 ** (8 * size)).to_bytes(size, "little")
-    pad = _padding(left, padded, size, filler if left or right or length < size else None)
+    filler = _filler(a, size) if left or right or length < size else None
+    pad = _padding(left, padded, size, filler)
     return _copy(a, rows, in_ub, (length, length + from_gap), _same if padded == length else pad)
+
+
+def _rows(a: Arguments) -> int:
+    """The manual gives the 950 the 910B's limit, though the vendor's own kernels go past it."""
+    if a.soc.architecture == 2201 or a.get("blockCount", 1) <= MAX_COPY_ROWS:
+        return a.within("blockCount", 0, MAX_COPY_ROWS, 1)
+    a.warn("api_range", f"moves {a.blockCount} rows, and the manual's limit is {MAX_COPY_ROWS}")
+    return a.within("blockCount", 0, _MAX_BLOCKS)
+
+
+def _compact_copy(a: Arguments, rows: int, length: int, gap: int) -> Instruction:
+    """The rows lie end to end in UB, and a load pads only the last."""
+    if isinstance(a.src, Local):
+        return _copy(a, rows, (length, length + gap), (length, length))
+    size, padded = a.src.dtype.itemsize, round_up(rows * length, BLOCK_BYTES)
+    pad = _padding(0, padded, size, _filler(a, size))
+    load = _copy(a, rows, (length, length), (length, length + gap))
+    if not load.operands or padded == rows * length:
+        return load
+    to, source = load.operands
+    to = to._replace(shape=(*to.shape[:-2], 1, padded))
+    return load._replace(
+        operands=(to, source), meaning=lambda x: pad(x.reshape(*x.shape[:-2], 1, -1))
+    )
+
+
+def _filler(a: Arguments, size: int) -> bytes:
+    bits: int = a.get("padBits", 0) % 2 ** (8 * size)
+    return bits.to_bytes(size, "little")
 
 
 def _padding(left: int, padded: int, itemsize: int, filler: bytes | None) -> Meaning:
     """With no padding asked for, the last block is filled with the row's first element."""
 
-    def pad(rows: Array) -> Array:
+    def pad(values: Array) -> Array:
+        rows = values.reshape(-1, values.shape[-1])
         result, stop = np.empty((len(rows), padded), np.uint8), left + rows.shape[1]
         element = rows[:, None, :itemsize] if filler is None else np.frombuffer(filler, np.uint8)
         elements = result.reshape(len(rows), -1, itemsize)
         elements[:, stop // itemsize :] = elements[:, : left // itemsize] = element
         result[:, left:stop] = rows
-        return result
+        return result.reshape(*values.shape[:-1], padded)
 
     return pad
 
@@ -84,12 +118,13 @@ def _copy(
     if isinstance(a.dst, Global) and isinstance(a.src, Global):
         raise Fault("api_range", f"{a.op} cannot copy from global memory to global memory")
     atomic, unit = _atomic(a, to[0])
-
-    def operand(at: Local | Global, length: int, pitch: int, access: Access) -> Operand:
-        shape = rows, length // unit.itemsize
-        return Operand(at.cast(unit), shape, (pitch, unit.itemsize), access)
-
-    operands = operand(a.dst, *to, "write"), operand(a.src, *source, "read")
+    times, to_steps, from_steps = _loops(a) if a.get("loops") else ((), (), ())
+    shape, step = (*times, rows), unit.itemsize
+    operands = (
+        Operand(a.dst.cast(unit), (*shape, to[0] // step), (*to_steps, to[1], step), "write"),
+        Operand(a.src.cast(unit), (*shape, source[0] // step), (*from_steps, source[1], step)),
+    )
+    rows = prod(shape)
     size, moved = a.src.dtype.itemsize, rows * source[0]
     if isinstance(a.dst, Local) and isinstance(a.src, Local):
         return a.instruction(operands, meaning, a.vector_work(moved, 1))
@@ -100,6 +135,25 @@ def _copy(
     work = Transfer(ceil_div(moved, size), size, rows, lined, lined or pitch == length, ragged)
     work = work._replace(cached=a.get("cached", 0))  # a replay may know that L2 has a share of it
     return a.instruction(operands, meaning, work, "mte2" if loads else "mte3", atomic=atomic)
+
+
+def _loops(a: Arguments) -> tuple[tuple[int, int], tuple[int, int], tuple[int, int]]:
+    """The 950's loop mode repeats a copy: the counts, and the steps of `dst` and of `src`."""
+    inner, outer, inner_from, inner_to, outer_from, outer_to = a.loops
+    require_range("a loop mode's size", max(inner, outer), 0, MAX_COPY_BYTES)
+    # A loop that runs once takes no step, whatever its stride.
+    to, source = (
+        (outer_step * (outer > 1), inner_step * (inner > 1))
+        for outer_step, inner_step in ((outer_to, inner_to), (outer_from, inner_from))
+    )
+    in_ub, in_global = (to, source) if isinstance(a.dst, Local) else (source, to)
+    require_range("a loop mode's stride in global memory", max(in_global), 0, (1 << 40) - 1)
+    for stride in in_ub:
+        require_range("a loop mode's stride in UB", stride, 0, MAX_COPY_BYTES)
+        if stride % BLOCK_BYTES:
+            detail = f"{a.op} loops with a stride of {stride} B in UB, which is no multiple of 32"
+            raise Fault("ub_misaligned", detail)
+    return (outer, inner), to, source
 
 
 def _atomic(a: Arguments, length: int) -> tuple[Atomic, DType]:

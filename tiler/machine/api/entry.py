@@ -27,7 +27,7 @@ WORDS = "int16 uint16 float16 bfloat16 int32 uint32 float32"
 _AS_SLOW_IN_16_BITS = {"Exp", "Ln", "Log", "Sqrt", "Div", "Gather"}
 
 # Where a core's special registers lie in its memory "registers". calls_base.h reads them there.
-_REGISTERS = {"compare_mask": 0, "sum": 32, "extreme": 40, "kept": 48, "merged": 56}
+_REGISTERS = {"compare_mask": 0, "sum": 32, "extreme": 40, "kept": 48, "merged": 56, "squeezed": 64}
 
 
 def register(name: str, dtype: DType) -> Local:

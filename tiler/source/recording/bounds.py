@@ -18,8 +18,8 @@ def call_faults(log: Log) -> Iterator[Found]:
     seen = set()
     for number, record in enumerate(log.records):
         for fault in record.faults:
-            if (fault.kind, record.place) not in seen:
-                seen.add((fault.kind, record.place))
+            if (key := (fault.kind, fault.place or record.place)) not in seen:
+                seen.add(key)
                 yield found_fault(fault, *log.first_of(number))
 
 

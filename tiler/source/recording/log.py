@@ -30,7 +30,8 @@ def found(level: Level, kind: str, detail: str, place: Place | None, core: int |
 
 
 def found_fault(fault: Fault, place: Place | None, core: int | None) -> Found:
-    return found("warning" if fault.mild else "fault", fault.kind, fault.detail, place, core)
+    level: Level = "warning" if fault.mild else "fault"
+    return found(level, fault.kind, fault.detail, fault.place or place, core)
 
 
 def briefly(place: Place | None) -> str:

@@ -14,17 +14,16 @@ from tiler.machine.call import Call, Global, Local, Place
 from tiler.machine.check import local_faults
 from tiler.machine.faults import Fault, Unsupported
 from tiler.machine.instruction import Instruction, packed
+from tiler.machine.registers import FUNCTION, decode_function
 from tiler.machine.table import decode
 from tiler.modelling.dtypes import DTYPES
+from tiler.source.recording.functions import function_of
 from tiler.source.recording.places import Places, buffer_name
-from tiler.source.recording.runtime import runtime
+from tiler.source.recording.runtime import DTYPE_NAMES, runtime
 from tiler.source.recording.steps import Buffer, Drain, Flag, SyncAll, Touch
 
 _MAX_REMEMBERED = 50_000
-_DTYPES = (
-    *[f"{sign}int{bits}" for sign in ("u", "") for bits in (8, 16, 32, 64)],
-    *("float16", "bfloat16", "float32", "float64", "bool", "complex64", "int4"),
-)
+_MAX_REMEMBERED_STEPS = 1_000_000
 _PIPES: dict[int, Pipe] = {
     0: "scalar", 1: "vector", 2: "cube", 3: "mte1", 4: "mte2", 5: "mte3", 7: "fixpipe",
 }  # fmt: skip
@@ -60,10 +59,12 @@ class Decoder:
         self._numbers = count()
         self._buffer_name = cache(lambda number: buffer_name(places[number]))
         self._tensor: int | None = None
+        self._steps = 0  # of the register functions among the records
 
     def forget_if_large(self) -> None:
         """Call it only between launches."""
-        if len(self._records) > _MAX_REMEMBERED:
+        if len(self._records) > _MAX_REMEMBERED or self._steps > _MAX_REMEMBERED_STEPS:
+            self._steps = 0
             self._records.clear()
             self._works.clear()
 
@@ -86,14 +87,20 @@ class Decoder:
             return Record(event, place, self._work((name, *event[:-1], self._tensor)), self._tensor)
         arguments = tuple(zip(names, values, strict=True))
         try:
-            instruction = decode(Call(name, arguments, place), self.soc)
+            if name == FUNCTION:
+                function = function_of(values[0], self.places, self._buffer_name)
+                self._steps += len(function.steps)
+                instruction = decode_function(function, self.soc)
+            else:
+                instruction = decode(Call(name, arguments, place), self.soc)
         except Fault as fault:
             return Record(None, place, self._work(name), None, (fault,), runs=False)
         instruction, cut_short = _cut_short(instruction, dict(arguments))
         faults = tuple(local_faults(instruction, self.soc, allocated))
         runs = not any(fault.kind in ("ub_no_buffer", "ub_past_chip") for fault in faults)
         operands = [(*o[:4], o.lanes is None or o.lanes.tobytes()) for o in instruction.operands]
-        work = self._work((instruction.op, instruction.atomic, self._tensor, *operands))
+        steps = instruction.work if name == FUNCTION else None
+        work = self._work((instruction.op, instruction.atomic, self._tensor, steps, *operands))
         tensor = self._tensor if instruction.in_global else None
         return Record(instruction, place, work, tensor, faults, runs, cut_short)
 
@@ -111,7 +118,7 @@ class Decoder:
             return struct.unpack("d", struct.pack("q", next(words)))[0]
         if tag == _Tag.TUPLE:
             return tuple([self._value(words, place) for _ in range(next(words))])
-        name = _DTYPES[head >> 8 & 0xFF]
+        name = DTYPE_NAMES[head >> 8 & 0xFF]
         if (dtype := DTYPES.get(name)) is None:
             raise Unsupported(f"a tensor of {name}", place)
         if tag == _Tag.GLOBAL:

@@ -15,15 +15,20 @@ from tiler.io.compiler import shared_library
 HEADERS = Path(__file__).parent.parent / "include" / "kernel"
 NONE = -1
 REGISTER_BYTES = 256  # after a core's UB, for results that the kernel reads back
+DTYPE_NAMES = (
+    *[f"{sign}int{bits}" for sign in ("u", "") for bits in (8, 16, 32, 64)],
+    *("float16", "bfloat16", "float32", "float64", "bool", "complex64", "int4"),
+)
 
 _INTERFACE = ("language", "types", "record", "tensors", "sync")
-_PARTS = ("state", "log", "buffers", "cores")
+_PARTS = ("state", "log", "functions", "buffers", "cores")
 _FUNCTIONS: dict[str, tuple[Any, ...]] = {  # the result, then the arguments
     "begin": (None, c_void_p),
     "end": (None,),
     "resume": (c_int32, c_int64),
     "record": (c_void_p, c_int32),
     "record_length": (c_int64, c_int32),
+    "function": (c_void_p, c_int64),
     "place": (POINTER(c_int64), c_int32),
     "place_length": (c_int64, c_int32),
     "place_count": (c_int64,),

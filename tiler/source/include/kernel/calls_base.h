@@ -25,6 +25,7 @@ struct Modes {
     uint8_t atomic = 0, atomicType = 0;  // as _ATOMICS and _ATOMIC_TYPES in api/copies.py
     uint64_t padBits = 0;
     float deqScale = 1;
+    uint64_t loops[2][6] = {};  // of stores and of loads: the 950's LoopModeParams, or else zeros
 };
 
 inline Modes& modes() { return per_core<Modes>(); }
@@ -40,7 +41,9 @@ inline const Mask& lanes(const Mask& given, bool sets = true) {
 inline void reset_lanes() { modes().lanes = Mask(); }
 
 // Offsets as _REGISTERS in api/entry.py.
-enum Register { SUM_REGISTER = 32, EXTREME_REGISTER = 40, KEPT_REGISTER = 48, MERGED_REGISTER = 56 };
+enum Register {
+    SUM_REGISTER = 32, EXTREME_REGISTER = 40, KEPT_REGISTER = 48, MERGED_REGISTER = 56, SQUEEZED_REGISTER = 64
+};
 
 template <class T>
 T read_register(Register which, int index = 0) {
@@ -77,7 +80,7 @@ constexpr uint32_t TMP_UB_OFFSET = TOTAL_UB_SIZE - TMP_UB_SIZE, TOTAL_VEC_LOCAL_
 constexpr uint64_t FULL_MASK = ~0ull, MASK_PLACEHOLDER = 0, MASK_PLACEHOLDER_LIST[2] = {0, 0};
 
 enum class RoundMode : uint8_t {
-    CAST_NONE, CAST_RINT, CAST_FLOOR, CAST_CEIL, CAST_ROUND, CAST_TRUNC, CAST_ODD, CAST_HYBRID
+    CAST_NONE, CAST_RINT, CAST_FLOOR, CAST_CEIL, CAST_ROUND, CAST_TRUNC, CAST_ODD, CAST_HYBRID, UNKNOWN
 };
 enum class CMPMODE : uint8_t { LT, GT, EQ, LE, GE, NE };
 enum class SELMODE : uint8_t { VSEL_CMPMASK_SPR, VSEL_TENSOR_SCALAR_MODE, VSEL_TENSOR_TENSOR_MODE };

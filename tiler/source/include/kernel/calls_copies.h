@@ -70,9 +70,15 @@ template <class T, TPosition = TPosition::MAX>
 void SetPadValue(T value) { tiler::modes().padBits = GetScalarBitcodeValue<T, uint64_t>(value); }
 
 #define TILER_BLOCKS p.blockCount, p.blockLen, p.srcStride, p.dstStride
+#define TILER_LOOPS(loads) const tiler::List<uint64_t> loops(m.loops[loads], m.loops[loads][0] ? 6 : 0)
+#define TILER_LOAD(...) \
+    const tiler::Modes& m = tiler::modes(); \
+    TILER_LOOPS(true); \
+    TILER_RECORD(__VA_ARGS__, loops)
 #define TILER_STORE(...) \
     const tiler::Modes& m = tiler::modes(); \
-    TILER_RECORD(__VA_ARGS__, m.atomic, m.atomicType)
+    TILER_LOOPS(false); \
+    TILER_RECORD(__VA_ARGS__, m.atomic, m.atomicType, loops)
 
 #define TILER_DATA_COPY(To, From, RECORD) \
     template <class T> \
@@ -83,23 +89,32 @@ void SetPadValue(T value) { tiler::modes().padBits = GetScalarBitcodeValue<T, ui
     void DataCopy(const To<T>& dst, const From<T>& src, const DataCopyParams& p) { \
         RECORD("DataCopy", dst, src, TILER_BLOCKS); \
     }
-TILER_DATA_COPY(LocalTensor, GlobalTensor, TILER_RECORD)
+TILER_DATA_COPY(LocalTensor, GlobalTensor, TILER_LOAD)
 TILER_DATA_COPY(LocalTensor, LocalTensor, TILER_RECORD)
 TILER_DATA_COPY(GlobalTensor, LocalTensor, TILER_STORE)
 
+enum class PaddingMode : uint8_t { Normal, Compact };
+
 #define TILER_DATA_COPY_PAD(Params, Padding) \
-    template <class T, class U = T> \
+    template <class T, PaddingMode compact = PaddingMode::Normal, class U = T> \
     void DataCopyPad(const LocalTensor<T>& dst, const GlobalTensor<T>& src, const Params& p, const Padding& pad) { \
         if (pad.isPad) SetPadValue(pad.paddingValue); \
         const uint64_t padBits = tiler::modes().padBits; \
-        TILER_RECORD("DataCopyPad", dst, src, TILER_BLOCKS, pad.leftPadding, pad.rightPadding, padBits); \
+        TILER_LOAD("DataCopyPad", dst, src, TILER_BLOCKS, pad.leftPadding, pad.rightPadding, padBits, compact); \
     } \
-    template <class T> \
+    template <class T, PaddingMode compact = PaddingMode::Normal> \
     void DataCopyPad(const GlobalTensor<T>& dst, const LocalTensor<T>& src, const Params& p) { \
-        TILER_STORE("DataCopyPad", dst, src, TILER_BLOCKS); \
+        TILER_STORE("DataCopyPad", dst, src, TILER_BLOCKS, compact); \
     }
 TILER_DATA_COPY_PAD(DataCopyParams, DataCopyPadParams)
 TILER_DATA_COPY_PAD(DataCopyExtParams, DataCopyPadExtParams<U>)
+
+// The form that names the padding's type.
+template <class T, class U>
+void DataCopyPad(const LocalTensor<tiler::Same<T>>& dst, const GlobalTensor<T>& src, const DataCopyExtParams& p,
+                 const DataCopyPadExtParams<tiler::Same<U>>& pad) {
+    DataCopyPad<T, PaddingMode::Normal, U>(dst, src, p, pad);
+}
 
 template <class T, bool isSetMask = true>
 void Copy(const LocalTensor<T>& dst, const LocalTensor<T>& src, tiler::Mask mask, uint8_t repeatTime,

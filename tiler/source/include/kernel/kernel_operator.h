@@ -12,3 +12,9 @@
 #include "system.h"
 #include "scalars.h"
 #include "calls.h"
+#if __NPU_ARCH__ == 3510
+#include "calls_strided.h"
+#include "registers.h"
+#include "registers_compute.h"
+#include "registers_memory.h"
+#endif

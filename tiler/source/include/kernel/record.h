@@ -7,7 +7,7 @@
 
 namespace tiler {
 
-// In the order of `_DTYPES` in recording/records.py.
+// In the order of `DTYPE_NAMES` in recording/runtime.py.
 enum class DType : uint8_t {
     u8, u16, u32, u64, i8, i16, i32, i64, f16, bf16, f32, f64, boolean, c64, i4
 };
@@ -94,6 +94,18 @@ struct Value {
 
 // `name` and `names` must last as long as the program, as literals do.
 void call(const char* name, const char* names, std::initializer_list<Value> values);
+
+// The steps of a register function are recorded as one call. Each gives the number of its result.
+// The first numbers are the same in every function, as in machine/registers/steps.py.
+using Held = int64_t;
+constexpr Held UNDEFINED = 0, ALL_LANES = 1, ZEROS = 2, FIRST_STEP = 3;
+void open_function();
+void close_function();
+Held step(const char* name, uint64_t form, Held mask, Held kept, int64_t scalar, Held a = ZEROS, Held b = ZEROS,
+          Held c = ZEROS);
+// `after` is the step before it on the same UnalignReg.
+Held ub_step(const char* name, uint64_t form, bool stores, const volatile void* pointer, Held mask, int64_t scalar,
+             Held a = ZEROS, Held b = ZEROS, Held after = ZEROS);
 
 // Executes the calls recorded so far, so that `registers` holds their results.
 void settle();

@@ -79,6 +79,8 @@ inline Core* new_core() {
 inline void run_core() {
     in_runtime = false;
     launch->entry(launch->arguments);
+    in_runtime = true;
+    log_function();
     yield(ENDED);
 }
 
@@ -89,7 +91,7 @@ inline Core* start_core(int64_t index) {
     next->live_slots = 0, next->arena = {0, 0, launch->ub_bytes};
     next->slots.clear(), next->fixed.clear(), next->pending.clear(), next->states.clear();
     next->has_pointers = next->last_call_known = false;
-    next->rereads = {};
+    next->rereads = {}, next->function = {};
     next->ub_is_filled = launch->computes;
     if (launch->computes) memset(next->ub, launch->leftover, launch->ub_bytes + REGISTER_BYTES);
     memset(next->ub, 0, std::min(launch->cleared, launch->ub_bytes));
@@ -159,7 +161,7 @@ using namespace tiler;
 
 void tiler_begin(Launch* given) {
     launch = given, expired = false;
-    records = Interner(), counters.clear();
+    records = Interner(), counters.clear(), functions.clear(), function_words = 0;
 
     static char handler_stack[1 << 17];
     stack_t stack{handler_stack, 0, sizeof handler_stack};
@@ -203,6 +205,7 @@ int32_t tiler_resume(int64_t index) {
 
 const int64_t* tiler_record(int32_t id) { return records.at(id); }
 int64_t tiler_record_length(int32_t id) { return records.length(id); }
+const int64_t* tiler_function(int64_t digest) { return functions[digest].data(); }
 const int64_t* tiler_place(int32_t id) { return places.at(id); }
 int64_t tiler_place_length(int32_t id) { return places.length(id); }
 int64_t tiler_place_count() { return places.size(); }

@@ -6,6 +6,8 @@
 
 namespace tiler {
 
+void log_function();
+
 class Record {
     static constexpr int MAX_WORDS = 512;
     int64_t words_[MAX_WORDS];
@@ -21,6 +23,7 @@ public:
     int64_t offset = 0;
 
     Record(const char* name, const char* names, int32_t place) {
+        if (!core->function.depth && !core->function.steps.empty()) log_function();
         put(int64_t(name)), put(int64_t(names)), put(place), put(core->arena.next);
     }
 

@@ -109,6 +109,27 @@ struct Rereads {
     }
 };
 
+// One step of a register function. As `_STEP` in recording/functions.py.
+struct Step {
+    int64_t scalar;
+    int32_t site, address, mask, kept, sources[3], after;
+};
+
+// The register function that a core is in, or has just left.
+struct Function {
+    // A call in it, and the buffer that the call's first step reached.
+    struct Site {
+        const char* name;
+        uint64_t form;
+        int32_t place, slot;
+        bool stores;
+    };
+    std::vector<Site> sites;
+    std::vector<Step> steps;
+    Held first = FIRST_STEP;  // the number of its first step. None is used twice.
+    int depth = 0;            // 0 if it was called with no __VEC_SCOPE__ or asc_vf_call
+};
+
 // A core that has started and not ended. Its memory serves a later core afterwards.
 struct Core {
     ucontext_t context;
@@ -123,6 +144,7 @@ struct Core {
     bool last_call_known;
     bool ub_is_filled;
     Rereads rereads;
+    Function function;
 };
 
 constexpr int64_t STACK_BYTES = 8 << 20, REGISTER_BYTES = 256;
