@@ -103,6 +103,8 @@ def test_what_cannot_be_served_is_refused(cli, arguments, says):
         lambda: tv.shape_attr("", tensor=1),
         lambda: tv.option_attr("", ("a",), tensor=("Input", 1)),
         lambda: tv.dtype_attr("", ["half"], index=0),
+        lambda: tv.Host(same_shape=1),
+        lambda: tv.Host(fixed_attrs={"onesided": False}),
     ],
 )
 def test_a_place_that_no_host_can_read_is_a_mistake(declare):

@@ -199,3 +199,45 @@ def test_an_attr_with_no_place_never_passes_for_the_operators(tmp_path):
     assert "where the operator has buffers" in tiled(plain, "float16", {"x": [9, 64], "n": [1]})
     with_attr = probe(tmp_path / "attr", header, SOC, {"x": ["float16"]}, booleans("flag"))
     assert "where the operator has buffers" in tiled(with_attr, "float16", {"x": [9, 64]})
+
+
+def test_stft_holds_the_attrs_that_its_kernel_is_right_for(tmp_path):
+    request = {"kernel": "stft", "soc": SOC, "attrs": {"normalized": True}}
+    integers = [f'Attr("{name}").AttrType(OPTIONAL).Int(1);' for name in ("hop", "win", "n_fft")]
+    declared = [*integers[:2], *booleans("normalized", "onesided", "complex"), integers[2]]
+    header = emit_op_host(request, "f", check=False)
+    operator = probe(tmp_path, header, SOC, {"x": ["complex64"]}, declared)
+    fixed = {"normalized": True, "onesided": False, "complex": True}
+    for shape, n_fft, hop, cores in [([4, 16000], 400, 160, 24), ([999], 33, 7, 5)]:
+        attrs = fixed | {"n_fft": n_fft, "hop": hop}
+        found = tiled(operator, "complex64", {"x": shape}, attrs, cores=2 * cores)
+        own = {"n_fft": n_fft, "hop_length": hop, "normalized": True}
+        assert is_right(found, "stft", SOC, shape, "complex64", own, max_cores=cores)
+    assert "attr3 has 1" in tiled(operator, "complex64", {"x": [999]}, attrs | {"onesided": True})
+    assert "n_fft=33" in tiled(operator, "complex64", {"x": [32]}, attrs)
+
+
+def test_expandv_takes_any_rank_or_the_given_shape(tmp_path):
+    request = {"kernel": "expandv", "soc": SOC, "dtype": "float16"}
+    rows = request | {"shape": ["B", 1], "attrs": {"out_shape": ["B", "H"]}}
+    free, held = (
+        probe(tmp_path / name, emit_op_host(keys, "f"), SOC, {"x": ["float16"]})
+        for name, keys in (("free", request), ("held", rows))
+    )
+    for shape, out in [([], [5]), ([3, 1], [2, 1, 3, 70]), ([2, 1] * 4, [1, 1, *[2, 3] * 4])]:
+        found = tiled(free, "float16", {"x": shape}, y=out)
+        assert found == solved("expandv", SOC, shape, "float16", {"out_shape": out})
+    found = tiled(held, "float16", {"x": [8, 1]}, y=[8, 4096], cores=4)
+    assert found == solved("expandv", SOC, [8, 1], "float16", {"out_shape": [8, 4096]}, max_cores=4)
+    for shape, out in [([8, 2], [8, 2]), ([8, 1], [9, 4]), ([8], [8])]:
+        assert "generated for others" in tiled(held, "float16", {"x": shape}, y=out)
+
+
+def test_a_model_that_needs_plain_limits_fails_on_a_smaller_platform(tmp_path):
+    source = (EXAMPLES / "gated_silu_model.py").read_text()
+    (tmp_path / "mine.py").write_text(source.replace("soc.vector_cores", "int(soc.vector_cores)"))
+    tiler.load_kernel_file(tmp_path / "mine.py")
+    header = emit_op_host({"kernel": "gated_silu", "soc": SOC, "dtype": "half"}, "f", check=False)
+    operator, inputs = probe(tmp_path / "op", header, SOC, {"x": ["float16"]}), {"x": [1 << 22]}
+    assert tiled(operator, "float16", inputs) == solved("gated_silu", SOC, [1 << 22], "float16")
+    assert "no tiling on 2 cores" in tiled(operator, "float16", inputs, cores=2)

@@ -44,6 +44,17 @@ class Host:
     from_inputs: Callable[..., Mapping[str, Any]] | None = None
     input_ranks: Sequence[int] = (8,)  # the highest rank of each of the first inputs
 
+    def __post_init__(self) -> None:
+        for name in ("same_shape", "same_dtype", "input_ranks"):
+            numbers = getattr(self, name)
+            if not isinstance(numbers, Sequence) or any(
+                type(n) is not int or n < 0 for n in numbers
+            ):
+                raise ModelError(f"{name} must be a list of numbers from 0, such as [1]")
+        for index, value in self.fixed_attrs.items():
+            if type(index) is not int or index < 0 or type(value) not in (bool, int, float, str):
+                raise ModelError("fixed_attrs maps an attr's index to a bool, number or string")
+
 
 class OwnRun(ABC):
     """A replay that does not drive a `Machine` call by call, as an operator's source does not."""
@@ -114,6 +125,9 @@ class Kernel(Generic[P]):
         attrs = self.attrs.values() if isinstance(self.attrs, Mapping) else [None]
         if not all(isinstance(attr, Attr) and isinstance(attr.about, str) for attr in attrs):
             raise ModelError('write attrs as {"name": integer_attr("what it means", default=2)}')
+        shapes = [name for name, attr in self.attrs.items() if attr.kind == "shape" and attr.place]
+        if self.host.broadcast_to not in (None, "shape", *shapes):
+            raise ModelError('broadcast_to must be "shape", or a shape attr that has a tensor=')
         for given, valid in ((self.families, FAMILIES), (self.dtypes, DTYPES)):
             if wrong := [name for name in given if name not in valid]:
                 raise ModelError(f"{wrong} are not among {', '.join(valid)}")

@@ -18,7 +18,7 @@ Values: TypeAlias = list[Sequence[Any]]  # runs of values, one after the other
 
 _NUMBER = r"-?[0-9]{1,18}|[0-9]{1,18}\^[0-9]{1,2}"
 _RANGE = re.compile(rf"({_NUMBER})(?:\.\.({_NUMBER})(?::([x*]?)({_NUMBER}))?)?")
-_LISTED_KINDS = ("boolean", "option", "names")
+_LISTED_KINDS = ("boolean", "option", "names", "float", "dtype")
 _FORMS = "write 8, 1/8/32, 1..64, 0..4096:256, 3..3072:x2 or 2^10..2^20"
 
 

@@ -103,9 +103,11 @@ inline Reason ReadValues(Context* context, const Source& source, Value& value)
 inline Reason Read(Context* context, const Source& source, Value& value)
 {
     if (source.side == kAttr) return ReadAttr(context, source, value);
-    const bool input = source.side == kInput;
-    const auto* shape = input ? context->GetOptionalInputShape(source.index) : context->GetOutputShape(source.index);
-    const auto* about = input ? context->GetOptionalInputDesc(source.index) : context->GetOutputDesc(source.index);
+    // The optional forms count as the OpDef does, whichever inputs before this one are absent.
+    const size_t i = source.index;
+    const bool output = source.side == kOutput;
+    const auto* shape = output ? context->GetOutputShape(i) : i == 0 ? context->GetInputShape(0) : context->GetOptionalInputShape(i);
+    const auto* about = output ? context->GetOutputDesc(i) : i == 0 ? context->GetInputDesc(0) : context->GetOptionalInputDesc(i);
     const bool present = shape != nullptr && about != nullptr;
     if (source.kind == kBoolean) return FillFrom(source, &present, 1, value);
     if (!present) return Absent(source, value);

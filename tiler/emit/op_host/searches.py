@@ -1,5 +1,6 @@
 """The search for each group of problems, on the cores and UB that a platform reports."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -15,6 +16,8 @@ from tiler.emit.sampling import check_samples
 from tiler.errors import Infeasible, InvalidRequest, ModelError
 from tiler.ir.expr import Expr
 from tiler.ir.real import Real
+from tiler.kernels.kernel import Host
+from tiler.modelling.dtypes import DType
 from tiler.modelling.structs import FieldOverflow
 from tiler.request import Request
 from tiler.solver import checked, grid_tiling
@@ -55,6 +58,7 @@ def pattern_of(served: Served, group: Group) -> Pattern:
         served.kernel,
         problem=lambda shape, _: group.problem(shape),
         attrs={},
+        host=Host(),
         shape_is_input=False,
     )
     request = with_stated_limits(served.pattern)._replace(kernel=kernel, attrs=())
@@ -66,14 +70,21 @@ def check_groups(served: Served, groups: Sequence[Group]) -> list[str]:
 
     It raises ModelError for a wrong one, and returns the notes that they bring up.
     """
-    patterns = [_example(served, group) for group in groups]
+    patterns = [
+        _example(served, group, dtype)
+        for group in groups
+        for dtype in dict.fromkeys(case.request.dtype for case, _ in group.members)
+    ]
     most_general = {p.request.dtype: p for p in sorted(patterns, key=lambda p: len(p.names))}
-    notes = [f"{dtype}: {note}" for dtype, p in most_general.items() for note in check_samples(p)]
+    noted = defaultdict(list)
+    for dtype, pattern in most_general.items():
+        for note in check_samples(pattern):
+            noted[note].append(dtype.name)
     rng = Random(0)
     for pattern in patterns:
         for _ in range(_SAMPLES_UNDER_LIMITS):
             _check_under_limits(pattern, rng)
-    return notes
+    return [f"In {', '.join(dtypes)}. {note}" for note, dtypes in noted.items()]
 
 
 def _check_under_limits(pattern: Pattern, rng: Random) -> None:
@@ -90,10 +101,10 @@ def _check_under_limits(pattern: Pattern, rng: Random) -> None:
                 raise ModelError(f"with {request.to_dict()}, {error}") from error
 
 
-def _example(served: Served, group: Group) -> Pattern:
+def _example(served: Served, group: Group, dtype: DType) -> Pattern:
     """The group's most general case of the lowest rank. Its shapes agree from their last axes."""
     case, _ = max(
-        group.members,
+        (member for member in group.members if member[0].request.dtype is dtype),
         key=lambda m: (len({n.name for n in m[1].numbers if type(n) is Expr}), -m[0].rank),
     )
     usual = dict(served.pattern.request.attrs)
@@ -106,12 +117,12 @@ def _example(served: Served, group: Group) -> Pattern:
         attrs.append((name, usual[name] if isinstance(value, Expr | Real) else value))
     shapes = {
         key: tuple(
-            size if isinstance(size, int) else f"d{axis}"
+            size if isinstance(size, int) else f"shape[{axis}]"
             for axis, size in enumerate(shape, -len(shape))
         )
         for key, shape in shapes_of(case.request).items()
     }
     if "shape" in served.held:
         shapes |= {key: held for key, held in served.held.items() if key in shapes}
-    request = with_stated_limits(served.pattern)._replace(dtype=case.request.dtype)
+    request = with_stated_limits(served.pattern)._replace(dtype=dtype)
     return Pattern(request._replace(attrs=tuple(attrs)), shapes, tuple(numbers))

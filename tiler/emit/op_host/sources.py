@@ -82,7 +82,9 @@ class Served(NamedTuple):
         request = pattern.request
         kernel, values = request.kernel, dict(request.attrs)
         if not (kernel.shape_is_input or kernel.host.from_inputs):
-            advice = "--out writes a whole operator" if kernel.name == "fused" else "see Host"
+            advice = (
+                "--out writes a whole operator" if kernel.name == "fused" else "give it from_inputs"
+            )
             raise InvalidRequest("op_host", f"{kernel.name}'s shape is no input's; {advice}")
         dtypes = (request.dtype.name,) if "dtype" in stated else tuple(kernel.dtypes)
         sources = [Source("dtype", "dtype", ("Input", 0), options=dtypes)]
@@ -97,8 +99,9 @@ class Served(NamedTuple):
         named = {key.removeprefix("attrs."): name for key, name in pattern.numbers}
         for name, attr in kernel.attrs.items():
             if attr.place is None:
-                if name in named or any(isinstance(size, str) for size in held.get(name, ())):
-                    advice = "give it a value, or declare its index= or tensor="
+                is_dynamic = name in named or str in map(type, held.get(name, ()))
+                if is_dynamic or (attr.kind == "shape" and not attr.constant):
+                    advice = "declare its index= or tensor=, or constant=True and give its value"
                     raise InvalidRequest(f"attrs.{name}", f"a host cannot read it: {advice}")
                 held.pop(name, None)
                 continue
@@ -122,8 +125,9 @@ def _source(name: str, attr: Attr, place: tuple[str, int]) -> Source:
     most = {"boolean": 1}.get(attr.kind, limit) if attr.most is None else attr.most
     if attr.kind == "float":
         least, most = float(np.float32(least)), float(np.float32(most))
+    fallback = REQUIRED if attr.default is None else attr.default
     kind = "axis" if attr.is_axis else attr.kind
-    return Source(name, kind, place, least, most, attr.options, attr.default, is_attr=True)
+    return Source(name, kind, place, least, most, attr.options, fallback, is_attr=True)
 
 
 def _narrowed(source: Source, value: Any) -> Source:
@@ -137,7 +141,7 @@ def _narrowed(source: Source, value: Any) -> Source:
 
 
 def _placeholder(attr: Attr) -> Any:
-    if attr.default is not REQUIRED:
+    if attr.default is not REQUIRED and attr.default is not None:
         return attr.default
     if attr.options:
         return attr.options[0]
