@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 import tiler
+from tests.helpers import needs_compiler
 from tests.test_stored import SOFTMAX, STORED
 from tiler.io.outputs import new_folder
 from tiler.sweep import run
@@ -20,6 +21,7 @@ WRITERS = {
     "solve": ["solve", "add_example_v2", *ADD, "--trace"],
     "tune": ["tune", "add_example_v2", *ADD, "--trace"],
     "graph out": [*GRAPH, "--out"],
+    "graph header": [*GRAPH, "--header"],
     "graph attach": [*GRAPH, "--attach"],
     "sweep out": [*SWEEP, "--out"],
     "sweep report": [*SWEEP, "--report"],
@@ -58,7 +60,9 @@ def test_an_output_may_not_be_a_store_that_is_yet_to_be_made(cli):
     assert not Path("new.db").exists()
 
 
-@pytest.mark.parametrize("name", ["solve", "graph out", "graph attach", "sweep out"])
+@pytest.mark.parametrize(
+    "name", ["solve", "graph out", "graph header", "graph attach", "sweep out"]
+)
 def test_an_output_replaces_its_own_kind_whole_or_not_at_all(cli, monkeypatch, name):
     assert [cli(*WRITERS[name], "result").code for _ in range(2)] == [0, 0]
     before = Path("result").stat().st_ino, Path("result").read_bytes()
@@ -119,3 +123,24 @@ def test_a_new_folder_appears_whole_and_replaces_nothing():
         with pytest.raises(tiler.InvalidRequest, match=cause), new_folder("out", path, ["copy"]):
             pass
     assert files()[Path("copy/a")] == b"new"
+
+
+@pytest.mark.parametrize(
+    "writer",
+    [["audit", ".", *ADD, "--trace"], ["retile", ".", *ADD[:2], "--save-model"]],
+    ids=["audit", "retile"],
+)
+def test_no_output_goes_among_an_operators_sources(cli, writer):
+    shutil.copytree(SOFTMAX.with_name("gated_silu"), ".", dirs_exist_ok=True)
+    before = files()
+    for target in ("op_host/new", "op_kernel/gated_silu.cpp", "tuning_1.db", "hard"):
+        result = cli(*writer, target)
+        assert (result.code, target in result.err) == (2, True)
+    assert files() == before
+
+
+@needs_compiler
+def test_an_output_may_lie_beside_an_operators_sources(cli):
+    shutil.copytree(SOFTMAX.with_name("gated_silu"), ".", dirs_exist_ok=True)
+    assert cli(*WRITERS["solve"], "timeline.json", "--operator", ".").code == 0
+    assert json.loads(Path("timeline.json").read_text())["traceEvents"]

@@ -4,6 +4,7 @@ import json
 import shlex
 import tempfile
 import time
+from functools import partial
 
 import psutil
 import pytest
@@ -176,6 +177,18 @@ def test_the_default_label_follows_the_files_that_the_command_names(tmp_path, mo
     assert runner().outcome(tiling) == 2  # which writes calls.txt
     (folder / "add.bin").touch()
     assert runner().label == labels[-1]
+
+
+def test_a_file_that_was_rebuilt_during_one_run_is_still_followed(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    tiling, build = tiler.solve(**ADD), tmp_path / "add.bin"
+    (tmp_path / "host.sh").write_text("[ -e built ] || echo 22 | tee built >add.bin; echo 3")
+    runner = partial(runner_for, "sh host.sh add.bin", tiling.parsed, 60)
+    build.write_text("1")
+    assert [runner().outcome(tiling) for _ in range(2)] == [3, 3]
+    label = runner().label
+    build.write_text("333")
+    assert runner().label != label
 
 
 def test_a_pinned_value_that_is_dropped_is_named(cli, tmp_path):

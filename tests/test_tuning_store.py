@@ -10,7 +10,7 @@ from dataclasses import replace
 import pytest
 
 import tiler
-from tests.test_stored import SOFTMAX
+from tests.test_stored import SOFTMAX, STORED
 from tests.test_tuning import ADD, ONE_TILING, Device
 from tiler.kernels import add_example_v2, registry
 from tiler.store.location import locate
@@ -168,6 +168,10 @@ def test_a_mistyped_label_is_refused(cli, store):
         "fp32",
     ]
     assert cli(*sweep, "--store", store, "--label", "onr")[:2] == (2, "")
+    # Neither of these solves a request: the model's nodes are dynamic, and the folder has no study.
+    for command in (["graph", STORED / "tilings_1.onnx"], ["retile", STORED]):
+        refused = cli(*command, "--soc", "910B2", "--store", store, "--label", "onr")
+        assert (refused.code, "Did you mean 'one'" in refused.err) == (2, True)
 
 
 def test_a_winner_belongs_to_the_contents_of_its_kernel_file(tmp_path):

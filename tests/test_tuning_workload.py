@@ -93,3 +93,15 @@ def test_one_command_tunes_a_file_whose_answers_are_the_baselines(cli, store, tm
     assert tuned["tuning"]["gain"] > 0.5
     assert result.code == 1 and "line 2: shape" in result.err and "the 1 lightest" in result.err
     assert "add_example_v2 float32[1000003]" in cli(*command).out
+
+
+def test_an_answer_is_the_baseline_even_after_a_bare_row_of_its_request(store):
+    rows = [ADD, ADD | {"baseline": {"cores": 2}}, ADD | {"baseline": {"cores": 3}}]
+    winners = tiler.tune_many(rows, budget=1, runner=lambda _: 1.0, store=store)
+    assert [winner.block_dim for winner in winners] == [2, 2, 2]
+
+
+@pytest.mark.parametrize("text", ["cores8", "", "/dev/null"])
+def test_a_baseline_of_neither_form_is_shown_both(cli, store, text):
+    result = cli(*TUNE, "--store", store, "--baseline", text)
+    assert (result.code, "baseline: takes choices such as" in result.err) == (2, True)

@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -90,7 +90,13 @@ def files_in_use(
 
     for name in (store, os.environ.get("TILER_STORE"), default_store()):
         yield from store_files(name) if name else ()
-    yield from (profile, *(path for paths in kernels for path in paths or ()), sys.stdout)
+    yield from (profile, *sources_of(path for paths in kernels for path in paths or ()), sys.stdout)
+
+
+def sources_of(kernels: Iterable[Path]) -> Iterator[Path]:
+    """Kernel files, and the sources in operators' folders. An output may lie beside those."""
+    for path in kernels:
+        yield from (path / "op_host", path / "op_kernel") if path.is_dir() else [path]
 
 
 def assignments(key: str, texts: list[str] | None) -> Iterator[tuple[str, str]]:

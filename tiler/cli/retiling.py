@@ -12,7 +12,7 @@ from tiler.errors import InvalidRequest, TilerError
 from tiler.kernels.kernel import Kernel
 from tiler.kernels.registry import find_soc, substitute
 from tiler.request import Request, parse_request
-from tiler.solver import require_store_for_label
+from tiler.solver import require_known_label
 from tiler.source.folder import Folder
 from tiler.source.retile.advice import Advice
 from tiler.source.retile.header import Table
@@ -35,7 +35,7 @@ def real_calls(
     label: str | None,
 ) -> tuple[list[dict[str, Any]] | None, list[Wanted]]:
     """The requests in `file`, and those for which `store` has a measured winner."""
-    require_store_for_label(store, label)
+    require_known_label(store, label)
     if attrs and file is None:
         raise InvalidRequest("attr", "fills in what the rows of --requests leave out")
     if file is None and store is None:

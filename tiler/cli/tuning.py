@@ -21,8 +21,12 @@ def read_baseline(text: str) -> Any:
     """Choices such as `cores=8,tile=1024`, or the one answer in a file."""
     if "=" in text and not Path(text).exists():
         return pairs_from_cell(text, "baseline")
-    with Path(text).open("rb") as stream:
-        answers = [answer for _, answer in read_answers(stream)]
+    try:
+        with Path(text).open("rb") as stream:
+            answers = [answer for _, answer in read_answers(stream)]
+    except (OSError, InvalidRequest) as error:
+        forms = "choices such as cores=8,tile=512, or a file with an answer"
+        raise InvalidRequest("baseline", f"takes {forms}, not {shown(text)}: {error}") from None
     if len(answers) != 1:
         raise InvalidRequest("baseline", f"{text} must hold one answer, not {len(answers)}")
     if not isinstance(answers[0], dict):
@@ -127,13 +131,13 @@ def _totals(
 ) -> Iterator[tuple[str, str]]:
     reports = [outcome.tuning for outcome in outcomes if isinstance(outcome, TunedTiling)]
     yield "tuned", f"{len(reports)} of {len(outcomes)} requests"
-    if left := sum(outcome is None for outcome in outcomes):
-        yield "left", f"the {left} lightest; a larger --budget goes on to them"
     if before:
         gain = (
             f"{before:.2f} to {after:.2f} us {reports[0].basis}, a gain of {1 - after / before:.1%}"
         )
-        yield "all calls", gain
+        yield "their calls", gain
+    if left := sum(outcome is None for outcome in outcomes):
+        yield "left", f"the {left} lightest; a larger --budget goes on to them"
     for (operator, reason), count in source.skipped.most_common():
         yield "skipped", f"{count} rows of {shown(operator)}: {reason}"
     yield from (("note", note) for note in sorted(source.notes))

@@ -21,7 +21,7 @@ from tiler.modelling.values import parse_integer
 from tiler.operators import Match, NoLaunch, Overrides, Skip
 from tiler.operators.sizes import Polynomial, Size, value_of
 from tiler.request import Request, as_mapping, parse_request
-from tiler.solver import CheckLevel, Engine, solve_request
+from tiler.solver import CheckLevel, Engine, require_known_label, solve_request
 
 # What is warm in L2 is settled before dynamic dimensions are known, at the first of these sizes
 # that the graph allows.
@@ -58,6 +58,7 @@ def tile_graph(
     chip["soc"] = find_soc(soc).name
     if profile is not None:  # refused now, even if no node is solved before its sizes are known
         read_profile(profile).applied_to(find_soc(soc))
+    require_known_label(store, label)
     source = model if isinstance(model, model_file.Source) else model_file.load(model)
     graph = source.model.graph
     overrides = Overrides(as_mapping(mapping or {}, "mapping"), as_mapping(attrs or {}, "attrs"))

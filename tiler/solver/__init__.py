@@ -136,6 +136,18 @@ def solve_request(
     return _solve(request, engine, check, quick)
 
 
+def require_known_label(store: str | PathLike[str] | None, label: str | None) -> None:
+    """For a caller that may solve nothing, or much: a bad store or label fails once, and first."""
+    require_store_for_label(store, label)
+    if store is not None:
+        from tiler.store.database import database  # SQLAlchemy is slow to import
+
+        with database(store).transaction():
+            pass
+        if label is not None:
+            database(store).require_label(label)
+
+
 def require_store_for_label(store: object, label: str | None) -> None:
     if store is None and label is not None:
         raise InvalidRequest("label", "names results in a store, so it needs one")

@@ -31,7 +31,11 @@ class Pool(NamedTuple):
 
 
 class _Chunks:
-    """Cuts items into chunks that take about CHUNK_SECONDS, judging by those that are done."""
+    """Cuts items into chunks that take about CHUNK_SECONDS, judging by those that are done.
+
+    joblib sizes its batches too, but runs on however far the reader of its results falls behind,
+    so a slow pipe would fill the memory.
+    """
 
     def __init__(self, items: Iterator[Item]) -> None:
         self.items, self.size = items, 1

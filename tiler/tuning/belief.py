@@ -16,7 +16,8 @@ from tiler.tuning.evidence import Evidence
 from tiler.tuning.features import Array, Features
 from tiler.tuning.sampling import sample_devices
 
-# Measuring the twin of a measured tiling teaches little about the device.
+# A factor on a candidate's expected gain, for each measured tiling with the same cores, tile sizes
+# and predicted time: measuring it too would teach little about the device.
 _TWIN_DISCOUNT = 0.3
 
 
@@ -39,7 +40,7 @@ class Belief:
     def expected_gains(self, candidates: Sequence[Tiling], pending: Sequence[Tiling]) -> Array:
         """The log time that measuring each is expected to save, over the best that is tried.
 
-        The `pending` are being measured, so a device that favours them has nothing more to give.
+        Other workers are measuring the `pending`. They count as tried, and similar ones gain less.
         """
         evidence, regime = self._evidence, self.devices.regime
         timed, tilings = len(evidence.tilings), [*evidence.tilings, *pending, *candidates]

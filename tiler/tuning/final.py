@@ -18,7 +18,9 @@ from tiler.tuning.runs import Run, times_by_launch
 from tiler.tuning.strategy import Strategy
 
 MIN_REPEATS, MAX_REPEATS = 4, 24
-_OPEN_RACE = 8  # repeats in which the lead may change hands; a test needs the rest for one leader
+# For this many repeats, the rival is whichever tiling looks fastest. Then it stays the same, so
+# that the test gets enough runs of it.
+_OPEN_RACE = 8
 # The chance that the last test takes noise for a gain. Earlier tests are stricter, so that all of
 # a study's tests together do so about 3 times in 1,000.
 _FALSE_GAIN = 0.001
@@ -126,7 +128,8 @@ def _is_settled(baseline: Tiling, runs: Sequence[Run]) -> bool:
     comparison = _compare(leader, baseline, runs)
     if comparison.is_gain or comparison.margin <= _LEAST_GAIN:
         return True
-    # Going on is futile below a bar that rises, in standard errors, from -0.5 to 2.5.
+    # Stop if the lead is too small for the remaining repeats to prove. The bar, in standard errors,
+    # rises from -0.5 at MIN_REPEATS to 2.5 at MAX_REPEATS.
     return comparison.lead < comparison.error * (3.6 * len(repeats) / MAX_REPEATS - 1.1)
 
 

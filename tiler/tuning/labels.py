@@ -39,17 +39,22 @@ def callable_label(runner: object) -> str:
 
 @contextmanager
 def noting_outputs(words: Sequence[str]) -> Iterator[None]:
-    """Remembers the named files that change during a run, such as a log: they are no build."""
+    """Remembers the named files that changed during the last run, such as a log: they are no build.
+
+    One that a run leaves alone is followed again, since it may have been rebuilt during a run.
+    """
     before = {file: _stamp(file) for file in _named_by(words)}
     try:
         yield
     finally:
         for file, stamp in before.items():
-            if _stamp(file) != stamp and not _is_program(file):
-                with suppress(OSError):  # at worst, the next call measures afresh
-                    marker = _output_marker(words, file)
+            marker = _output_marker(words, file)
+            with suppress(OSError):  # at worst, the next call measures afresh
+                if _stamp(file) != stamp and not _is_program(file):
                     marker.parent.mkdir(parents=True, exist_ok=True)
                     marker.touch()
+                else:
+                    marker.unlink(missing_ok=True)
 
 
 def _output_marker(words: Sequence[str], file: Path) -> Path:

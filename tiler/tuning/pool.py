@@ -155,7 +155,10 @@ class Pool:
         return tilings
 
     def plausible_log_times(self, tilings: Sequence[Tiling]) -> NDArray[np.float64]:
-        """A row for each tiling, and a column for each plausible chip."""
+        """A row for each tiling, and a column for each plausible chip.
+
+        They include the model's hedge, which adds doubt where a time rests on a guessed constant.
+        """
         branches: dict[str, list[Tiling]] = defaultdict(list)
         for tiling in tilings:
             if tiling.launch not in self._log_times:

@@ -66,7 +66,10 @@ def _hits(slowdowns: Sequence[Slowdown], features: Features) -> NDArray[np.bool_
 
 
 class _Sampler:
-    """The runs of all requests lie side by side, in columns. Each request has its own regime."""
+    """The runs of all requests lie side by side, in columns.
+
+    Each request has its own regime: a size of the model's error and of the noise (see evidence.py).
+    """
 
     def __init__(self, present: Evidence, earlier: Sequence[Evidence]) -> None:
         self._draw = np.random.default_rng(len(present.tilings))

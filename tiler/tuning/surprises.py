@@ -35,7 +35,10 @@ class Slowdown(NamedTuple):
 
 
 def core_cost_prior(pool: Pool) -> Array:
-    """Even odds of none. Else about 0.3 us, or enough to add half to this request's time."""
+    """The prior chance of each of CORE_COSTS_US.
+
+    Half is on zero. The rest is near 0.3 us, or near the cost that adds 50% to this request's time.
+    """
     costs = np.log(CORE_COSTS_US[1:])
     centres = np.log([[0.3], [0.5 * max(pool.start.cost.time_us, 1e-6) / pool.start.block_dim]])
     density = np.exp(-(((costs - centres) / 1.4) ** 2) / 2).sum(0) + 0.01
@@ -61,7 +64,7 @@ def slowdown_prior(pool: Pool) -> dict[Slowdown, float]:
 
 
 def _cliffs(name: str, usual: int) -> Iterator[tuple[Slowdown, float]]:
-    """Those within about three doublings of the `usual` value. The shares sum to 1."""
+    """Cliffs within about three doublings of the `usual` value. The shares sum to 1."""
     octave = math.floor(math.log2(max(usual, 1)))
     powers = [2.0**power for power in range(max(octave - 3, 0), octave + 3)]
     edges = [edge for p in powers for edge in (p - 0.5, p + 0.5, 1.2 * p, 1.45 * p, 1.7 * p)]

@@ -32,6 +32,7 @@ class _Entry:
     """A distinct request, the time that the workload spends in it, and where it was listed."""
 
     baseline: Tiling
+    is_users: bool  # whether a row gave the baseline
     total_us: float = 0
     places: list[int] = field(default_factory=list)
 
@@ -61,25 +62,28 @@ def tune_many(
     The others are as for `tune`.
     """
     left, (trials, timeout) = parse_integer(budget, "budget", 1), parse_limits(trials, timeout)
+    fewest = min(2, trials, left)  # the baseline and one rival, unless the caller allows fewer
     level: Level = "auto" if check == "none" else check
     outcomes: list[Outcome] = []
     entries: dict[Request, _Entry] = {}
     for place, keys in enumerate(requests):
         try:
-            baseline, total_us = _weighed(keys, engine, level, profile)
+            row = _entry_of(keys, engine, level, profile)
         except TilerError as error:
             outcomes.append(error.with_traceback(None))
             continue
         outcomes.append(None)
-        entry = entries.setdefault(baseline.parsed, _Entry(baseline))
-        entry.total_us += total_us
+        entry = entries.setdefault(row.baseline.parsed, _Entry(row.baseline, row.is_users))
+        if row.is_users and not entry.is_users:
+            entry.baseline, entry.is_users = row.baseline, True
+        entry.total_us += row.total_us
         entry.places.append(place)
 
     queue = sorted(entries.values(), key=lambda entry: -entry.total_us)
     worker = Worker(runner, timeout, store, label, level, progress)
     known: list[Evidence] = []
     for index, entry in enumerate(queue):
-        if left < min(2, trials):
+        if left < fewest:
             break
         request = entry.baseline.parsed
         earlier = _closest(known, request)
@@ -99,16 +103,17 @@ def tune_many(
     return outcomes
 
 
-def _weighed(
+def _entry_of(
     given: object, engine: Engine, level: Level, profile: str | PathLike[str] | None
-) -> tuple[Tiling, float]:
+) -> _Entry:
     """A request's baseline, and the microseconds that all its calls take."""
     keys = dict(as_mapping(given, "request"))
     calls, time_us = (_amount(keys, key) for key in ("weight", "profiled_us"))
     baseline = keys.pop("baseline", None)
     untuned = solve_request(parse_request(keys), engine, profile=profile)
     tiling = baseline_for(untuned, baseline, level)
-    return tiling, (1 if calls is None else calls) * (time_us or tiling.cost.time_us)
+    total_us = (1 if calls is None else calls) * (time_us or tiling.cost.time_us)
+    return _Entry(tiling, baseline is not None, total_us)
 
 
 def _amount(keys: dict[str, Any], key: str) -> float | None:

@@ -55,7 +55,7 @@ def command(
     if timeline := Output.of("trace", trace, TIMELINE):
         if len(folders) > 1 or requests or shape is None or dtype is None:
             raise InvalidRequest("trace", "is of one launch: give one folder, --shape and --dtype")
-        check_outputs([timeline], [*folders, reference, sys.stdout])
+        check_outputs([timeline], [*options.sources_of(folders), reference, sys.stdout])
     done = 0
 
     def show(report: Report, total: int) -> None:

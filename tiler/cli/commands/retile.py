@@ -10,6 +10,8 @@ from tiler.errors import TilerError
 from tiler.io.outputs import Kind, Output, check_outputs
 
 _REQUESTS_HELP = "Your real shapes: a profile, or requests as CSV or JSON Lines. Else all sizes."
+# An earlier one is never replaced, since the user may have edited it.
+_KERNEL_FILE = Kind("empty file", lambda _: False)
 
 
 def command(
@@ -35,9 +37,8 @@ def command(
     from tiler.source.retile.retiling import advise, retile
 
     try:
-        kind = Kind("new file", lambda _: False)  # it may have been edited since
-        model = Output.of("save-model", save_model, kind)
-        check_outputs([model], [folder, requests, *options.files_in_use(store, profile)])
+        model = Output.of("save-model", save_model, _KERNEL_FILE)
+        check_outputs([model], [requests, *options.files_in_use(store, profile, [folder])])
         wanted, measured = retiling.real_calls(folder, soc, requests, attrs, store, label)
         if out is not None:
             result = retile(

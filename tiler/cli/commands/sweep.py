@@ -10,6 +10,7 @@ from tiler.cli.sources import Texts, defaults_of, rereadable
 from tiler.errors import InvalidRequest, TilerError
 from tiler.io.compiler import find_compiler
 from tiler.io.outputs import Output, check_outputs, is_same_file
+from tiler.solver import require_known_label
 from tiler.sweep.files import file_source
 from tiler.sweep.formats import FormatName
 from tiler.sweep.output import REPORT, ROWS, ROWS_TO_RESUME, Existing, draft_of
@@ -72,7 +73,6 @@ def command(
         resume=(resume and (overwrite or not out), "needs --out, and excludes --overwrite"),
         compile=(compiled and engine == "cpsat", "is the grid's search, so it excludes cpsat"),
         jobs=(jobs and cluster, "counts local processes, so it excludes --cluster"),
-        label=(label is not None and store is None, "names results in a store, so it needs one"),
     )
     rows = Output.of("out", out, ROWS_TO_RESUME if resume else ROWS)
     page = Output.of("report", report, REPORT)
@@ -91,11 +91,12 @@ def command(
         ),
     )
     defaults = defaults_of(kernels, socs, dtypes, attrs, pins, max_cores, max_ub_bytes, warm)
+    require_known_label(store, label)
     job = Job(
         format_name or ("csv" if out and out.suffix.lower() == ".csv" else "jsonl"),
         engine,
         check,
-        None if store is None else _opened_store(store, label),
+        None if store is None else _store_for_workers(store),
         label,
         None if profile is None else _valid_profile(profile),
         tuple(map(Shipped.of, [*(kernel_files or ()), *(operators or ())])),
@@ -126,15 +127,11 @@ def _refuse(**faults: tuple[object, str]) -> None:
             raise InvalidRequest(key, problem)
 
 
-def _opened_store(store: str, label: str | None) -> str:
-    """Its name for workers in any folder. A bad store or label fails here, not in every row."""
-    from tiler.store.database import database
+def _store_for_workers(store: str) -> str:
+    """A name that holds in any working folder."""
     from tiler.store.location import locate
 
-    if label is not None:
-        database(store).require_label(label)
-    with database(store).transaction():
-        return str(locate(store).file or store)
+    return str(locate(store).file or store)
 
 
 def _valid_profile(path: Path) -> Shipped:

@@ -92,6 +92,10 @@ def _names(cells: list[str]) -> list[str]:
 def _find_header(
     lines: Iterator[Line], headers: tuple[Collection[str], ...]
 ) -> tuple[str, list[str]]:
+    """The separator that yields the wanted columns, and the columns' names.
+
+    A sniffer guesses from the rows instead, and so splits a lone column of shapes at its commas.
+    """
     top = (entry for entry in islice(lines, MAX_TITLE_LINES) if entry[1].strip())
     number = 0
     for number, line in top:
