@@ -11,6 +11,7 @@ import pytest
 
 import tiler
 from tests.test_tuning import ADD
+from tiler.tuning.labels import command_label
 from tiler.tuning.runners import runner_for
 
 TUNE = ["tune", "add_example_v2", "--soc", "910B2", "--shape", "1000003", "--dtype", "float32"]
@@ -177,6 +178,34 @@ def test_the_default_label_follows_the_files_that_the_command_names(tmp_path, mo
     assert runner().outcome(tiling) == 2  # which writes calls.txt
     (folder / "add.bin").touch()
     assert runner().label == labels[-1]
+
+
+@pytest.mark.parametrize(
+    ("command", "script"),
+    [
+        ("sh host.sh", "cd build && ./run.sh"),
+        ("sh host.sh", "OUT=build; $OUT/run.sh"),
+        ("sh host.sh build", '"$1/run.sh"'),
+        ("sh -c 'cd build; ./run.sh'", ""),
+    ],
+)
+def test_the_default_label_follows_a_program_in_a_named_folder(
+    tmp_path, monkeypatch, command, script
+):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "host.sh").write_text(script)
+    (tmp_path / "build").mkdir()
+    labels = []
+    for file, text in (("run.sh", "echo 1"), ("run.sh", "echo 2"), ("log.txt", "no build")):
+        (tmp_path / "build" / file).write_text(text)
+        labels.append(command_label(shlex.split(command)))
+    assert labels[0] != labels[1] == labels[2]
+
+
+def test_a_command_that_names_no_file_gets_a_label_for_each_folder(tmp_path, monkeypatch):
+    elsewhere = command_label(["make", "run"])
+    monkeypatch.chdir(tmp_path)
+    assert command_label(["make", "run"]) != elsewhere
 
 
 def test_a_file_that_was_rebuilt_during_one_run_is_still_followed(tmp_path, monkeypatch):

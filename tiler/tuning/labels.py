@@ -25,10 +25,15 @@ _MAX_SCRIPT_BYTES = 1 << 16
 
 def command_label(words: Sequence[str]) -> str:
     """Follows each file in the command, bar those that the command itself is known to write."""
-    files = [file for file in _named_by(words) if not _output_marker(words, file).exists()]
+    named = [file for file in _named_by(words) if not _output_marker(words, file).exists()]
+    files = [file for file in named if _has_contents(file)]
+    # A command that names no file, such as `make run`, finds its build in the working folder.
+    texts = words if files else [*words, str(Path.cwd())]
+    folders = list(filter(os.path.isdir, named))
+    files += _programs_in(" ".join(words), folders)
     if program := shutil.which(words[0]):
         files.append(Path(program).resolve())
-    return _label(words, files)
+    return _label(texts, files, folders)
 
 
 def callable_label(runner: object) -> str:
@@ -61,26 +66,30 @@ def _output_marker(words: Sequence[str], file: Path) -> Path:
     return user_state_path("tiler") / "runner_outputs" / digest(words, str(file))
 
 
-def _label(texts: Sequence[str], files: Iterable[Path]) -> str:
+def _label(texts: Sequence[str], files: Iterable[Path], folders: Sequence[Path] = ()) -> str:
     contents: dict[str, str] = {}
     waiting = list(files)
     while waiting:
         file = waiting.pop()
         with suppress(OSError):
-            if str(file) not in contents and (stamp := _stamp(file)) and stamp[0]:
+            if str(file) not in contents and _has_contents(file):
                 with file.open("rb") as stream:
                     contents[str(file)] = hashlib.file_digest(stream, "sha256").hexdigest()
-                if _is_program(file) and stamp[0] <= _MAX_SCRIPT_BYTES:
-                    waiting += _programs_in(file)
+                if _is_program(file) and file.stat().st_size <= _MAX_SCRIPT_BYTES:
+                    text = file.read_bytes().decode(errors="replace")
+                    waiting += _programs_in(text, [Path.cwd(), file.parent, *folders])
     return digest(texts, contents)[:12]
 
 
-def _programs_in(script: Path) -> Iterator[Path]:
-    """Those that a script names, from the working folder or from its own."""
-    text = script.read_bytes().decode(errors="replace")
-    for name in set(_FILE_NAME.findall(text)) if "\0" not in text else ():
-        # `$(dirname "$0")/host` leaves `/host`.
-        yield from filter(_is_program, map(_real, (name, f"{script.parent}/{name}")))
+def _programs_in(script: str, folders: Sequence[Path]) -> set[Path]:
+    """Those that a script names, from one of `folders` or from a folder that it names itself."""
+    words = set(_FILE_NAME.findall(script)) if "\0" not in script else set()
+    # Of `$BUILD/host` and `$(dirname "$0")/host`, only what follows the slash is known.
+    names = {os.path.expanduser(word) for word in words}  # noqa: PTH111, it never raises
+    names |= {word.partition("/")[2] for word in words}
+    paths = {folder / name for folder in folders for name in names if name.strip("./")}
+    paths |= {folder / name for folder in filter(os.path.isdir, paths) for name in names}
+    return {path.resolve() for path in paths if _is_program(path)}
 
 
 def _named_by(texts: Iterable[str]) -> set[Path]:
@@ -103,6 +112,10 @@ def _stamp(file: Path) -> tuple[int, int] | None:
         if file.is_file():
             return (status := file.stat()).st_size, status.st_mtime_ns
     return None
+
+
+def _has_contents(file: Path) -> bool:
+    return bool((stamp := _stamp(file)) and stamp[0])
 
 
 def _is_program(file: Path) -> bool:
