@@ -4,6 +4,7 @@ import os
 import sys
 from pathlib import Path
 
+from tiler.search.direct import Direct
 from tiler.search.point import Point
 from tiler.search.tracing import Tracer
 
@@ -29,6 +30,6 @@ def _without(method, dropped):
 
 
 def pytest_configure():
-    for space in (Tracer, Point):
+    for space in (Tracer, Direct, Point):
         for name in ("require", "fits"):
             setattr(space, name, _without(getattr(space, name), os.environ["DROP_RULE"]))

@@ -28,7 +28,7 @@ class Unsuited(ModelError):
 
 
 def search_directly(task: Task, under: int = INT64_MAX) -> Candidate | None:
-    direct = _Direct()
+    direct = Direct()
     direct.record = under
     try:
         with np.errstate(all="ignore"):  # an illegal candidate may divide by zero
@@ -45,7 +45,7 @@ def _steps(count: int, axis: int) -> Column:
     return steps
 
 
-class _Direct(Tracer):
+class Direct(Tracer):
     """Of a tracer, it keeps only the walk through the branches."""
 
     best: Candidate | None = None
