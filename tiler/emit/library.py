@@ -7,8 +7,6 @@ from pathlib import Path
 from tempfile import NamedTemporaryFile
 
 import cost_models
-from tiler.emit.frame import header
-from tiler.emit.function import generate
 from tiler.emit.pattern import Pattern
 from tiler.emit.sampling import check_samples
 from tiler.io.compiler import cache_folder, shared_library
@@ -63,6 +61,10 @@ def library_of(pattern: Pattern) -> Path:
 
 
 def _source(pattern: Pattern) -> str:
+    # Imported here, since loading a cached build would take twice as long with them.
+    from tiler.emit.frame import header
+    from tiler.emit.function import generate
+
     struct, functions, body, _, branches = generate(pattern)
     about = {
         "data_bytes": struct.size,

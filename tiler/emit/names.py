@@ -13,16 +13,16 @@ typename typeof union unsigned using virtual void volatile while xor xor_eq
 """
 # g++ defines the first three itself; the rest come with the usual standard headers.
 _MACROS = "linux unix i386 assert offsetof errno stdin stdout stderr NULL EOF NAN INFINITY"
-_RESERVED = re.compile(
-    "|".join([*_KEYWORDS.split(), *_MACROS.split()])
-    + r"|(u?int(\d+|max|ptr)|char\d+|wchar|size|ptrdiff)_t"
-    + r"|(U?INT\w*|SIZE|PTRDIFF|WCHAR|WINT|SIG_ATOMIC)_(MIN|MAX|WIDTH|C)"
-    + r"|_[A-Z]\w*|__\w*"
+_WORDS = frozenset(_KEYWORDS.split() + _MACROS.split())
+_FAMILIES = (
+    r"(u?int(\d+|max|ptr)|char\d+|wchar|size|ptrdiff)_t"
+    r"|(U?INT\w*|SIZE|PTRDIFF|WCHAR|WINT|SIG_ATOMIC)_(MIN|MAX|WIDTH|C)"
+    r"|_[A-Z]\w*|__\w*"
 )
 
 
 def is_reserved(name: str) -> bool:
-    return bool(_RESERVED.fullmatch(name))
+    return name in _WORDS or bool(re.fullmatch(_FAMILIES, name))
 
 
 def in_c(path: str) -> str:
