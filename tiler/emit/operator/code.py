@@ -64,6 +64,9 @@ class Code:
             return Code(f"!({self})")
         return _joined(self, "==", other, _COMPARISON)
 
+    def __lt__(self, other: Any) -> Any:
+        return _joined(self, "<", other, _COMPARISON)
+
     def __le__(self, other: Any) -> Any:
         return _joined(self, "<=", other, _COMPARISON)
 

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from cost_models.ops import Int, ceil_div, negate
 from tiler.kernels.fused.compiler.forms import LANES, Value
@@ -11,39 +12,45 @@ from tiler.kernels.fused.compiler.sweeps import MAX_REPEATS, sweep, walked
 from tiler.kernels.fused.compiler.target import InUb, Option, Params, Scalar, Target
 from tiler.kernels.fused.compiler.tile import FLOATS_IN_BLOCK, Tile
 from tiler.kernels.fused.language.terms import INT32
+from tiler.modelling.dtypes import DType
+
+# From so many rows on, three calls on blocks beat one across each row's lanes, which is slow.
+_MANY_ROWS = 12
+
+
+def _neutral(op: str, dtype: DType) -> float:
+    ends = (-(2**31), 2**31 - 1) if dtype is INT32 else (-math.inf, math.inf)
+    return {"Add": 0, "Max": ends[0], "Min": ends[1]}[op]
 
 
 def identity(op: str, total: Value) -> Step:
     """Sets `total` to what `op` leaves unchanged."""
-    ends = (-(2**31), 2**31 - 1) if total.dtype is INT32 else (-math.inf, math.inf)
-    value = {"Add": 0, "Max": ends[0], "Min": ends[1]}[op]
-    return Compute([total], (), "Duplicate", Constant(value))
+    return Compute([total], (), "Duplicate", Constant(_neutral(op, total.dtype)))
 
 
-def _reduce(
-    target: Target,
-    kind: str,
-    op: str,
-    to: InUb,
-    source: InUb,
-    *,
-    mask: Int,
-    repeats: Int,
-    step: Int,
-) -> None:
-    """WholeReduce or BlockReduce, on repeats that are `step` elements apart."""
-    only_value = {"order": Option("ReduceOrder", "ORDER_ONLY_VALUE")}
-    target.call(
-        f"{kind}Reduce{op.replace('Add', 'Sum')}",
-        dst=to,
-        src=source,
-        mask=mask,
-        repeatTime=repeats,
-        dstRepStride=1,
-        srcBlkStride=1,
-        srcRepStride=step // FLOATS_IN_BLOCK,
-        **(only_value if kind == "Whole" and op != "Add" else {}),
-    )
+class _Reducer(NamedTuple):
+    """The calls that reduce each of so many repeats of `mask` elements, `step` elements apart."""
+
+    target: Target
+    op: str
+
+    def whole(
+        self, to: InUb, source: InUb, repeats: Int, mask: Int = LANES, step: Int = LANES
+    ) -> None:
+        order = {} if self.op == "Add" else {"order": Option("ReduceOrder", "ORDER_ONLY_VALUE")}
+        self._call("Whole", to, source, repeats, mask, step, **order)
+
+    def blocks(
+        self, to: InUb, source: InUb, repeats: Int, mask: Int = LANES, step: Int = LANES
+    ) -> None:
+        self._call("Block", to, source, repeats, mask, step)
+
+    def _call(
+        self, kind: str, to: InUb, source: InUb, repeats: Int, mask: Int, step: Int, **more: Option
+    ) -> None:
+        strides = {"dstRepStride": 1, "srcBlkStride": 1, "srcRepStride": step // FLOATS_IN_BLOCK}
+        name = f"{kind}Reduce{self.op.replace('Add', 'Sum')}"
+        self.target.call(name, dst=to, src=source, mask=mask, repeatTime=repeats, **strides, **more)
 
 
 @dataclass(eq=False)
@@ -73,53 +80,36 @@ class ReduceRows(Step):
     op: str
 
     def run(self, target: Target, tile: Tile) -> None:
-        result, lanes, eighths = self.writes
-        source, (rows, columns) = self.reads[0], tile.matrix(self.reads[0].form)
-
-        def finish(value: Value, length: Int, pitch: Int) -> None:
-            for _ in target.when(length <= LANES):
-                _reduce(
-                    target,
-                    "Whole",
-                    self.op,
-                    local(result),
-                    local(value),
-                    mask=length,
-                    repeats=rows,
-                    step=pitch,
-                )
-            for _ in target.when(length > LANES):
-                identity(self.op, lanes).run(target, tile)
-                total = walked(lanes, tile)
-                sweep(
-                    target,
-                    self.op,
-                    [total, walked(value, tile)._replace(row=pitch), total],
-                    rows,
-                    length,
-                )
-                _reduce(
-                    target,
-                    "Whole",
-                    self.op,
-                    local(result),
-                    local(lanes),
-                    mask=LANES,
-                    repeats=rows,
-                    step=LANES,
-                )
-
+        source, eighths = self.reads[0], self.writes[2]
+        rows, columns = tile.matrix(source.form)
         by_blocks = (columns % LANES == 0) & (columns == tile.pitch) & (columns > LANES)
         for _ in target.when(by_blocks):
             repeats = target.let("repeats", rows * columns // LANES)
-            for i in target.loop("batch", ceil_div(repeats, MAX_REPEATS)):
-                done = i * MAX_REPEATS
-                ends = local(eighths, at=done * 8), local(source, at=done * LANES)
-                count = target.part_of(repeats, MAX_REPEATS, i)
-                _reduce(target, "Block", self.op, *ends, mask=LANES, repeats=count, step=LANES)
-            finish(eighths, columns // FLOATS_IN_BLOCK, tile.pitch // FLOATS_IN_BLOCK)
+            with target.independent():
+                for i in target.loop("batch", ceil_div(repeats, MAX_REPEATS)):
+                    done = i * MAX_REPEATS
+                    ends = local(eighths, at=done * FLOATS_IN_BLOCK), local(source, at=done * LANES)
+                    _Reducer(target, self.op).blocks(*ends, target.part_of(repeats, MAX_REPEATS, i))
+            length = columns // FLOATS_IN_BLOCK
+            self._finish(target, tile, eighths, length, length)
         for _ in target.when(negate(by_blocks)):
-            finish(source, columns, tile.pitch)
+            self._finish(target, tile, source, columns, tile.pitch)
+
+    def _finish(self, target: Target, tile: Tile, value: Value, length: Int, pitch: Int) -> None:
+        result, lanes = local(self.writes[0]), self.writes[1]
+        reduce, rows = _Reducer(target, self.op), tile.matrix(value.form)[0]
+        for _ in target.when((length <= LANES) & (rows < _MANY_ROWS)):
+            reduce.whole(result, local(value), rows, length, pitch)
+        for _ in target.when((length <= LANES) & (rows >= _MANY_ROWS)):
+            neutral = Scalar(_neutral(self.op, value.dtype), value.dtype)
+            target.call("Duplicate", dst=local(lanes), scalar=neutral, count=rows * FLOATS_IN_BLOCK)
+            reduce.blocks(local(lanes), local(value), rows, length, pitch)
+            reduce.blocks(result, local(lanes), ceil_div(rows, FLOATS_IN_BLOCK))
+        for _ in target.when(length > LANES):
+            identity(self.op, lanes).run(target, tile)
+            total, source = walked(lanes, tile), walked(value, tile)._replace(row=pitch)
+            sweep(target, self.op, [total, source, total], rows, length)
+            reduce.whole(result, local(lanes), rows)
 
 
 @dataclass(eq=False)
@@ -134,7 +124,7 @@ class Finish(Step):
         if result.dtype is INT32:
             self._of_integers(target, rows)
         else:
-            _reduce(target, "Whole", self.op, result, lanes, mask=LANES, repeats=rows, step=LANES)
+            _Reducer(target, self.op).whole(result, lanes, rows)
 
     def _of_integers(self, target: Target, rows: Int) -> None:
         """No call reduces them: halve to one block a row, and gather its lanes one by one."""
