@@ -98,6 +98,24 @@ def test_a_random_formula_is_right_on_every_cut(seed):
 
 
 @pytest.mark.parametrize(
+    ("formula", "dtype"),
+    [
+        ("sum(arange(d0))", "int32"),
+        ("(d0 - 30) // 4", "int32"),
+        ("a = x; b = x", "bool"),
+        ("x // (x > 0)", "int16"),
+        ("where(arange(d1) < 3, x, -1)", "uint8"),
+        ("concat((x, full((d0, 1), 1)), 1)", "int64"),
+        ("x * sum(broadcast_to(x[0], (d0, d1)), 0)", "bfloat16"),
+    ],
+)
+def test_a_formula_at_the_edge_of_the_language_is_right(formula, dtype):
+    for tiling in tilings_of_every_cut(keys([21, 70], formula, dtype=dtype)):
+        assert tiler.check(tiling, "full").ok
+    assert tiling
+
+
+@pytest.mark.parametrize(
     ("shape", "texts", "style", "streamed", "shared"),
     [
         ([9000, 3], ("x + b", "x; b[d1]"), "flat", False, False),

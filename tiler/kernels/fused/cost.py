@@ -1,7 +1,7 @@
 """What a program costs: its calls at the machine's prices, overlapped as its queues allow."""
 
 from collections.abc import Iterator, Sequence
-from functools import lru_cache
+from functools import lru_cache, reduce
 from typing import Any, Literal, NamedTuple
 
 from cost_models import launch, rates
@@ -13,6 +13,7 @@ from tiler.kernels.fused import traffic
 from tiler.kernels.fused.compiler.buffers import Loop
 from tiler.kernels.fused.compiler.forms import Form, Queue, Staged
 from tiler.kernels.fused.compiler.program import Program
+from tiler.kernels.fused.compiler.schedule import THROUGH, TILE_IN, TILE_OUT
 from tiler.kernels.fused.compiler.steps import Step
 from tiler.kernels.fused.compiler.target import Blocks, InGm, InUb, Target
 from tiler.kernels.fused.compiler.tile import Tile
@@ -37,7 +38,7 @@ class Meter(Target):
 
     def __init__(self, soc: Soc) -> None:
         self.soc = soc
-        self.loads = self.computes = self.stores = False
+        self.queues: set[Queue] = set()
         self.load: Int = 0
         self.store: Int = 0
         self.until_freed: Int = 0  # vector cycles until the inputs' queue entry is given back
@@ -64,7 +65,6 @@ class Meter(Target):
                 self._ticks + self._times * (waits + rates.barrier(self.soc)) * rates.TICKS
             )
             return
-        self.computes = True
         tensors = [value for key, value in arguments.items() if key[:3] in ("dst", "src")]
         itemsize = max(v.dtype.itemsize for v in tensors[:2] if isinstance(v, InUb | Blocks))
         rate = vector_rate(self.soc, name, itemsize)
@@ -94,9 +94,9 @@ class Meter(Target):
         burst = Rate(0, where(lined, plain, off_line) + (ragged - plain) * share // _WHOLE)
         cycles = self._times * (rate(bursts * length) + burst(bursts - 1))
         if loads:
-            self.loads, self.load = True, self.load + cycles
+            self.load = self.load + cycles
         else:
-            self.stores, self.store = True, self.store + cycles
+            self.store = self.store + cycles
 
     def loop(self, name: str, count: Int) -> Iterator[Int]:
         times, self._times = self._times, self._times * count
@@ -113,6 +113,7 @@ class Meter(Target):
         return ceil_div(total, ceil_div(total, most))  # the mean pass
 
     def queue(self, action: Literal["take", "pass", "free"], queue: Queue) -> None:
+        self.queues.add(queue)
         if queue.deep and action == "free" and not queue.stores:
             self.until_freed = self.vector
         elif queue.deep and action == "take" and not queue.loads:
@@ -201,9 +202,10 @@ def _period(soc: Soc, meter: Meter, buffers: Int) -> Int:
     """The cycles from one tile to the next, once the pipes are full."""
     load, vector, store = meter.load, meter.vector, meter.store
     # An entry comes round again only when its copy has landed and its values are done with.
-    inward = load + rates.load_latency(soc) + meter.until_freed if meter.loads else 0
-    outward = vector - meter.until_taken + store + rates.store_latency(soc) if meter.stores else 0
-    round_trip = maximum(inward, outward) if meter.computes else inward + outward
+    inward = load + rates.load_latency(soc) + meter.until_freed
+    outward = vector - meter.until_taken + store + rates.store_latency(soc)
+    trips = {TILE_IN: inward, TILE_OUT: outward, THROUGH: inward + outward}
+    round_trip = reduce(maximum, [trips[queue] for queue in trips if queue in meter.queues], 0)
     return maximum(maximum(maximum(load, store), vector), round_trip // buffers)
 
 
@@ -235,7 +237,9 @@ def cost_of(
 
     # The pipes fill for the first tile, and drain for the last.
     (scope, period), latency = inner[-1], rates.load_latency(soc)
-    filling = maximum(scope.meter.load + latency * scope.meter.loads, tables.vector)
+    filling = maximum(
+        scope.meter.load + latency * bool(scope.meter.queues & {TILE_IN, THROUGH}), tables.vector
+    )
     draining = scope.meter.store + rates.store_latency(soc)
     busiest = busiest + filling + scope.meter.vector + draining - period
     if program.exchanges:  # nothing after a barrier overlaps with the reads before it

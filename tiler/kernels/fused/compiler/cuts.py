@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 from cost_models.socs import BLOCK_BYTES, LINE_BYTES
 from tiler.kernels.fused.compiler.forms import TURNED, Form, Layout, Lines, Staged
+from tiler.kernels.fused.compiler.layouts import layout_of
 from tiler.kernels.fused.compiler.lowering import Lowered
 from tiler.kernels.fused.compiler.nodes import Access
-from tiler.kernels.fused.compiler.schedule import layout_of
 from tiler.kernels.fused.compiler.tile import Cut, Dimension
 from tiler.kernels.fused.language.sizes import ONE, ZERO
 

@@ -36,7 +36,7 @@ from tiler.modelling.dtypes import DTYPES, DType
 MAX_CALLS = 250
 MAX_PARTS = 32
 _REDUCING_CALLS = {"sum": "Add", "max": "Max", "min": "Min"}
-_STAYS_IN_RANGE = frozenset(("maximum", "minimum", "sign", "floor", "ceil", "round", "trunc"))
+_STAYS_IN_RANGE = {"where", "maximum", "minimum", "sign", "floor", "ceil", "round", "trunc"}
 
 Indices: TypeAlias = tuple[Index, ...]
 
@@ -196,16 +196,15 @@ class _Box:
                 return self._cast(term.args[0], at, term.dtype)
             case "where":
                 a, b = (self.argument(arm, at, carrier) for arm in term.args[1:])
-                return select(self._mask(term.args[0], at), a, b)
+                return _in_range(select(self._mask(term.args[0], at), a, b), term)
         if term.op in CONDITIONS:
             return select(self._mask(term, at), filled(1, FLOAT32), 0)
         if term.op in REDUCTIONS:
             at = tuple(self.whole[i] if i in term.detail else x for i, x in enumerate(at, -len(at)))
             summand = self.argument(term.args[0], at, carrier)
             return node("Reduce", carrier, summand, mode=_REDUCING_CALLS[term.op])
-        result = ARITHMETIC[term.op](*(self.argument(a, at, carrier) for a in term.args))
-        narrow = carrier is INT32 and term.op not in _STAYS_IN_RANGE
-        return wrapped(result, term.dtype) if narrow else result
+        arguments = (self.argument(argument, at, carrier) for argument in term.args)
+        return _in_range(ARITHMETIC[term.op](*arguments), term)
 
     def _mask(self, term: Term, at: Indices) -> Mask:
         """Where `term` is not zero."""
@@ -252,6 +251,15 @@ class _Box:
         if axis is None or start != ZERO or step != 1 or extent != begin:
             raise Refusal("a slice or another concat cuts across the parts of a concat")
         raise _Split(axis, sizes)
+
+
+def _in_range(result: Node, term: Term) -> Node:
+    """Wraps an integer round, unless it is sure to fit its dtype."""
+    numbers = [argument.number for argument in term.args if argument.op == "number"]
+    small = all(isinstance(number, int) and 0 <= number < 128 for number in numbers)
+    if result.dtype is not INT32 or (term.op in _STAYS_IN_RANGE and small):
+        return result
+    return wrapped(result, term.dtype)
 
 
 def _aligned(term: Term, at: Indices) -> Indices:

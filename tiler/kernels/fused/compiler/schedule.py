@@ -19,12 +19,13 @@ from tiler.kernels.fused.compiler.forms import (
     Staged,
     Value,
 )
+from tiler.kernels.fused.compiler.layouts import form_of, layout_of
 from tiler.kernels.fused.compiler.lowering import Part
 from tiler.kernels.fused.compiler.nodes import Access, Node, convert, rounded
 from tiler.kernels.fused.compiler.steps import Step
 from tiler.kernels.fused.compiler.tile import Cut
 from tiler.kernels.fused.compiler.transfers import RECEIVE, SEND, Exchange, Signal, Transfer
-from tiler.kernels.fused.language.sizes import ONE, ZERO, Size
+from tiler.kernels.fused.language.sizes import ZERO
 from tiler.kernels.fused.language.terms import FLOAT16, INT32, UINT8
 
 TILE_IN = Queue("in", loads=True, stores=False, deep=True)
@@ -35,46 +36,7 @@ THROUGH = Queue("through", loads=True, stores=True, deep=True)
 SCRATCH_BYTES = {"Erf": 12, "Sin": 12, "Cos": 12, "Tanh": 4, "Power": 18}
 _BROADCASTING = frozenset(("Add", "Sub", "Mul", "Div", "Max", "Min"))
 _ALONG_ROWS = ((Form.TILE, Form.COLUMN), (Form.ROW, Form.ONE))
-_MAX_STEP = 8  # up to which a strided slice is loaded with its gaps
 _MASK_BYTES = BLOCK_BYTES  # for a UNIT of elements: a bit each, in whole blocks
-
-
-def form_of(cut: Cut, access: Access) -> Form:
-    rows = cut.row is not None and access.strides[cut.row.last] != ZERO
-    return Form.of(rows=rows, columns=access.strides[cut.column.last] != ZERO)
-
-
-def lines_of(cut: Cut, access: Access, itemsize: int) -> Lines | None:
-    """None unless the operand's part of a tile is a single copy."""
-    left = {axis.last: axis.extents[0] for axis in (cut.column, *cut.also)}
-    inner: list[tuple[int, Size]] = []
-    stride = ONE
-    while axes := [axis for axis in left if access.strides[axis] == stride]:
-        inner.insert(0, (axes[0], left.pop(axes[0])))
-        stride *= inner[0][1]
-    if cut.strides(access, Form.TILE)[0] != stride or not inner or len(left) > 1:
-        return None
-    if any(access.strides[axis] == ZERO for axis in left):
-        return None
-    return Lines(next(iter(left.items()), None), tuple(inner), itemsize)
-
-
-def layout_of(cut: Cut, access: Access, itemsize: int) -> Layout:
-    """How an operand lies in UB when it is copied."""
-    form = form_of(cut, access)
-    row_stride, stride = cut.strides(access, form)
-    if cut.style == "blocks":
-        return lines_of(cut, access, itemsize) or form
-    unit = cut.run
-    if form is Form.ONE or stride == unit:
-        return form
-    if form is Form.TILE and row_stride == unit and cut.row:
-        packed = cut.style == "packed" and cut.row.extents == (stride,)
-        return Staged(form, itemsize, transposed=True, packed=packed)
-    step, apart = stride.constant, row_stride.constant
-    if step and step <= _MAX_STEP and not (form is Form.TILE and apart and apart < step):
-        return Staged(form, itemsize, step=step)
-    return Staged(form, itemsize, step=BLOCK_BYTES // itemsize)
 
 
 class _Scope:

@@ -94,7 +94,9 @@ def _value(term: Term, args: list[Bounded], extents: tuple[int, ...], shape: Any
     match term.op:
         case "number":
             value = term.detail.value(shape) if isinstance(term.detail, Size) else term.detail
-            return Bounded(_widened(np.float32(value) if term.dtype in FLOATS else value, FLOAT32))
+            return Bounded(
+                _widened(np.float32(value) if term.dtype in FLOATS else value, term.dtype)
+            )
         case "arange":
             return Bounded(np.arange(extents[0]))
         case "broadcast":
@@ -157,13 +159,15 @@ def _pointwise(term: Term, args: list[Bounded]) -> Bounded:
         if np.any(doubt):
             either = np.nan_to_num(np.abs(a.value - b.value), nan=np.inf) + a.error + b.error
             error = np.where(np.abs(condition) <= doubt, np.maximum(either, error), error)
-        return Bounded(np.where(condition, a.value, b.value), error)
+        return Bounded(function(condition, a.value, b.value), error)
     if in_floats:  # an integer past 2^24 is rounded on its way in
         args = [
             arg if given.dtype in FLOATS else Bounded(arg.value, arg.error + _lost(arg.value))
             for arg, given in zip(args, term.args, strict=True)
         ]
     value, error = _spread(function, args)
+    if term.op in ("floor_divide", "remainder", "fmod"):  # of integers, so undefined for 0
+        error = np.where(args[1].value == 0, np.inf, error)
     if term.op in ("equal", "not_equal"):
         reach = args[0].error + args[1].error
         error = 1.0 * ((np.abs(args[0].value - args[1].value) <= reach) & (reach > 0))

@@ -108,7 +108,7 @@ def reductions(roots: Iterable[Term]) -> Iterator[Term]:
 def number(value: bool | int | float | Size) -> Term:
     if isinstance(value, Size) and value.constant is not None:
         value = value.constant
-    if isinstance(value, int) and abs(value) >> 64:
+    if isinstance(value, int) and not -(2**63) <= value < 2**63:
         raise Refusal("a whole number is too large")
     dtype = BOOL if isinstance(value, bool) else FLOAT32 if isinstance(value, float) else INT32
     return Term("number", (), (), dtype, value)
@@ -247,7 +247,7 @@ def _folded(op: str, values: Sequence[Any], dtype: DType) -> Any:
         return bool(result)
     if op == "negative" and dtype is INT32:
         return -values[0]  # exact, where a float has too few digits
-    return int(result) if dtype is INT32 and result.is_integer() else result
+    return int(result) if dtype is INT32 and result.is_integer() and abs(result) < 2**63 else result
 
 
 def _sized(op: str, values: Sequence[Any]) -> Size | None:
