@@ -46,7 +46,7 @@ CASES = (
     Case("softmax", [65536, 128], "float32", "softmax(x, -1)"),
     Case("softmax, rows of 4", [1_000_000, 4], "float32", "softmax(x, -1)"),
     Case("rotary", [4, 32, 512, 128], "float16", _ROTARY, "x; c[d2, d3]; s[d2, d3]"),
-    # The launch and a barrier are a quarter of these two.
+    # The launch and a barrier are a fifth of these two.
     Case("column sums", [4096, 1024], "float32", "sum(x, 0)", least=0.7),
     Case("sum of all", [4096, 1024], "float32", "sum(x)", least=0.7),
     # It reads its rows twice more, from L2.
