@@ -2,6 +2,9 @@
 
 import json
 import random
+import re
+import shutil
+import struct
 import subprocess
 import sys
 
@@ -16,6 +19,7 @@ from tiler.kernels import registry
 from tiler.source.folder import Folder
 from tiler.source.host_build import build_host
 from tiler.source.isolation import isolated
+from tiler.source.operator import Operator
 from tiler.source.retile.plans import Split
 
 HALVE = PROJECT.parent / "halve"
@@ -143,6 +147,119 @@ def test_a_pretended_chip_serves_the_given_shapes_of_a_project_and_no_others(tmp
     assert all(answer.check.ok for answer in after)
     assert [a.time_us < b.time_us for a, b in zip(after, before, strict=True)][:2] == [True] * 2
     assert [a.launch for a in after[2:]] == [b.launch for b in before[2:]]
+
+
+def with_edits(folder, *edits):
+    """Halve, with each pair of texts replaced in its host."""
+    shutil.copytree(HALVE, folder)
+    text = (folder / HOST).read_text()
+    for old, new in edits:
+        assert text.count(old) == 1
+        text = text.replace(old, new)
+    (folder / HOST).write_text(text)
+    return folder
+
+
+def launches(folder, size, cores=None, ub_bytes=None, soc=SOC):
+    operator = Operator(folder, soc)
+    return operator.tile(operator.case(shape=[size]), cores, ub_bytes).launch
+
+
+def with_plan(copy, plan):
+    """Makes `plan`, a row of the header's table, the copy's only one."""
+    header = copy / "op_host/halve_retiled.h"
+    header.write_text(re.sub(r"\{4099, 4099, .*\}", plan, header.read_text()))
+
+
+def test_the_copy_leaves_what_its_search_cannot_vouch_for(tmp_path):
+    key = "context->SetTilingKey(blocks == 777);\n    HalveTilingData tiling;"
+    original = with_edits(
+        tmp_path / "halve",
+        ("HalveTilingData tiling;", key),
+        ("ubBytes / 4 /", "ubBytes / 8 /"),
+        ('AddConfig("ascend910b")', 'AddConfig("ascend910b").AddConfig("ascend950")'),
+    )
+    copy = tiler.retile(original, SOC, tmp_path / "copy", requests=[{"shape": [4099]}]).folder
+    with_plan(copy, "{1, 1LL << 40, 2, 2, 196352}")
+    assert isolated(launches, copy, 5000).block_dim == 2
+    another_key, too_large_for_a_field = (777 * 8,), (1 << 34,)
+    another_architecture = 5000, 48, 196352, "Ascend950PR_9599"
+    for case in (another_key, too_large_for_a_field, another_architecture):
+        assert isolated(launches, copy, *case) == isolated(launches, original, *case)
+    for ub_bytes in (196352, 100_000):
+        step_bytes = struct.unpack("8I", isolated(launches, copy, 1 << 22, 48, ub_bytes).data)[3]
+        assert 0.9 * ub_bytes < 4 * step_bytes <= ub_bytes
+
+
+def test_what_the_host_refuses_on_a_pretended_chip_gets_the_real_one(tmp_path):
+    picky = "if (blocks == 777 && cores < 48) return ge::GRAPH_FAILED;\n    HalveTilingData tiling;"
+    original = with_edits(tmp_path / "halve", ("HalveTilingData tiling;", picky))
+    requests = [{"shape": [4099]}]
+    copy = tiler.retile(original, SOC, tmp_path / "copy", requests=requests, tuning=True).folder
+    with_plan(copy, "{1, 9999, 0, 2, 196352}")
+    assert [isolated(launches, copy, size).block_dim for size in (5000, 777 * 8)] == [2, 48]
+
+
+def test_a_template_is_wrapped_and_a_lambda_is_refused(tmp_path):
+    template = ("static ge::graphStatus Split", "template <int> ge::graphStatus Split")
+    original = with_edits(
+        tmp_path / "a", template, ("(optiling::Split)", "(\noptiling::Split<1>\n)")
+    )
+    result = tiler.retile(original, SOC, tmp_path / "copy", requests=[{"shape": [4099]}])
+    assert "+halve_retiled::Tiling<optiling::Split<1>>" in result.diff
+    wrapped = "([](gert::TilingContext* c) { return optiling::Split(c); })"
+    original = with_edits(tmp_path / "b", ("(optiling::Split)", wrapped))
+    with pytest.raises(tiler.InvalidRequest, match="lambda"):
+        tiler.retile(original, SOC, tmp_path / "other")
+
+
+def test_attrs_of_every_type_and_optional_inputs_keep_other_requests_out(tmp_path):
+    declared = """
+        this->Input("extra").ParamType(OPTIONAL).DataType({ge::DT_INT64}).Format({ge::FORMAT_ND})
+            .ValueDepend(REQUIRED);
+        this->Attr("n").AttrType(OPTIONAL).Int(-3);
+        this->Attr("flag").AttrType(OPTIONAL).Bool(true);
+        this->Attr("axes").AttrType(OPTIONAL).ListInt({});
+        this->Attr("mode").AttrType(OPTIONAL).String("a");
+        this->Attr("limit").AttrType(OPTIONAL).Float(1.5);
+        this->Output("y")"""
+    reads = """if (*context->GetAttrs()->GetFloat(4) == 2) ubBytes /= 2;
+    if (context->GetDeterministic() == 1) ubBytes /= 2;
+    const uint64_t blocks"""
+    edits = ('this->Output("y")', declared), ("const uint64_t blocks", reads)
+    original = with_edits(tmp_path / "halve", *edits)
+    kernel = (original / KERNEL).read_text().replace("GM_ADDR y", "GM_ADDR extra, GM_ADDR y")
+    (original / KERNEL).write_text(kernel)
+    base = {"shape": [4099], "attrs": {"limit": "-inf"}, "inputs": {"extra": {"value": [7, -1]}}}
+    changes = {"n": 3, "flag": False, "axes": [0], "mode": "ab", "limit": 2}
+    others = [base | {"attrs": base["attrs"] | {name: value}} for name, value in changes.items()]
+    others += [base | {"inputs": {"extra": extra}} for extra in (None, {"value": [7, 1]})]
+    result = tiler.retile(original, SOC, tmp_path / "copy", requests=[base] * 10_001)
+    answers = tiler.audit([result.folder], SOC, requests=[base, *others]).answers
+    assert [answer.launch.block_dim == 48 for answer in answers] == [False] + [True] * 7
+    assert "GetDeterministic() != 1" in "".join(result.tables[0].size_body)
+
+
+def test_one_of_several_operators_with_a_root_and_a_refused_request(tmp_path):
+    (tmp_path / "root/common/inc").mkdir(parents=True)
+    (tmp_path / "root/common/inc/odd.h").write_text("constexpr int ODD = 13;")
+    refusal = "if (blocks == ODD) return ge::GRAPH_FAILED;\n    HalveTilingData tiling;"
+    include = '#include "halve_tiling.h"'
+    edits = (include, f'{include}\n#include "odd.h"'), ("HalveTilingData tiling;", refusal)
+    project = with_edits(tmp_path / "project", *edits)
+    for file in HALVE.rglob("halve*.*"):
+        text = file.read_text().replace("Halve", "Other").replace("halve", "other")
+        (project / file.parent.name / file.name.replace("halve", "other")).write_text(text)
+    (tmp_path / "shapes.csv").write_text("shape,dtype\n104,float32\n4099,float32\n")
+    command = ["retile", project, "--soc", SOC, "--requests", tmp_path / "shapes.csv"]
+    command += ["--root", tmp_path / "root", "--out", tmp_path / "copy"]
+    assert "halve, other" in run(*command, code=2)
+    said = run(*command, "--name", "halve")
+    assert "[104]: the operator's TilingFunc refuses" in said
+    assert "aligned split" in said or "even split" in said
+    shutil.copy(tmp_path / "root/common/inc/odd.h", project / "op_host")
+    request = ["--operator", project, "--soc", SOC, "--shape", 4099, "--dtype", "float32"]
+    assert "wideCores" in run("solve", "other", *request)
 
 
 def test_a_profile_gives_the_real_shapes(tmp_path):

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from tiler.source.operator import Registration
 from tiler.source.retile import formulas
-from tiler.source.retile.copying import write_copy
+from tiler.source.retile.copying import can_pretend, write_copy
 from tiler.source.retile.inference import Answers, best_reading
 
 
@@ -89,7 +89,8 @@ def test_the_edit_is_two_lines_and_keeps_every_other_byte(tmp_path):
     original, copy = tmp_path / "x", tmp_path / "copy"
     (original / "op_host").mkdir(parents=True)
     (tmp_path / "shared.h").write_text("linked")
-    (original / "op_host/a.h").symlink_to(tmp_path / "shared.h")
+    (original / "op_host/a.h").symlink_to("../../shared.h")
+    (original / "dangling").symlink_to("nothing")
     (host := original / "op_host/x.cpp").write_bytes(HOST)
     host.chmod(0o444)
     diff = write_copy(original, copy, "x", Registration(host, 8, "Split", False), "header")
@@ -98,5 +99,20 @@ def test_the_edit_is_two_lines_and_keeps_every_other_byte(tmp_path):
     ).replace(b" Split, 64", b" x_retiled::Tiling<Split>, 64")
     assert host.read_bytes() == HOST
     assert not Path(copy / "op_host/a.h").is_symlink()
+    assert (copy / "op_host/a.h").read_text() == "linked"
     assert (copy / "op_host/x_retiled.h").read_text() == "header"
     assert [line[0] for line in diff.splitlines()[2:] if line[0] in "+-"] == ["+", "-", "+"]
+
+
+@pytest.mark.parametrize(
+    ("code", "expected"),
+    [
+        ("auto chip = PlatformAscendC(info);", True),
+        ("return Registry::Tile(context);  // PlatformAscendC", False),
+        ("PlatformAscendC* chip = PlatformAscendCManager::GetInstance();", False),
+        ('auto chip = PlatformAscendC(info);\n#include "late.h"', False),
+    ],
+)
+def test_the_platforms_class_is_renamed_only_where_that_breaks_nothing(tmp_path, code, expected):
+    (host := tmp_path / "x.cpp").write_text(f'#include "a.h"\n{code}\n')
+    assert can_pretend(Registration(host, 2, "Split", False)) == expected

@@ -9,6 +9,7 @@ from tiler.cli.findings import diagnostic, place_of
 from tiler.cli.output import print_table
 from tiler.cli.sources import defaults_of, rereadable
 from tiler.errors import InvalidRequest, TilerError
+from tiler.io.compiler import find_compiler
 from tiler.kernels.kernel import Kernel
 from tiler.kernels.registry import find_soc, substitute
 from tiler.request import Request, parse_request
@@ -27,7 +28,8 @@ _OWN_KEYS = ("inputs", "outputs")  # of a request that was written for `tiler au
 
 
 def real_calls(
-    folder: Path,
+    folder: Folder,
+    name: str | None,
     soc: str,
     file: Path | None,
     attrs: list[str] | None,
@@ -40,7 +42,8 @@ def real_calls(
         raise InvalidRequest("attr", "fills in what the rows of --requests leave out")
     if file is None and store is None:
         return None, []
-    substitute(kernel := folder_kernel(Folder.at(folder)))
+    find_compiler()
+    substitute(kernel := folder_kernel(folder, name))
     wanted = None if file is None else list(_requests(kernel, soc, file, attrs))
     if wanted == []:
         raise InvalidRequest("requests", f"{file} has no call of {kernel.name}")

@@ -86,8 +86,9 @@ class Operator:
     def registration(self) -> Registration:
         file, line = Path(self._functions["file"]), self._functions["line"]
         from_there = code_of(file).split("\n", line - 1)[-1]
-        named = re.search(r"\b(?:Set)?Tiling\s*\(\s*&?([\w:]+)", from_there)
-        return Registration(file, line, named[1] if named else "", self._functions["parse"])
+        statement = from_there.partition(";")[0]
+        named = re.search(r"\.\s*(?:Set)?Tiling\s*\((\s*&?([\w:]+(<[^()]*>)?)\s*[,)])?", statement)
+        return Registration(file, line, (named and named[2]) or "", self._functions["parse"])
 
     @property
     def source_digest(self) -> str:

@@ -47,7 +47,7 @@ class Asked(NamedTuple):
     side "Attr", it has the operator's attrs that the kernel knows by their index.
     """
 
-    operator: tuple[str, str, str]
+    operator: tuple[str, str, str, str]
     shape: Shape
     dtype: DType
     attrs: tuple[tuple[str, Any], ...]
@@ -103,7 +103,7 @@ class SourceReplay(OwnRun):
     quick_elements = 1 << 26
 
     def __init__(self, folder: Folder, op_type: str) -> None:
-        self.folder, self.op_type = str(folder.path), op_type
+        self.folder, self.root, self.op_type = str(folder.path), str(folder.root), op_type
         self._worker = Worker()
 
     def call(self, function: Callable[..., T], *arguments: object) -> T:
@@ -125,7 +125,8 @@ class SourceReplay(OwnRun):
     ) -> Asked:
         declared = [(kernel.attrs[name], value) for name, value in attrs]
         tensors = tuple(((*a.place, a.kind), value) for a, value in declared if a.place)
-        return Asked((self.folder, soc.name, self.op_type), shape, dtype, attrs, tensors)
+        operator = self.folder, soc.name, self.op_type, self.root
+        return Asked(operator, shape, dtype, attrs, tensors)
 
     def require_launch(self, replay: Replay) -> None:
         replay.read_fields()

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from typer import Argument, Exit, Option
 
 from tiler.cli import options
-from tiler.errors import TilerError
+from tiler.errors import InvalidRequest, TilerError
 from tiler.io.outputs import Kind, Output, check_outputs
 
 _REQUESTS_HELP = "Your real shapes: a profile, or requests as CSV or JSON Lines. Else all sizes."
@@ -28,18 +28,22 @@ def command(
     name: options.OperatorName = None,
     root: options.Root = None,
     jobs: Annotated[int | None, Option(min=1, help="Processes; else one a core.")] = None,
-    seconds: Annotated[float, Option(min=1, max=1e5, help="Of CPU, for the search.")] = 80,
+    seconds: Annotated[float, Option(min=1, max=1e5, help="Of CPU, to search all sizes.")] = 80,
 ) -> None:
     """Write a copy of an operator that tiles better, from its C++ source alone."""
     # These are slow to import, and `tiler --help` loads every command.
     from tiler.cli import retiling
+    from tiler.source.folder import Folder
     from tiler.source.retile.model_file import derived_kernel_file
     from tiler.source.retile.retiling import advise, retile
 
     try:
+        if out is None and (tuning or store):
+            raise InvalidRequest("out", "is needed for the copy that --tuning or --store makes")
         model = Output.of("save-model", save_model, _KERNEL_FILE)
         check_outputs([model], [requests, *options.files_in_use(store, profile, [folder])])
-        wanted, measured = retiling.real_calls(folder, soc, requests, attrs, store, label)
+        sources = Folder.at(folder, root)
+        wanted, measured = retiling.real_calls(sources, name, soc, requests, attrs, store, label)
         if out is not None:
             result = retile(
                 folder,

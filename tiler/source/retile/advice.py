@@ -9,7 +9,8 @@ from cost_models.socs import Soc
 from tiler.machine import price
 from tiler.machine.call import Place
 from tiler.source.case import Case
-from tiler.source.operator import open_operator
+from tiler.source.host import Refused
+from tiler.source.operator import Operator, open_operator
 from tiler.source.recording.steps import Issued, ScalarRun
 from tiler.source.recording.stream import Stream
 from tiler.source.retile.cures import CURES, Cure, counted
@@ -58,10 +59,10 @@ def advise(source: Source, requests: Sequence[Mapping[str, Any]], soc: Soc) -> A
     """
     operator = open_operator(*source)
     if requests:
-        case = max(map(operator.parse, requests), key=lambda case: case.bytes)
+        case = max(_taken(operator, requests), key=lambda case: case.bytes)
         searcher = Searcher(family_of(operator, case), soc=soc)
     else:
-        first = operator.definition.combinations()[0]
+        first = operator.combinations({})[0]
         searcher = likeliest_searcher(operator, first, Allowed(soc=soc))
         case = searcher.family.at(_SIZE_IF_SCALAR)
         if not is_scalar(searcher.trials.run(case, operator.tile(case)), case.leading.elements):
@@ -80,6 +81,19 @@ def advise(source: Source, requests: Sequence[Mapping[str, Any]], soc: Soc) -> A
     changes = sorted(_changes(searcher, case, plan, time_us), key=lambda change: -change.gain)
     share = busy[bound_by] / time_us
     return Advice(str(case), time_us, bound_by, share, _lines(stream, pipes, soc), changes)
+
+
+def _taken(operator: Operator, requests: Sequence[Mapping[str, Any]]) -> list[Case]:
+    """Raises Refused if the host takes none."""
+    cases, refusals = [], []
+    for request in requests:
+        try:
+            cases.append(operator.parse(request))
+        except Refused as refusal:
+            refusals.append(refusal)
+    if not cases:
+        raise refusals[0]
+    return cases
 
 
 def _fastest(searcher: Searcher, case: Case, start: Plan) -> Plan:

@@ -43,8 +43,8 @@ class Outline(NamedTuple):
     example: Case | None
 
 
-def outline(folder: str, soc: str, op_type: str) -> Outline:
-    operator = open_operator(folder, soc, op_type)
+def outline(folder: str, soc: str, op_type: str, root: str) -> Outline:
+    operator = open_operator(folder, soc, op_type, root)
     try:
         example = next(guessed_families(operator, operator.definition.combinations()[0])).base
     except (Refused, IndexError):

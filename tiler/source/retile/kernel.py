@@ -21,7 +21,7 @@ from tiler.modelling.structs import Struct
 from tiler.modelling.values import Attr, Shape, count_elements, list_from_text, parse_shape
 from tiler.request import Request
 from tiler.source.definition import AttrDef, Definition, frozen
-from tiler.source.folder import Folder, snake_case
+from tiler.source.folder import Folder, same_name, snake_case
 from tiler.source.replaying import Asked, SourceReplay
 from tiler.source.requests import parse_attr, parse_values
 from tiler.source.retile import answering
@@ -36,6 +36,7 @@ CHOICES = {
     "ub_bytes": "the most UB to use, which sets the tile",
 }
 _USUAL_CHIPS = ("Ascend910B2", "Ascend950PR_9599")
+_USUAL_ARCHITECTURE = SOCS[_USUAL_CHIPS[0]].architecture
 _GUIDE_CALLS = 3  # vector calls for each tile, in the rough cost
 
 
@@ -45,8 +46,16 @@ class _Problem(NamedTuple):
     attrs: tuple[tuple[str, Any], ...]
 
 
-def folder_kernel(folder: Folder) -> Kernel[Any]:
-    source = _Source(folder)
+def folder_kernels(folder: Folder) -> list[Kernel[Any]]:
+    """The folder's own operator, or else each of a project's several."""
+    op_types = folder.op_types(_USUAL_ARCHITECTURE)
+    own = [name for name in op_types if same_name(name, folder.path.name)]
+    return [folder_kernel(folder, name) for name in own or op_types] or [folder_kernel(folder)]
+
+
+def folder_kernel(folder: Folder, name: str | None = None) -> Kernel[Any]:
+    """`name` picks one of a project's several operators."""
+    source = _Source(folder, folder.op_type(_USUAL_ARCHITECTURE, name))
     soc, (definition, dtypes, example) = source.usual_soc, source.outline
     inputs, outputs = (max(len(side), 1) for side in (definition.inputs, definition.outputs))
 
@@ -97,8 +106,8 @@ def _guide(s: Space, stream: Stream, elements: int, soc: Soc) -> ModelPlan:
 
 
 class _Source(SourceReplay, BySimulation):
-    def __init__(self, folder: Folder) -> None:
-        super().__init__(folder, folder.op_type(SOCS[_USUAL_CHIPS[0]].architecture, None))
+    def __init__(self, folder: Folder, op_type: str) -> None:
+        super().__init__(folder, op_type)
         self.usual_soc, self.outline = self._outlined()
 
     def _outlined(self) -> tuple[Soc, Outline]:
@@ -106,7 +115,8 @@ class _Source(SourceReplay, BySimulation):
         errors = []
         for name in _USUAL_CHIPS:
             try:
-                return SOCS[name], self.call(answering.outline, self.folder, name, self.op_type)
+                operator = self.folder, name, self.op_type, self.root
+                return SOCS[name], self.call(answering.outline, *operator)
             except TilerError as error:
                 errors.append(error)
         raise errors[0]

@@ -8,6 +8,7 @@ from typing import Any
 
 from tiler.errors import Infeasible
 from tiler.source.case import Case, Side, Tensor
+from tiler.source.folder import code_of
 from tiler.source.host import Refused
 from tiler.source.retile.family import Family
 from tiler.source.toolkit import KERNEL_TYPES, TYPE_NAMES
@@ -24,7 +25,9 @@ def size_function_body(family: Family, one_size: bool) -> list[str]:
     """
     base, row = family.base, family.row
     if not any(base.inputs):
-        raise Infeasible("it has no input whose size could choose a plan")
+        raise Infeasible("the operator has no input whose size could choose a plan")
+    if not row:
+        raise Infeasible("the tensor is empty, so there is nothing to launch")
     rows = base.shape[0] if base.shape else 1
     others = [base] * 2 if one_size else [family.at((rows + more) * row) for more in (1, 12)]
     port = next(index for index, tensors in enumerate(base.inputs) if tensors)
@@ -49,6 +52,8 @@ class _Conditions:
         definition, base = self.base.definition, self.base
         yield f"context->GetComputeNodeInputNum() == {sum(map(len, base.inputs))}"
         yield f"context->GetComputeNodeOutputNum() == {sum(map(len, base.outputs))}"
+        if _heeds_determinism(self.family):
+            yield "context->GetDeterministic() != 1"
         for port, index, tensors in _aligned([case.inputs for case in self.cases]):
             at = f"({port}, {index})"
             yield from self._tensor(
@@ -84,9 +89,11 @@ class _Conditions:
             yield f"ListAttr(context, {index}, {self._list(values)})"
         elif kind == "String":
             yield f'TextAttr(context, {index}, "{_escaped(values[0])}")'
-        elif kind == "Float" and math.isfinite(values[0]) and len(set(values)) == 1:
+        elif kind == "Float" and not math.isnan(values[0]) and len(set(values)) == 1:
             if not _is_only_computed_with(self.family, index):
-                yield f"Attr<float>(context, {index}, {float(values[0])!r})"
+                infinity = "std::numeric_limits<float>::infinity()"
+                literal = repr(float(values[0])).replace("inf", infinity)
+                yield f"Attr<float>(context, {index}, {literal})"
         else:
             raise Infeasible(f"the copy cannot compare an attr of type {kind}")
 
@@ -104,6 +111,12 @@ class _Conditions:
             return str(first) if first > -(1 << 63) else "INT64_MIN"
         rest = first - step * self.base.shape[0]
         return ("rows" if step == 1 else f"{step} * rows") + (f" + {rest}" if rest else "")
+
+
+def _heeds_determinism(family: Family) -> bool:
+    """Whether the host may tile otherwise when sums must repeat exactly, which no trial asks."""
+    files = family.operator.sources.host_files(family.operator.soc.architecture)
+    return any("GetDeterministic" in code_of(file) for file in files)
 
 
 def _is_only_computed_with(family: Family, index: int) -> bool:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
-from itertools import chain, islice
+from itertools import chain
 from os import PathLike
 from pathlib import Path
 from queue import SimpleQueue
@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 
 from cost_models.socs import Soc
 from tiler.errors import InvalidRequest, ModelError, TilerError
+from tiler.io.compiler import BuildError
 from tiler.io.outputs import new_folder
 from tiler.io.profile import calibrated
 from tiler.kernels.registry import find_soc
@@ -23,7 +24,7 @@ from tiler.source.folder import Folder
 from tiler.source.isolation import SECONDS, Worker, isolated
 from tiler.source.operator import Registration, open_operator
 from tiler.source.retile import advice
-from tiler.source.retile.copying import require_editable, write_copy
+from tiler.source.retile.copying import can_pretend, require_editable, write_copy
 from tiler.source.retile.header import Table, header_text
 from tiler.source.retile.plans import Plan, Split
 from tiler.source.retile.tabulating import (
@@ -37,7 +38,12 @@ from tiler.source.retile.tabulating import (
 )
 
 SEARCH_SECONDS = 80.0  # of CPU, which two cores spend in under a minute
-MAX_REQUESTS = 10_000
+MAX_REQUESTS = 10_000  # that differ
+_SECONDS_A_REQUEST = 10
+_NO_PRETENCE = (
+    "split 0 is not used: a copy can pretend a chip only to a PlatformAscendC that the TilingFunc "
+    "makes in {}"
+)
 
 
 @dataclass(frozen=True)
@@ -107,26 +113,36 @@ def retile(
     wanted, winners = None if requests is None else _wanted(requests), list(measured)
     with ExitStack() as stack, suppress(_NoCopy), new_folder("out", out, [original]) as draft:
         count = jobs or len(os.sched_getaffinity(0))
-        workers = [stack.enter_context(Worker(SECONDS + seconds)) for _ in range(count)]
+        limit = SECONDS + seconds + _SECONDS_A_REQUEST * len([*(wanted or ()), *winners])
+        workers = [stack.enter_context(Worker(limit)) for _ in range(count)]
         facts = workers[0].call(_facts, source)
         require_editable(original, facts.name, facts.registration)
-        for splits in (tuple(Split), (Split.EVEN, Split.ALIGNED)):
-            allowed = Allowed(splits, chip)
+        # A host that keeps the chip in its CompileInfo, or asks for it in another file, never
+        # sees the pretended one. Only the built copy tells for sure.
+        for pretends in (True, False) if can_pretend(facts.registration) else (False,):
+            allowed = Allowed([s for s in Split if pretends or s != Split.HOST], chip)
             found = list(workers[0].stream(given_sizes, source, winners, allowed))
             searched = _search(workers, source, facts.combinations, wanted, allowed, seconds)
             found, notes = _gathered(chain(found, searched), progress)
+            notes += [] if pretends else [_NO_PRETENCE.format(facts.registration.file.name)]
             tables = [each.table for each in found]
             if not tuning and not any(each.plan for table in tables for each in table.classes):
                 raise _NoCopy
-            header = header_text(facts.name, chip, tables, tuning)
+            header = header_text(facts.name, chip, tables, tuning, pretends)
             diff = write_copy(original, draft, facts.name, facts.registration, header)
             copy = source._replace(folder=str(draft), name=facts.name)
-            if not (wrong := workers[0].call(differing, copy, _launches(found))):
+            try:
+                wrong = workers[0].call(differing, copy, _launches(found))
+            except BuildError:
+                if pretends:  # the file may need the real class somewhere
+                    continue
+                raise
+            if not wrong:
                 return Retiled(facts.name, Path(out), diff, tables, notes)
-            # A host that keeps the chip in its CompileInfo never asks for the pretended one.
             if any(plan is None or plan.split != Split.HOST for plan in wrong):
                 break
-        raise ModelError(f"the copy does not give the bytes that were chosen for {wrong[0]}")
+        plan = wrong[0] or "the operator's own tiling"
+        raise ModelError(f"the copy does not give the bytes that were chosen for {plan}")
     return Retiled(facts.name, None, "", tables, notes, all(f.ignores_the_chip for f in found))
 
 
@@ -162,10 +178,15 @@ def _source_and_chip(
 
 
 def _wanted(requests: Iterable[Mapping[str, Any]]) -> list[Wanted]:
-    wanted = [Wanted(request) for request in islice(requests, MAX_REQUESTS + 1)]
+    """Each once, since a profile has a row for every launch."""
+    wanted: dict[str, Wanted] = {}
+    for request in requests:
+        wanted.setdefault(repr(request), Wanted(request))
+        if len(wanted) > MAX_REQUESTS:
+            break
     if not 0 < len(wanted) <= MAX_REQUESTS:
-        raise InvalidRequest("requests", f"give from 1 to {MAX_REQUESTS} of them")
-    return wanted
+        raise InvalidRequest("requests", f"give from 1 to {MAX_REQUESTS} different ones")
+    return list(wanted.values())
 
 
 def _facts(source: Source) -> _Facts:
@@ -204,7 +225,7 @@ def _search(
 def _gathered(
     results: Iterable[Tabulated | TilerError], progress: Callable[[Table], object] | None
 ) -> tuple[list[Tabulated], list[str]]:
-    """The tables, and the notes. Dtypes that cannot be run are noted, unless none can."""
+    """The tables, and the notes. What cannot be run is noted, unless nothing can."""
     found, errors = [], []
     for result in results:
         if isinstance(result, TilerError):
@@ -216,15 +237,19 @@ def _gathered(
     if not found:
         raise errors[0] if errors else InvalidRequest("dtype", "tiler runs none of the OpDef's")
     notes = [note for each in found for note in each.notes]
-    notes += [f"some dtypes keep the operator's tiling: {error}" for error in errors]
+    notes += [f"some requests keep the operator's tiling: {error}" for error in errors]
     return found, list(dict.fromkeys(notes))
 
 
 def _launches(found: list[Tabulated]) -> list[tuple[Case, Plan | None, Launch]]:
-    """Where a measured winner and a search are for one size, the copy gives the winner."""
+    """Where two tables cover one request, the copy follows the first, such as a measured winner.
+
+    A table may cover any value of a float attr, so those do not tell two requests apart.
+    """
     firsts: dict[object, tuple[Case, Plan | None, Launch]] = {}
     for case, plan, launch in (entry for each in found for entry in each.launches):
-        key = case.combination, case.attrs, *(tensor.elements for tensor in case.tensors())
+        attrs = tuple(value for value in case.attrs if not isinstance(value, float))
+        key = case.combination, attrs, *(tensor.elements for tensor in case.tensors())
         if key not in firsts or (plan and not firsts[key][1]):
             firsts[key] = case, plan, launch
     return list(firsts.values())

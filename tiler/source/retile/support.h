@@ -60,12 +60,30 @@ bool Holds(const gert::Tensor* tensor, Dims expected) {
            Equal(tensor->GetData<T>(), static_cast<size_t>(tensor->GetShapeSize()), expected);
 }
 
-// By offset, so that this header needs no definition of the struct.
+// A field goes by its offset, so that this header needs no definition of the struct.
+struct Field {
+    size_t offset, bytes;
+    int64_t value;
+    bool fits;
+};
+
 template <class T>
-void Put(Context* context, size_t offset, int64_t value) {
-    const T narrow = static_cast<T>(value);
-    const uint8_t* bytes = reinterpret_cast<const uint8_t*>(&narrow);
-    std::copy(bytes, bytes + sizeof(T), static_cast<uint8_t*>(context->GetRawTilingData()->GetData()) + offset);
+Field At(size_t offset, int64_t value) {
+    const bool sign_fits = value >= 0 || std::numeric_limits<T>::is_signed;
+    return {offset, sizeof(T), value, sign_fits && static_cast<int64_t>(static_cast<T>(value)) == value};
+}
+
+// Writes all of the fields, or none if one of them cannot hold its value.
+inline bool Put(Context* context, std::initializer_list<Field> fields) {
+    for (const Field& field : fields) {
+        if (!field.fits) return false;
+    }
+    uint8_t* data = static_cast<uint8_t*>(context->GetRawTilingData()->GetData());
+    for (const Field& field : fields) {
+        const uint8_t* low_bytes = reinterpret_cast<const uint8_t*>(&field.value);
+        std::copy(low_bytes, low_bytes + field.bytes, data + field.offset);
+    }
+    return true;
 }
 
 // While the operator's own TilingFunc runs on this thread, it is shown `cores` of `all_cores`.
@@ -99,8 +117,10 @@ private:
     }
 };
 
-// Rewrites the split of `total` elements, within so many cores and bytes of UB.
-using Rewrite = void (*)(Context* context, int64_t total, int64_t split, int64_t most_cores, int64_t ub_bytes);
+// Rewrites the split of `total` elements, within so many cores and bytes of UB. The platform has
+// `missing_bytes` less UB than the chip that was searched.
+using Rewrite = void (*)(Context* context, int64_t total, int64_t split, int64_t most_cores, int64_t ub_bytes,
+                         int64_t missing_bytes);
 
 // The requests that differ only in size. `size` gives a request's elements, or 0 if it is no member.
 struct Family {
@@ -116,15 +136,22 @@ inline ge::graphStatus Follow(Context* context, ge::graphStatus (*own)(Context*)
     uint64_t reported = 0;
     chip.GetCoreMemSize(platform_ascendc::CoreMemType::UB, reported);
     const int64_t all_cores = chip.GetCoreNumAiv(), all_ub = static_cast<int64_t>(reported);
-    // More UB than the search had means another architecture, for which nothing was shown.
-    if (all_cores < 1 || all_ub > kUbBytes || (plan.split != 0 && rewrite == nullptr)) return own(context);
+    const bool was_searched = chip.GetSocVersion() == kVersion && all_cores > 0 && all_ub <= kUbBytes;
+    if (!was_searched || (plan.split != 0 && rewrite == nullptr)) return own(context);
     const int64_t cores = plan.cores >= kCores ? all_cores : minimum(plan.cores, all_cores);
     const int64_t ub_bytes = minimum(plan.ub_bytes, all_ub);
-    if (plan.split == 0) pretence() = {cores, all_cores, static_cast<uint64_t>(all_ub - ub_bytes)};
+    if (plan.split != 0) {
+        const ge::graphStatus status = own(context);
+        if (status == ge::GRAPH_SUCCESS) rewrite(context, total, plan.split, cores, ub_bytes, kUbBytes - all_ub);
+        return status;
+    }
+    pretence() = {cores, all_cores, static_cast<uint64_t>(all_ub - ub_bytes)};
     const ge::graphStatus status = own(context);
     pretence() = {1, 1, 0};
-    if (status == ge::GRAPH_SUCCESS && plan.split != 0) rewrite(context, total, plan.split, cores, ub_bytes);
-    return status;
+    if (status == ge::GRAPH_SUCCESS) return status;
+    // What the host refuses on the smaller chip, it may take on the real one.
+    if (context->GetRawTilingData() != nullptr) context->GetRawTilingData()->SetDataSize(0);
+    return own(context);
 }
 
 #ifdef TILER_TUNING

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from cost_models.ops import round_up
 from cost_models.socs import Soc
-from tiler.errors import TilerError
+from tiler.errors import Infeasible, TilerError
 from tiler.machine.launch import Launch
 from tiler.source.case import Case
 from tiler.source.host import Refused
@@ -87,30 +87,46 @@ def all_sizes(source: Source, combination: int, allowed: Allowed, seconds: float
     return _tabulated(searcher, str(family), body, classes, cases, notes)
 
 
-def given_sizes(source: Source, wanted: Sequence[Wanted], allowed: Allowed) -> Iterator[Tabulated]:
-    """A table for each family among the requests, with a class for each size."""
+def given_sizes(
+    source: Source, wanted: Sequence[Wanted], allowed: Allowed
+) -> Iterator[Tabulated | TilerError]:
+    """A table for each family among the requests, and an error for each that can have none."""
     operator = open_operator(*source)
     groups: dict[Family, dict[int, tuple[Case, Plan | None]]] = {}
     for request, measured in wanted:
-        case = operator.parse(request)
+        try:
+            operator.tile(case := operator.parse(request))
+        except Refused as refusal:
+            yield TilerError(f"{list(request.get('shape') or ())}: {refusal}")
+            continue
         family = next((f for f in groups if f.holds(case)), None) or family_of(operator, case)
         sizes = groups.setdefault(family, {})
         if measured or case.leading.elements not in sizes:
             sizes[case.leading.elements] = case, measured
     for family, sizes in groups.items():
-        searcher = Searcher(family, *allowed)
-        judge, classes, cases, notes = Judge(searcher), [], [], []
-        for _, (case, measured) in sorted(sizes.items()):
-            try:
-                classes.append(found := judge.settle_case(case, measured))
-            except TooLong as error:
-                notes.append(f"{case} keeps the operator's tiling: {error}")
-                continue
-            cases.append((case, found.plan))
-            if measured and not found.plan:
-                notes.append(f"{case}: the measured winner is left out, since it fails its check")
-        body = size_function_body(family, one_size=not family.flat and len(sizes) == 1)
-        yield _tabulated(searcher, str(family), body, classes, cases, notes)
+        try:
+            yield _table_of_given(family, [sizes[size] for size in sorted(sizes)], allowed)
+        except Infeasible as reason:
+            yield TilerError(f"{family}: {reason}")
+
+
+def _table_of_given(
+    family: Family, given: list[tuple[Case, Plan | None]], allowed: Allowed
+) -> Tabulated:
+    """With a class for each size. The plan beside a case is its measured winner."""
+    body = size_function_body(family, one_size=not family.flat and len(given) == 1)
+    searcher = Searcher(family, *allowed)
+    judge, classes, cases, notes = Judge(searcher), [], [], []
+    for case, measured in given:
+        try:
+            classes.append(found := judge.settle_case(case, measured))
+        except TooLong as error:
+            notes.append(f"{case} keeps the operator's tiling: {error}")
+            continue
+        cases.append((case, found.plan))
+        if measured and not found.plan:
+            notes.append(f"{case}: the measured winner is left out, since it fails its check")
+    return _tabulated(searcher, str(family), body, classes, cases, notes)
 
 
 def likeliest_searcher(
@@ -155,10 +171,16 @@ def _tabulated(
             launches.append((case, plan, searcher.tiled(case, plan or searcher.own).launch))
     if searcher.why_underived:
         notes = [*notes, f"{name}: no model could be derived: {searcher.why_underived}"]
-    table = Table(name, body, searcher.derived, classes)
-    return Tabulated(table, launches, notes, all(_ignores_the_chip(searcher, c) for c, _ in cases))
+    keys = {searcher.operator.tile(case).launch.tiling_key for case, plan in cases if plan}
+    table = Table(name, body, searcher.derived, classes, sorted(keys))
+    return Tabulated(table, launches, notes, _ignores_the_chip(searcher, [c for c, _ in cases]))
 
 
-def _ignores_the_chip(searcher: Searcher, case: Case) -> bool:
+def _ignores_the_chip(searcher: Searcher, cases: list[Case]) -> bool:
+    """A small case fits any chip, so a large one is tried too."""
     own, smaller = searcher.own, Plan(Split.HOST, 2, searcher.own.ub_bytes // 2)
-    return searcher.launch(case, smaller) == searcher.launch(case, own)
+    with suppress(TilerError):
+        cases = (
+            [*cases, searcher.family.at(_FIRST_SIZES[-1])] if searcher.family.base.shape else cases
+        )
+    return all(searcher.launch(case, smaller) == searcher.launch(case, own) for case in cases)
