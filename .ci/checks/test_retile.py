@@ -200,6 +200,14 @@ def test_what_the_host_refuses_on_a_pretended_chip_gets_the_real_one(tmp_path):
     assert [isolated(launches, copy, size).block_dim for size in (5000, 777 * 8)] == [2, 48]
 
 
+@pytest.mark.parametrize("requests", [None, [{"shape": [1]}, {"shape": [4099]}]])
+def test_a_crash_of_the_host_is_a_fault_that_remains(tmp_path, requests):
+    crash = "if (blocks == 1) *(volatile int*)0 = 1;\n    HalveTilingData tiling;"
+    original = with_edits(tmp_path / "halve", ("HalveTilingData tiling;", crash))
+    result = tiler.retile(original, SOC, tmp_path / "copy", requests=requests, seconds=1, jobs=1)
+    assert [(fault.kind, fault.line) for fault in result.remaining] == [("host_crash", 15)]
+
+
 def test_a_template_is_wrapped_and_a_lambda_is_refused(tmp_path):
     template = ("static ge::graphStatus Split", "template <int> ge::graphStatus Split")
     original = with_edits(

@@ -15,7 +15,7 @@ from cost_models.socs import SYSTEM_WORKSPACE_BYTES, Soc
 from tiler.errors import TilerError
 from tiler.io.compiler import BuildError
 from tiler.machine.call import Place
-from tiler.machine.faults import Unsupported
+from tiler.machine.faults import Finding, Unsupported
 from tiler.machine.launch import Launch
 from tiler.source.case import Case, Dims, Tensor
 from tiler.source.toolkit import FORMAT_NUMBERS, INCLUDE, TYPE_NAMES, TYPE_NUMBERS
@@ -51,8 +51,11 @@ class HostFailed(Refused):
     library: Path
     frames: list[int]
 
-    def place(self) -> Place | None:
-        return _user_place(self.library, self.frames)
+    def fault(self) -> Finding:
+        file, line = _user_place(self.library, self.frames) or (None, None)
+        return Finding(
+            "host_hang" if self.hung else "host_crash", str(self), None, None, file, line
+        )
 
 
 class Tiled(NamedTuple):

@@ -3,7 +3,7 @@
 import time
 from typing import Any
 
-from tiler.machine.faults import Finding, Verdict
+from tiler.machine.faults import Verdict
 from tiler.source.case import Case
 from tiler.source.host import HostFailed
 from tiler.source.operator import Operator
@@ -56,11 +56,8 @@ class Judge:
         try:
             tiled = self.operator.tile(case)
         except HostFailed as failure:
-            file, line = failure.place() or (None, None)
-            fault = Finding(
-                "host_hang" if failure.hung else "host_crash", str(failure), None, None, file, line
-            )
-            return Answer(request, None, 0, None, Verdict("none", (fault,)), guessed=case.guessed)
+            verdict = Verdict("none", (failure.fault(),))
+            return Answer(request, None, 0, None, verdict, guessed=case.guessed)
         self.operator.kernel(case.combination, tiled.launch.tiling_key)
         start = time.process_time()
         try:

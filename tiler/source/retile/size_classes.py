@@ -2,7 +2,7 @@
 
 import math
 import random
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from contextlib import suppress
 from statistics import geometric_mean
 from typing import NamedTuple
@@ -13,7 +13,7 @@ from tiler.errors import Infeasible
 from tiler.machine.faults import Finding
 from tiler.modelling.values import MAX_ELEMENTS
 from tiler.source.case import Case
-from tiler.source.host import Refused
+from tiler.source.host import HostFailed, Refused
 from tiler.source.retile.family import reshaped
 from tiler.source.retile.plans import Plan, Split
 from tiler.source.retile.search import Searcher
@@ -60,11 +60,12 @@ class Judge:
         sizes = dict.fromkeys(
             n for n in (middle, least, round_down(most, row), lucky) if n >= least
         )
+        crashes = self._crashes(sizes)
         if not (cases := list(self._accepted(sizes))):
-            return [SizeClass(least, most, None, 1, ())]
+            return [SizeClass(least, most, None, 1, (), remaining=crashes)]
         found, promising = self._best_class(least, most, cases)
         if found.plan or not promising or not halvings or middle + row > most:
-            return [found]
+            return [found._replace(remaining=found.remaining + crashes)]
         halves = (least, middle + row - 1), (middle + row, most)
         return [each for a, b in halves for each in self.settle(a, b, halvings - 1)]
 
@@ -83,6 +84,10 @@ class Judge:
     def settle_case(self, case: Case, plan: Plan | None = None) -> SizeClass:
         """The class of one size. A `plan` that has been measured need not win in simulation."""
         size = case.leading.elements
+        try:
+            self.searcher.operator.tile(case)
+        except HostFailed as failure:
+            return SizeClass(size, size, None, 1, (), remaining=(failure.fault(),))
         if plan is None:
             return self._best_class(size, size, [case])[0]
         return self._held(size, size, plan, [case], measured=True) or self._own(size, size, [case])
@@ -175,7 +180,18 @@ class Judge:
             return max(self.searcher.operator.tile(self.family.at(size)).launch.block_dim, 1)
         return 1
 
-    def _accepted(self, sizes: "dict[int, None]") -> Iterator[Case]:
+    def _crashes(self, sizes: Iterable[int]) -> tuple[Finding, ...]:
+        """The host's first crash or hang at `sizes`, if it has one."""
+        for size in sizes:
+            try:
+                self.searcher.operator.tile(self.family.at(size))
+            except HostFailed as failure:
+                return (failure.fault(),)
+            except Refused:
+                continue
+        return ()
+
+    def _accepted(self, sizes: Iterable[int]) -> Iterator[Case]:
         for size in sizes:
             with suppress(Refused):
                 self.searcher.operator.tile(case := self.family.at(size))

@@ -12,7 +12,7 @@ from cost_models.socs import Soc
 from tiler.errors import Infeasible, TilerError
 from tiler.machine.launch import Launch
 from tiler.source.case import Case
-from tiler.source.host import Refused
+from tiler.source.host import HostFailed, Refused
 from tiler.source.operator import Operator, open_operator
 from tiler.source.recording import TooLong
 from tiler.source.retile.family import Family, family_of, guessed_families
@@ -95,7 +95,9 @@ def given_sizes(
     groups: dict[Family, dict[int, tuple[Case, Plan | None]]] = {}
     for request, measured in wanted:
         try:
-            operator.tile(case := operator.parse(request))
+            case = operator.parse(request)
+            with suppress(HostFailed):  # a crash is a fault to report
+                operator.tile(case)
         except Refused as refusal:
             yield TilerError(f"{list(request.get('shape') or ())}: {refusal}")
             continue
