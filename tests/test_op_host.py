@@ -10,6 +10,7 @@ from tests.helpers import needs_compiler
 from tests.hosts import probe, registration, solved, tiled
 from tiler import vocabulary as tv
 from tiler.emit import emit_op_host
+from tiler.kernels.registry import register
 
 SOC = "Ascend910B2"
 EVERY_ATTR = Path(__file__).with_name("every_attr.py")
@@ -67,6 +68,31 @@ def test_one_function_reads_every_kind_of_attr(tmp_path):
         ({"ub_bytes": 8}, "no tiling on 48 cores with 8 B of UB"),
     ]:
         assert reason in ask(**changes)
+
+
+def test_a_model_whose_fields_depend_on_the_dtype_is_served_for_each():
+    def problem(shape, dtype):
+        return tv.count_elements(shape) * dtype.itemsize
+
+    def model(s, size, soc):
+        cores = tv.split_cores(s, size, soc.vector_cores)
+        cost = tv.launch_cost(
+            soc, cores=cores.pieces, busiest_core=cores.size, memory_cycles=0, pipes=dict
+        )
+        return tv.Plan(cores.pieces, cost, lambda: {"bytes": size})
+
+    kernel = tv.Kernel(
+        name="copy",
+        summary="for tests",
+        dtypes=("float32", "float16"),
+        choices={"cores": "block_dim", "per_core": "bytes"},
+        problem=problem,
+        struct=tv.Struct("Copy", {"bytes": tv.u64}),
+        model=model,
+    )
+    register(kernel)
+    header = emit_op_host({"kernel": "copy", "soc": SOC}, "f", check=False)
+    assert "serves float32, float16" in header
 
 
 def test_ranks_share_one_search_and_like_dtypes_do_too():

@@ -150,7 +150,7 @@ def _branches(pattern: Pattern, optional_forks: int) -> list[Branch]:
         if not is_built_in(kernel):
             check_trace(pattern, branches)
     except ModelError as error:
-        reason = f"{kernel.name} needs plain sizes, so sweep them and emit a --table. {error}"
+        reason = f"{kernel.name} needs plain sizes, so sweep them and emit a --table: {error}"
         raise InvalidRequest("kernel", reason) from error
     if not (branches := [each for each in branches if may_take(each, each.result.pins)]):
         reasons = "; ".join(dict.fromkeys(f"{end.rule} ({end.reason})" for end in ends))

@@ -13,6 +13,7 @@ from tiler.ir.exact import value_at
 from tiler.ir.expr import Expr
 from tiler.ir.graph import Branch
 from tiler.kernels.kernel import OwnRun
+from tiler.kernels.registry import find_kernel
 from tiler.modelling import Plan
 from tiler.modelling.structs import FieldOverflow
 from tiler.search.grid import best_of_grid
@@ -45,14 +46,18 @@ def check_samples(pattern: Pattern) -> list[str]:
 
 def check_trace(pattern: Pattern, branches: Sequence[Branch]) -> None:
     """Raises ModelError if the model acted otherwise on symbols than it does on numbers."""
+    # `at` validates sizes by the kernel's name, so it would lose one that an op_host has adapted.
+    kernel = pattern.request.kernel
+    request_at = pattern.at if find_kernel(kernel.name) is kernel else pattern.bound
     for size in (1, 48, 1001, 65536):
         sizes = [size] * len(pattern.names)
         try:
-            task = task_of(pattern.at(sizes))._replace(origin=None)  # so no trace is shared
+            request = request_at(sizes)
+            task = task_of(request)._replace(origin=None)  # so no trace is shared
             if (best := best_of_grid(task)) is None:
                 continue
             plan = task.run(Point(best.choices, strict=True))
-            build(pattern.at(sizes), task, best.choices, _BY_GRID)  # its faults show elsewhere
+            build(request, task, best.choices, _BY_GRID)  # its faults show elsewhere
         except TilerError:
             continue
         at = {f"dims[{place}]": size for place in range(len(sizes))} | best.choices
