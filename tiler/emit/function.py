@@ -11,7 +11,7 @@ from tiler.emit.code import Code
 from tiler.emit.frame import header
 from tiler.emit.header import literal
 from tiler.emit.names import in_c
-from tiler.emit.pattern import Pattern, shapes_of
+from tiler.emit.pattern import Pattern, hold_tensors_to_limit
 from tiler.emit.sampling import check_samples, check_trace
 from tiler.emit.search import write_search
 from tiler.errors import Infeasible, InvalidRequest, ModelError
@@ -25,7 +25,7 @@ from tiler.kernels.registry import is_built_in
 from tiler.modelling import Plan
 from tiler.modelling.mistakes import mistake
 from tiler.modelling.structs import Struct
-from tiler.modelling.values import MAX_ELEMENTS, count_elements
+from tiler.modelling.values import MAX_ELEMENTS
 from tiler.search.graphs import limited
 from tiler.search.stages import may_take, stages_of
 from tiler.search.task import DeadEnd, Task
@@ -131,9 +131,7 @@ def _branches(pattern: Pattern, optional_forks: int) -> list[Branch]:
     unlimited = request._replace(max_cores=None, max_ub_bytes=None)
 
     def make_task() -> Task:
-        for key, shape in shapes_of(request).items():
-            if key != "shape" or kernel.shape_is_input:  # [M, N, K] is no tensor
-                count_elements(shape)  # which holds the tensor to the limit
+        hold_tensors_to_limit(request)
         return task_of(unlimited)._replace(soc=soc)
 
     def finish(task: Task, plan: Plan) -> _Result:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, TypeAlias
 from cost_models.ops import Int
 from tiler.errors import InvalidRequest, shown
 from tiler.kernels.registry import find_kernel
-from tiler.modelling.values import refuse_thousands
+from tiler.modelling.values import count_elements, refuse_thousands
 from tiler.request import Request, as_mapping, parse_request
 
 Shapes: TypeAlias = dict[str, tuple[int | str, ...]]  # under "shape", or an attr's name
@@ -20,6 +20,13 @@ _LIMITS = ("max_cores", "max_ub_bytes")
 def shapes_of(request: Request) -> Shapes:
     attrs = request.kernel.attrs
     return {"shape": request.shape} | {n: v for n, v in request.attrs if attrs[n].kind == "shape"}
+
+
+def hold_tensors_to_limit(request: Request) -> None:
+    """Generated code refuses a tensor past the limit, even if the model never counts it."""
+    for key, shape in shapes_of(request).items():
+        if key != "shape" or request.kernel.shape_is_input:  # [M, N, K] is no tensor
+            count_elements(shape)
 
 
 class Pattern(NamedTuple):

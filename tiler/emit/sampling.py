@@ -7,7 +7,7 @@ from math import prod
 from random import Random
 
 from tiler.answer import Search
-from tiler.emit.pattern import Pattern
+from tiler.emit.pattern import Pattern, hold_tensors_to_limit
 from tiler.errors import Infeasible, InvalidRequest, ModelError, TilerError
 from tiler.ir.exact import value_at
 from tiler.ir.expr import Expr
@@ -52,7 +52,7 @@ def check_trace(pattern: Pattern, branches: Sequence[Branch]) -> None:
     for size in (1, 48, 1001, 65536):
         sizes = [size] * len(pattern.names)
         try:
-            request = request_at(sizes)
+            hold_tensors_to_limit(request := request_at(sizes))
             task = task_of(request)._replace(origin=None)  # so no trace is shared
             if (best := best_of_grid(task)) is None:
                 continue
