@@ -2,12 +2,13 @@
 
 import shutil
 import subprocess
+from pathlib import Path
 from random import Random
 
 import pytest
 
 import tiler
-from benchmarks.generated import STRICT
+from benchmarks.generated import SANITIZED, STRICT
 from tests.hosts import as_answer, probe, registration, solved, tiled
 from tests.source.operators import EXAMPLE, EXAMPLES, SOC
 from tiler.emit import emit_op_host
@@ -16,6 +17,7 @@ from tiler.source.operator import Operator
 from tiler.source.toolkit import INCLUDE, header_flags
 
 NEW_SOC = "Ascend950PR_9599"
+TESTS = Path(__file__).parents[2] / "tests"
 FLOATS = ["float32", "float16", "bfloat16"]
 
 
@@ -27,6 +29,14 @@ def is_right(found, kernel, soc, shape, dtype, attrs, **limits):
     assert not isinstance(found, str), found
     request = {"kernel": kernel, "soc": soc, "shape": shape, "dtype": dtype, "attrs": attrs}
     return tiler.check(as_answer(found, request | limits), "bounds").ok
+
+
+def build(folder, main, *flags):
+    """With every warning an error, but for those in the host headers."""
+    names = ("register/op_impl_registry.h", "tiling/platform/platform_ascendc.h")
+    (folder / "whole.cpp").write_text(f'#include <host/host.h>\n#include "{main}"\n')
+    includes = [*header_flags(dict.fromkeys(names, "")), "-isystem", INCLUDE]
+    subprocess.run(["g++", *STRICT, *flags, *includes, "whole.cpp"], cwd=folder, check=True)
 
 
 def gated_silu(folder, header):
@@ -78,11 +88,20 @@ def test_the_header_compiles_without_a_warning_where_there_is_no_op_loge(tmp_pat
             return f(dims, &launch, &data) && f_TilingFunc(context) == g_TilingFunc(context);
         }"""
     )
-    names = ("register/op_impl_registry.h", "tiling/platform/platform_ascendc.h")
-    (tmp_path / "first.h").write_text('#pragma GCC system_header\n#include "host/host.h"\n')
-    (tmp_path / "both.cpp").write_text('#include "first.h"\n#include "main.cpp"\n')
-    flags = [*STRICT, *header_flags(dict.fromkeys(names, "")), "-isystem", INCLUDE]
-    subprocess.run(["g++", *flags, "-c", "both.cpp"], cwd=tmp_path, check=True)
+    build(tmp_path, "main.cpp", "-c")
+
+
+@pytest.mark.parametrize(
+    ("kernel", "attrs"),
+    [("expandv", {}), ("every_attr", {"gamma_shape": ["C"], "mode": "plain", "bias": False})],
+)
+def test_odd_contexts_upset_no_sanitizer(tmp_path, kernel, attrs):
+    tiler.load_kernel_file(TESTS / "every_attr.py")
+    request = {"kernel": kernel, "soc": SOC, "dtype": "float32", "attrs": attrs}
+    header = emit_op_host(request, "f", check=False)
+    (tmp_path / "main.cpp").write_text(header + (TESTS / "odd_contexts.cpp").read_text())
+    build(tmp_path, "main.cpp", *SANITIZED)
+    assert 5000 < int(subprocess.check_output([tmp_path / "a.out"])) < 45_000
 
 
 def test_matmul_reads_its_shape_transposes_and_bias(tmp_path):
