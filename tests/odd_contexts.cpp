@@ -5,6 +5,7 @@
 namespace tiler_host {
 Usage usage;
 void log_error(const char*, int, const char*, ...) {}
+int note_field(const char*, const char*, const char*, int64_t) { return 0; }
 }  // namespace tiler_host
 
 const int64_t& gert::Shape::operator[](size_t index) const { return dims_[index]; }

@@ -100,7 +100,7 @@ def test_odd_contexts_upset_no_sanitizer(tmp_path, kernel, attrs):
     request = {"kernel": kernel, "soc": SOC, "dtype": "float32", "attrs": attrs}
     header = emit_op_host(request, "f", check=False)
     (tmp_path / "main.cpp").write_text(header + (TESTS / "odd_contexts.cpp").read_text())
-    build(tmp_path, "main.cpp", *SANITIZED)
+    build(tmp_path, "main.cpp", *SANITIZED, "-O0")
     assert 5000 < int(subprocess.check_output([tmp_path / "a.out"])) < 45_000
 
 
@@ -132,7 +132,8 @@ def test_batch_matmul_finds_its_broadcasts(tmp_path):
     attrs = {"transpose_a": False, "transpose_b": False, "bias": False}
     request = {"kernel": "batch_matmul", "soc": SOC, "dtype": "float16", "attrs": attrs}
     header = emit_op_host(request, "f", check=False)
-    operator = probe(tmp_path, header, SOC, {"a": ["float16"], "b": ["float16"]})
+    inputs = {"a": ["float16"], "b": ["float16"]}
+    operator = probe(tmp_path / "model", header, SOC, inputs)
     for a, b, batch, found in [
         ([2, 3], [2, 3], [2, 3], {}),
         ([2, 1, 4], [1, 3, 4], [2, 3, 4], {"broadcast_a": [1], "broadcast_b": [0]}),
@@ -142,6 +143,11 @@ def test_batch_matmul_finds_its_broadcasts(tmp_path):
         answer = tiled(operator, "float16", {"a": [*a, 70, 48], "b": [*b, 48, 33]})
         assert is_right(answer, "batch_matmul", SOC, [*batch, 70, 33, 48], "float16", found)
     assert "does not take" in tiled(operator, "float16", {"a": [2, 8, 8], "b": [3, 8, 8]})
+
+    answer = tiler.solve("batch_matmul", SOC, [5, 70, 33, 48], "float16")
+    table = probe(tmp_path / "table", emit_table_host([answer], "f"), SOC, inputs)
+    assert tiled(table, "float16", {"a": [5, 70, 48], "b": [5, 48, 33]})[:4] == answer.launch
+    assert "does not take" in tiled(table, "float16", {"a": [5, 70, 48], "b": [1, 48, 33]})
 
 
 @pytest.mark.parametrize("kind", ["model", "table"])

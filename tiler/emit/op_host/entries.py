@@ -7,6 +7,7 @@ from typing import Any
 
 from tiler.emit.frame import require_function_name
 from tiler.emit.function import emit_function
+from tiler.emit.header import comment
 from tiler.emit.op_host import text
 from tiler.emit.op_host.forms import cases_of
 from tiler.emit.op_host.problems import Group, groups_of
@@ -102,8 +103,8 @@ def emit_table_host(
     cases = cases_of(served, lambda _, named: [named[size] for size in pattern.names])
     search = f"SearchOf<{name}_data, {name}_search::tile>"
     rows = [text.Row(case, case.problem, 0, search) for case in cases]
-    notes = _summary(name, served, rows, struct.size)
-    return _HIDDEN.format(table) + text.tiling_func(name, served, "", rows, (), notes)
+    head = "".join(comment(note) + "\n" for note in _summary(name, served, rows, struct.size))
+    return head + _HIDDEN.format(table) + text.tiling_func(name, served, "", rows, (), ())
 
 
 def emit_launcher(

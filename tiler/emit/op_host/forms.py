@@ -126,8 +126,11 @@ def _trace(served: Served, keys: tuple[int, ...], held: Held, describe: Describe
         found = [(source, read(number, source)) for number, source in enumerate(served.sources)]
         attrs = dict(base.attrs) | {s.name: value for s, value in found if s.is_attr}
         inputs = [value for _, value in found[1 : 1 + len(host.input_ranks)]]
-        attrs |= _from_inputs(host.from_inputs, inputs, attrs) if host.from_inputs else {}
-        shape = tuple(attrs.pop("shape")) if host.from_inputs else inputs[0]
+        implied = _from_inputs(host.from_inputs, inputs, attrs) if host.from_inputs else {}
+        shape = tuple(implied.pop("shape", inputs[0]))
+        if any(name in served.stated and attrs[name] != implied[name] for name in implied):
+            raise DeadEnd("attrs", "these shapes imply others")
+        attrs |= implied
         named: dict[str, Int] = {}
         shape = _held_to(tracer, shape, held["shape"], named) if "shape" in held else shape
         for name, kind in [s[:2] for s in served.sources if s.is_attr and s.name in held]:
@@ -147,7 +150,7 @@ def _trace(served: Served, keys: tuple[int, ...], held: Held, describe: Describe
 
 def _from_inputs(
     function: Callable[..., Mapping[str, Any]], shapes: Sequence[Any], attrs: Mapping[str, Any]
-) -> Mapping[str, Any]:
+) -> dict[str, Any]:
     try:
         found = function(*shapes, **attrs)
         return {**found, "shape": found["shape"]}

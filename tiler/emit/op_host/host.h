@@ -20,7 +20,7 @@ using Reason = std::string;  // why a request is refused; empty if it is not
 constexpr size_t kMaxRank = 25;
 constexpr int64_t kMaxElements = int64_t(1) << 40;
 
-inline ge::graphStatus Refuse(const char* kernel, const Reason& reason)
+inline ge::graphStatus Refuse([[maybe_unused]] const char* kernel, const Reason& reason)
 {
 #ifdef OP_LOGE
     OP_LOGE(kernel, "%s", reason.c_str());

@@ -46,6 +46,7 @@ class Served(NamedTuple):
     pattern: Pattern
     sources: list[Source]
     held: dict[str, tuple[int | str, ...]]
+    stated: Collection[str]  # the keys and attrs that are not left open
 
     @property
     def kernel(self) -> Kernel[Any]:
@@ -116,7 +117,7 @@ class Served(NamedTuple):
         for index, value in kernel.host.fixed_attrs.items():
             kind = {bool: "boolean", int: "integer", float: "float", str: "option"}[type(value)]
             sources.append(_narrowed(Source(f"attr{index}", kind, ("Attr", index)), value))
-        return cls(pattern, sources, held)
+        return cls(pattern, sources, held, stated)
 
 
 def _source(name: str, attr: Attr, place: tuple[str, int]) -> Source:
