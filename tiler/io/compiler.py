@@ -131,7 +131,7 @@ def _first_error(output: str) -> str:
     caller = next((place for place in callers if not place.startswith(ours)), None)
     if caller is None or not error[0].startswith(ours):
         return error[0]
-    return caller + error[0][error.start(1) - error.start() :]
+    return f"{caller}{output[error.start(1) : error.end()]}"
 
 
 @cache

@@ -85,6 +85,7 @@ class _Auditor:
         except InvalidRequest as error:
             yield Failure(str(error), dict(request))
             return
+        request = {**request, "shape": given.shape}  # which may have been given as an input's
         refusals, seen_dtypes = [], set()
         for combination in given.combinations:
             try:

@@ -15,7 +15,7 @@ from tiler.source.operator import Operator
 from tiler.source.recording import TooLong
 from tiler.source.report import Answer
 
-MAX_GUESSES = 6
+MAX_GUESSES = 8
 # Faults that no wrong shape, index or attr could have caused.
 _OF_THE_KERNEL_ALONE = ("ub_no_buffer", "ub_misaligned", "missing_sync", "queue", "wrong_output")
 # These are faults only under --strict, and no sign of a wrong guess either.
@@ -30,22 +30,26 @@ def fitted(
     judge: Judge, request: Mapping[str, Any], combination: int, seconds: float
 ) -> tuple[Case, Answer]:
     """The first guess that fits the kernel too, and its answer. Each run may take `seconds`."""
+    operator, shape = judge.operator, ["shape"] * (request.get("shape") is None)
+
+    def is_borne_out(case: Case, answer: Answer) -> bool:
+        return not may_be_too_small(operator, case, answer) and _is_sound_elsewhere(judge, case)
+
     tried: list[tuple[Case, Answer]] = []
-    for case in islice(judge.operator.guesses(request, combination), MAX_GUESSES):
+    for case in islice(operator.guesses(request, combination), MAX_GUESSES):
         answer = judge.thoroughly(case, seconds)
-        if request.get("shape") is None and (square := _sound_square(judge, case, answer, seconds)):
-            return square
-        if not case.guessed or _is_sound(answer):
+        if not (case.guessed or shape) or _is_sound(answer):
             return case, answer
-        if case.inferred and not tried and _is_elementwise(judge.operator, case):
+        if case.inferred and not tried and _is_elementwise(operator, case):
             return case, answer
-        if not may_be_too_small(judge.operator, case, answer) and _is_sound_elsewhere(judge, case):
+        # Where the shape is a guess too, another shape is the likelier cure, as a square is.
+        if not shape and is_borne_out(case, answer):
             return case, answer
         tried.append((case, answer))
     case, answer = tried[0]
-    if _is_elementwise(judge.operator, case):  # and no other shape of its outputs does better
+    if _is_elementwise(operator, case) or (shape and is_borne_out(case, answer)):
         return case, answer
-    guesses = ", ".join(key.partition(".")[2] for key in case.guessed)
+    guesses = ", ".join([*shape, *(key.partition(".")[2] for key in case.guessed)])
     raise Unfitting(
         f"no guess of {guesses} fits the operator: at {case}, the likeliest gives "
         f"{answer.check.faults[0]}, which may be due to the guess"
@@ -79,19 +83,6 @@ def what_to_give(definition: Definition, request: Mapping[str, Any]) -> str:
 def _is_sound(answer: Answer) -> bool:
     kinds = [fault.kind for fault in answer.check.faults]
     return all(kind.startswith(_OF_THE_KERNEL_ALONE) or kind.endswith(_MILD) for kind in kinds)
-
-
-def _sound_square(
-    judge: Judge, case: Case, answer: Answer, seconds: float
-) -> tuple[Case, Answer] | None:
-    """A host for square matrices may look at one side only. Its kernel then reads past the end."""
-    reads_past = any(fault.kind == "gm_read_out_of_bounds" for fault in answer.check.faults)
-    if reads_past and len(set(case.shape[-2:])) == 2 and not _is_elementwise(judge.operator, case):
-        with suppress(Refused, TooLong):
-            square = judge.operator.resized(case, case.shape[-2], len(case.shape) - 1)
-            if _is_sound(other := judge.thoroughly(square, seconds)):
-                return square, other
-    return None
 
 
 def _is_sound_elsewhere(judge: Judge, case: Case) -> bool:

@@ -1,79 +1,22 @@
 """Fills in what a request leaves out, by trying the usual shapes and attrs on the host."""
 
 import heapq
-import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import count
 from math import prod
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 from tiler.source.case import Case, Dims, Side, Tensor
-from tiler.source.definition import AttrDef, Definition, Port
+from tiler.source.definition import Definition
 from tiler.source.host import Host, HostFailed, Refused, Usage
 from tiler.source.requests import Given, Spec
 from tiler.source.toolkit import RUNNABLE
+from tiler.source.usual import INDICES, RELATED, RULES, SHAPES, VALUES, attr_options, related_rules
 
 MAX_TRIES = 6000
-
-# Every dimension differs, so that each can be followed into the other tensors.
-_SHAPES: list[Dims] = [
-    (8192,),
-    (96, 256),
-    (6, 48, 64),
-    (2, 16, 24, 32),
-    (2, 16, 8, 24, 32),
-    (4, 32, 32),
-    (32, 32),
-    (64, 3),
-    (2, 16, 32, 32),
-    (1,),
-]
-Rule: TypeAlias = Callable[[Dims], Any]
-# Another tensor's shape, from the leading one's. None leaves an optional tensor out.
-_RELATED: dict[str, Rule] = {
-    "same": lambda shape: shape,
-    "one": lambda shape: (1,),
-    "last": lambda shape: shape[-1:],
-    "rows": lambda shape: shape[:-1] or (1,),
-    "rows kept": lambda shape: (*shape[:-1], 1),
-    "absent": lambda shape: None,
-    "first": lambda shape: shape[:1],
-    "channels": lambda shape: shape[1:2] or (1,),
-    "ends": lambda shape: (*shape[:1], *shape[-1:]),
-    "halved": lambda shape: (*shape[:-1], max(1, shape[-1] // 2)) if shape else (),
-    "doubled": lambda shape: (*shape[:-1], shape[-1] * 2) if shape else (),
-    "scalar": lambda shape: (),
-}
-_BY_NAME = {
-    "last": re.compile(r"(gamma|beta)(_?\d)?$|smooth_scale.*"),
-    "rows kept": re.compile(r"rstd\d?|mean"),
-    "one": re.compile(r"alpha|scalars?|lr|eps(ilon)?|.*_power|weight_decay|step|value"),
-}
-_INDICES = re.compile(r".*(index|indices|idx|target|label|argmax|_ids?$|offsets?$|^pos).*")
-# The elements of an input that the host reads: axes, a permutation, a shape, paddings.
-_VALUES: list[Rule] = [
-    lambda shape: (len(shape) - 1,),
-    lambda shape: (1,),
-    lambda shape: (*range(len(shape) - 2), *range(len(shape))[:-3:-1]),
-    lambda shape: shape,
-    lambda shape: (1,) * len(shape),
-    lambda shape: (0,) * len(shape),
-    lambda shape: (1,) * 2 * len(shape),
-    lambda shape: (0,),
-    lambda shape: (64,),
-]
-_ATTRS: dict[str, list[Any]] = {
-    "Bool": [False, True],
-    "Float": [1.0, 0.5, 1e-5],
-    "Int": [1, 0, 2, -1, 8],
-    "String": ["", "none", "mean", "sum"],
-    "ListBool": [(False,)],
-    "ListFloat": [(1.0,)],
-    "ListInt": [*((n,) * k for n in (1, 2, 0) for k in range(1, 6)), *_VALUES[2:4], ()],
-    "ListListInt": [((0, 0),), lambda shape: ((1, 1),) * len(shape)],
-}
-_RULES: list[Rule] = [*_RELATED.values(), *_VALUES, _ATTRS["ListListInt"][1]]
+# A guess that reaches the TilingFunc has come further than any that InferShape refuses.
+_PAST_INFER_SHAPE = 1000
 
 
 class _Choice(NamedTuple):
@@ -138,15 +81,15 @@ class Guesser:
     def resized(self, case: Case, axis: int, size: int) -> Case:
         """`case` with another `size` on an `axis` of its leading tensor. The rest follows."""
         sized, definition = case.with_size(axis, size), self.definition
-        rules = {key: _RULES[index] for key, index in case.rules}
+        rules = {key: RULES[index] for key, index in case.rules}
 
         def follow(key: str, tensor: Tensor) -> Tensor:
-            if (rule := rules.get(key)) in _VALUES:
+            if (rule := rules.get(key)) in VALUES:
                 return tensor._replace(value=rule(sized.shape))
             # Tensors that are the leading one's shape have followed it, in a list each by itself.
             return (
                 tensor
-                if rule in (None, _RELATED["same"])
+                if rule in (None, RELATED["same"])
                 else tensor._replace(shape=rule(sized.shape))
             )
 
@@ -183,8 +126,8 @@ class Guesser:
                 made = tensors
             outputs.append(made)
         guessed = [key for key in case.guessed if key in unset or not key.startswith("outputs.")]
-        changes = {"outputs": tuple(outputs), "guessed": tuple(guessed), "inferred": not unset}
-        return replace(case, **changes), usage  # type: ignore[arg-type]
+        case = replace(case, outputs=tuple(outputs), guessed=tuple(guessed), inferred=not unset)
+        return case, usage
 
     def _attempt(
         self, given: Given, combination: int, chosen: dict[str, Any]
@@ -202,16 +145,22 @@ class Guesser:
             if v == a.default
         }
         guessed = tuple(key for key in chosen if key != "shape" and key not in defaults)
-        rules = tuple((key, _RULES.index(rule)) for key, rule in chosen.items() if callable(rule))
+        guessed += tuple(
+            f"inputs.{port.name}"
+            for port, tensors in zip(self.definition.inputs, inputs, strict=True)
+            if f"inputs.{port.name}" not in guessed
+            and any(tensor.below for tensor in tensors)
+            and not any(spec.below for spec in given.inputs.get(port.name, ()))
+        )
+        rules = tuple((key, RULES.index(rule)) for key, rule in chosen.items() if callable(rule))
         case = Case(self.definition, combination, inputs, outputs, attrs, guessed, False, rules)
         fixed = frozenset(name for name, specs in given.outputs.items() if _has_shapes(specs))
         case, before = self._with_outputs(case, fixed)
         try:
             after = self.host.tile(case).usage
         except Refused as refusal:
-            refusal.usage = refusal.usage._replace(
-                questions=1000 + before.questions + refusal.usage.questions
-            )
+            questions = _PAST_INFER_SHAPE + before.questions + refusal.usage.questions
+            refusal.usage = refusal.usage._replace(questions=questions)
             refusal.case = case
             raise
         empty = any(tensor.elements == 0 for tensors in case.outputs for tensor in tensors)
@@ -230,19 +179,19 @@ class Guesser:
         by_name = dict(zip((port.name for port in self.definition.inputs), inputs, strict=False))
         for port in getattr(self.definition, side):
             dtype = RUNNABLE.get(port.dtypes[combination])
-            rule = chosen.get(f"{side}.{port.name}", _RELATED["same"])
+            rule = chosen.get(f"{side}.{port.name}", RELATED["same"])
             specs = getattr(given, side).get(port.name)
             if followed := by_name.get(port.shape_of or port.name):
                 specs = specs or tuple(Spec(tensor.shape) for tensor in followed)
             if specs is None and port.kind == "dynamic":  # lists are as long as the first
                 first = given.inputs.get(self.definition.leading.name) or (Spec(),)
                 specs = tuple(
-                    Spec(spec.shape if rule is _RELATED["same"] else None) for spec in first
+                    Spec(spec.shape if rule is RELATED["same"] else None) for spec in first
                 )
             tensors = []
             for spec in (Spec(),) if specs is None else specs:
                 shape, value, below = spec.shape, spec.value, spec.below
-                if rule in _VALUES:
+                if rule in VALUES:
                     value = rule(leading)
                     shape = (len(value),) if shape is None else shape
                 elif shape is None:
@@ -250,7 +199,7 @@ class Guesser:
                 if shape is None or dtype is None:
                     continue
                 is_index = side == "inputs" and "int" in dtype.name and dtype.itemsize >= 4
-                if is_index and value is None and _INDICES.fullmatch(port.name.lower()):
+                if is_index and value is None and INDICES.fullmatch(port.name.lower()):
                     below = below or min(leading, default=1)
                 layout = spec.format or port.formats[combination]
                 tensors.append(Tensor(shape, dtype, layout, value, below))
@@ -264,25 +213,25 @@ class Guesser:
             s.shape for specs in given.inputs.values() for s in specs if s.shape and not s.value
         ]
         known = sorted((shape for shape in known if prod(shape) > 1), key=prod, reverse=True)
-        shapes = [*known, *((96, *shape) for shape in known), *_SHAPES]
+        shapes = [*known, *((96, *shape) for shape in known), *SHAPES]
         choices = [] if given.shape is not None else [_Choice("shape", shapes)]
         for port in definition.inputs:
             specs = given.inputs.get(port.name)
             if port.name in self._read_by_host and (
                 specs is None or any(s.value is None for s in specs)
             ):
-                absent = [_RELATED["absent"]] * (port.kind == "optional" and specs is None)
-                choices.append(_Choice(f"inputs.{port.name}", absent + _VALUES))
+                absent = [RELATED["absent"]] * (port.kind == "optional" and specs is None)
+                choices.append(_Choice(f"inputs.{port.name}", absent + VALUES))
             elif port is not definition.leading and (specs is None or not _has_shapes(specs)):
-                choices.append(_Choice(f"inputs.{port.name}", _related(port, specs is None)))
+                choices.append(_Choice(f"inputs.{port.name}", related_rules(port, specs is None)))
         inputs = {port.name for port in definition.inputs}
         for port in definition.outputs:
             specs = given.outputs.get(port.name)
             is_free = port is not definition.leading and (port.shape_of or port.name) not in inputs
             if is_free and (specs is None or not _has_shapes(specs)):
-                choices.append(_Choice(f"outputs.{port.name}", _related(port, False)))
+                choices.append(_Choice(f"outputs.{port.name}", related_rules(port, False)))
         choices += [
-            _Choice(f"attrs.{attr.name}", _attr_options(attr, given))
+            _Choice(f"attrs.{attr.name}", attr_options(attr, given))
             for attr in definition.attrs
             if attr.name not in given.attrs
         ]
@@ -302,21 +251,6 @@ def _has_shapes(specs: tuple[Spec, ...]) -> bool:
     return all(spec.shape is not None for spec in specs)
 
 
-def _related(port: Port, may_be_absent: bool) -> list[Rule]:
-    named = [rule for rule, pattern in _BY_NAME.items() if pattern.fullmatch(port.name.lower())]
-    is_optional = port.kind == "optional" and may_be_absent
-    names = dict.fromkeys([*["one"] * port.scalar, *named, *_RELATED])
-    return [_RELATED[name] for name in names if name != "absent" or is_optional]
-
-
-def _attr_options(attr: AttrDef, given: Given) -> list[Any]:
-    """An optional attr keeps its default, unless that is a list, which may be only a stand-in."""
-    is_free = attr.required or (given.shape is None and attr.type.startswith("List"))
-    if attr.default is not None and not is_free:
-        return [attr.default]
-    return [*([] if attr.default is None else [attr.default]), *_ATTRS[attr.type]]
-
-
 def _applied(option: Any, shape: Dims) -> Any:
     return option(shape) if callable(option) else option
 
@@ -332,7 +266,7 @@ def _neighbours(choices: list[_Choice], picks: tuple[int, ...]) -> Iterator[tupl
         for index, choice in enumerate(choices):
             if pick < len(choice.options):
                 yield (*picks[:index], pick, *picks[index + 1 :])
-    for rule in _RELATED.values():
+    for rule in RELATED.values():
         takers = [
             i for i, c in enumerate(choices) if c.key.startswith("inputs.") and rule in c.options
         ]

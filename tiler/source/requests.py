@@ -150,7 +150,7 @@ def _dims(value: object, key: str) -> Dims:
     sizes = _listed(list_from_text(value) if isinstance(value, str) else value)
     if len(sizes) > MAX_RANK:
         raise InvalidRequest(key, f"has {len(sizes)} dimensions; the limit is {MAX_RANK}")
-    dims = tuple(parse_integer(size, key, 0) for size in sizes)
+    dims = tuple(_integer(size, key, 0) for size in sizes)
     if prod(dims) > MAX_ELEMENTS:
         raise InvalidRequest(key, "has more than 2^40 elements")
     if key == "shape" and 0 in dims:
