@@ -13,7 +13,7 @@ from tiler.errors import InvalidRequest, TilerError
 from tiler.source.case import Case
 from tiler.source.fitting import Unfitting, fitted, may_be_too_small, what_to_give
 from tiler.source.host import HostFailed, Refused
-from tiler.source.judging import QUICK_ELEMENTS, Judge, lacks_values
+from tiler.source.judging import Judge, Pace
 from tiler.source.operator import Operator
 from tiler.source.recording import TooLong
 from tiler.source.reference import Reference
@@ -28,13 +28,10 @@ from tiler.source.sizes import free_axes, huge_sizes, sizes_along
 ASKED_SECONDS, CHOSEN_SECONDS, SHRINKING_SECONDS = 30.0, 4.0, 1.0
 # After this long on one operator, audit chooses only cases that are quick.
 THOROUGH_SECONDS = 12.0
-# Of a run, whatever its size.
-_START_SECONDS = 0.03
 # One mistake often shows on many lines. Only the first few of a kind are worth shrinking.
 LINES_OF_A_KIND = 3
 
 _SHOWN_BY_VALUES = ("wrong_output", "output_depends_on_leftovers", "core_race")
-_LACKS_VALUES = LeftOut("too large for the values that the kernel needs")
 
 Event: TypeAlias = Answer | Problem | Failure | LeftOut
 
@@ -136,34 +133,19 @@ class _Auditor:
         return []
 
     def _sweep(self, base: Case, axis: int, sizes: list[int]) -> Iterator[Event]:
-        """Each of the rising `sizes`, computed for as long as that promises to be quick."""
-        # Seconds an element in the latest run with values, and in the latest without.
-        pace = {True: 0.0, False: 0.0}
-        needs_values = False
+        pace = Pace(self.judge)
         for size in sizes:
             is_late = time.process_time() - self.start > THOROUGH_SECONDS
-            seconds = CHOSEN_SECONDS / 8 if is_late else CHOSEN_SECONDS
-            to_compute = seconds / (12 if self.job.reference is None else 2)
             try:
                 case = self.operator.resized(base, size, axis)
                 if _has_empty_output(case):
                     raise Refused("an output is empty")
                 if case in self.answers:
                     continue
-                values = case.elements <= QUICK_ELEMENTS and pace[True] * case.elements < to_compute
-                if not values and pace[False] * case.elements > 2 * seconds:
-                    raise TooLong
-                if not values and needs_values:
-                    yield _LACKS_VALUES
-                    continue
-                try:
-                    answer = self.judge.answer(case, values=values, seconds=seconds)
-                finally:
-                    pace[values] = max(0, self.judge.last_seconds - _START_SECONDS) / case.elements
+                answer = pace.answer(case, CHOSEN_SECONDS / 8 if is_late else CHOSEN_SECONDS)
                 if may_be_too_small(self.operator, case, answer):
                     raise Unfitting
-                needs_values = lacks_values(answer)
-                yield _LACKS_VALUES if needs_values else self._kept(case, answer)
+                yield self._kept(case, answer)
             except (Refused, TooLong, Unfitting) as error:
                 yield LeftOut(_reason(error))
             except TilerError as error:

@@ -1,5 +1,6 @@
 """Runs one case of an operator, with values if that is quick enough."""
 
+import math
 import time
 from typing import Any
 
@@ -15,6 +16,8 @@ from tiler.source.report import Answer
 # its values, has it computed up to the larger size.
 QUICK_ELEMENTS = 1_100_000
 MAX_COMPUTED_BYTES = 1 << 30
+# Of a run, whatever its size.
+_START_SECONDS = 0.03
 
 
 class Judge:
@@ -37,7 +40,7 @@ class Judge:
             )
         if self.reference is None and case.elements > QUICK_ELEMENTS:
             answer = self.answer(case, values=False, seconds=seconds)
-            if not lacks_values(answer):
+            if not _lacks_values(answer):
                 return answer
             if not fits:
                 raise TooLong(
@@ -47,7 +50,7 @@ class Judge:
             return self.answer(case, values=True, seconds=seconds)
         except TooLong:
             answer = self.answer(case, values=False, seconds=seconds)
-            if self.reference is not None or lacks_values(answer):
+            if self.reference is not None or _lacks_values(answer):
                 raise
             return answer
 
@@ -76,7 +79,37 @@ class Judge:
         return verdict._replace(faults=verdict.faults + (run.warnings if self.strict else ()))
 
 
-def lacks_values(answer: Answer) -> bool:
+class Pace:
+    """Runs cases of rising size, and foresees from each what the next can afford."""
+
+    def __init__(self, judge: Judge) -> None:
+        self._judge = judge
+        # Of the latest run with values, and of the latest without.
+        self._seconds_an_element = {True: 0.0, False: 0.0}
+        self._needs_values = judge.reference is not None
+
+    def answer(self, case: Case, seconds: float) -> Answer:
+        """Computed if that is quick, or needed and possible in `seconds`. Else raises TooLong."""
+        with_values, without = (self._seconds_an_element[v] * case.elements for v in (True, False))
+        can_compute = case.elements <= QUICK_ELEMENTS and with_values < seconds / 2
+        if can_compute and (self._needs_values or with_values < seconds / 12):
+            return self._timed(case, True, seconds)
+        if without > 2 * seconds:
+            raise TooLong
+        if not _lacks_values(answer := self._timed(case, False, seconds)):
+            return answer
+        self._needs_values, self._seconds_an_element[False] = True, math.inf
+        return self.answer(case, seconds)
+
+    def _timed(self, case: Case, values: bool, seconds: float) -> Answer:
+        try:
+            return self._judge.answer(case, values=values, seconds=seconds)
+        finally:
+            spent = max(0, self._judge.last_seconds - _START_SECONDS)
+            self._seconds_an_element[values] = spent / max(case.elements, 1)
+
+
+def _lacks_values(answer: Answer) -> bool:
     """Whether it passed only up to where the kernel first acted on a value."""
     level, faults, notes = answer.check
     return level == "bounds" and not faults and any(note.kind == "needs_values" for note in notes)
