@@ -170,6 +170,17 @@ def test_a_guess_that_the_kernel_does_not_bear_out_is_no_fault(tmp_path):
     assert tiler.audit(folder, SOC, [8, 64], inputs={"scale": [64]}).exit_status == 1
 
 
+def test_a_guessed_shape_that_the_kernel_does_not_bear_out_gives_way_to_one_that_it_does(tmp_path):
+    """This kernel takes its matrix for a square, which its host does not ask for."""
+    old, new = "dims[] = {x[0], x[1]}", "dims[] = {x[1], x[1]}"
+    folder, _ = edited(PROJECT, tmp_path / "copy", "op_host/row_scale.cpp", old, new)
+    host = folder / "op_host/row_scale.cpp"
+    host.write_text(host.read_text().replace("(x[0] + ", "(x[1] + "))
+    result = tiler.audit(folder, SOC)
+    assert result.ok, (result.faults, result.failures)
+    assert {tuple(answer.request["shape"]) for answer in result.answers} == {(32, 32)}
+
+
 def test_many_folders_take_their_own_requests_from_one_file(tmp_path):
     requests = [
         {"kernel": "gated_silu", "shape": [3, 5], "dtype": "half", "attrs": {"beta": 1.7}},

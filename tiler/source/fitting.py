@@ -72,6 +72,7 @@ def what_to_give(definition: Definition, request: Mapping[str, Any]) -> str:
     given = {*(request.get("inputs") or ()), *(request.get("attrs") or ())}
     if request.get("shape") is not None:
         given.add(definition.leading.name)
+    given.update(a.name for a in definition.attrs if not a.required and a.default is not None)
     parts = [
         f"the {what} {', '.join(names)}"
         for what, listed in (("inputs", definition.inputs), ("attrs", definition.attrs))
