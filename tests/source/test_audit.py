@@ -51,3 +51,12 @@ def test_a_worker_outlives_a_call_that_passes_its_time():
         assert worker.call(divmod, 7, 2) == (3, 1)
         with pytest.raises(ZeroDivisionError):
             worker.call(divmod, 7, 0)
+
+
+@needs_compiler
+def test_an_infinite_attr_is_valid_json_that_can_be_run_again(cli):
+    flags = ("--shape", "2,8", "--attr", "bias=-inf", "--format", "json")
+    answer = json.loads(cli("audit", PROJECT, "--soc", SOC, *flags).out)
+    assert answer["request"]["attrs"]["bias"] == answer["fields"]["bias"] == "-inf"
+    (again,) = tiler.audit(PROJECT, SOC, requests=[answer]).answers
+    assert again.launch.data.hex() == answer["data"]

@@ -22,6 +22,7 @@ from tiler.source.report import Answer, Failure, LeftOut, Problem, Site, site_of
 from tiler.source.requests import parse_given
 from tiler.source.shrinking import smallest
 from tiler.source.sizes import free_axes, huge_sizes, sizes_along
+from tiler.source.validity import mistake_in
 
 # Processor seconds: for one run of a case that was asked for, and of one that audit chose; and
 # for finding a smaller case with one fault.
@@ -34,6 +35,10 @@ LINES_OF_A_KIND = 3
 _SHOWN_BY_VALUES = ("wrong_output", "output_depends_on_leftovers", "core_race")
 
 Event: TypeAlias = Answer | Problem | Failure | LeftOut
+
+
+class _Asserted(Refused):
+    """The host takes a case that audit chose, and the kernel's own assertion does not."""
 
 
 class Job(NamedTuple):
@@ -106,7 +111,12 @@ class _Auditor:
 
     def _fitted(self, request: Mapping[str, Any], combination: int) -> tuple[Case, Answer]:
         seconds = CHOSEN_SECONDS if request.get("shape") is None else ASKED_SECONDS
-        return fitted(self.judge, request, combination, seconds)
+        case, answer = fitted(self.judge, request, combination, seconds)
+        if mistake := mistake_in(self.judge, case, answer, seconds):
+            raise Unfitting(f"at {case}, {mistake}")
+        if request.get("shape") is None:
+            self._heed_assertion(case, answer)
+        return case, answer
 
     def _sweeps(self, request: Mapping[str, Any], case: Case, *, changes: bool) -> Iterator[Event]:
         bases = [case, *self._with_rows(request, case)]
@@ -142,14 +152,22 @@ class _Auditor:
                     raise Refused("an output is empty")
                 if case in self.answers:
                     continue
-                answer = pace.answer(case, CHOSEN_SECONDS / 8 if is_late else CHOSEN_SECONDS)
-                if may_be_too_small(self.operator, case, answer):
+                seconds = CHOSEN_SECONDS / 8 if is_late else CHOSEN_SECONDS
+                answer = pace.answer(case, seconds)
+                self._heed_assertion(case, answer)
+                if self._is_unfitting(case, answer, seconds):
                     raise Unfitting
                 yield self._kept(case, answer)
             except (Refused, TooLong, Unfitting) as error:
                 yield LeftOut(_reason(error))
             except TilerError as error:
                 yield Failure(str(error), self.judge.request(base.with_size(axis, size)))
+
+    def _heed_assertion(self, case: Case, answer: Answer) -> None:
+        """A kernel may say by an assertion which sizes it takes. Audit is to choose no others."""
+        faults = answer.check.faults
+        if not self.job.strict and {fault.kind for fault in faults} == {"assertion"}:
+            raise _Asserted(f"the kernel refuses {case}: {faults[0]}")
 
     def _kept(self, case: Case, answer: Answer) -> Answer:
         self.answers[case] = answer._replace(trace=None)
@@ -195,7 +213,12 @@ class _Auditor:
             values = computed and (site[0] in _SHOWN_BY_VALUES or case.elements < 1 << 14)
             self._kept(case, self.judge.answer(case, values=values, seconds=SHRINKING_SECONDS))
         answer = self.answers[case]
-        return _has(answer, site) and not may_be_too_small(self.operator, case, answer)
+        return _has(answer, site) and not self._is_unfitting(case, answer, SHRINKING_SECONDS)
+
+    def _is_unfitting(self, case: Case, answer: Answer, seconds: float) -> bool:
+        return may_be_too_small(self.operator, case, answer) or bool(
+            mistake_in(self.judge, case, answer, seconds)
+        )
 
 
 def _has(answer: Answer, site: Site) -> bool:
@@ -209,6 +232,8 @@ def _has_empty_output(case: Case) -> bool:
 def _reason(error: TilerError) -> str:
     if isinstance(error, TooLong):
         return "too slow to run"
+    if isinstance(error, _Asserted):
+        return "refused by the kernel's assertion"
     return (
         "that no guess fits" if isinstance(error, Unfitting | HostFailed) else "refused by the host"
     )

@@ -67,6 +67,11 @@ def may_be_too_small(operator: Operator, case: Case, answer: Answer) -> bool:
     )
 
 
+def rests_on_guesses(operator: Operator, case: Case) -> bool:
+    """Whether a fault in `case` would be put down to what was guessed, until shown otherwise."""
+    return bool(case.guessed) and not (case.inferred and _is_elementwise(operator, case))
+
+
 def what_to_give(definition: Definition, request: Mapping[str, Any]) -> str:
     """The end of a message, which names what `request` left to be guessed."""
     given = {*(request.get("inputs") or ()), *(request.get("attrs") or ())}

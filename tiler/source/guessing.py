@@ -109,6 +109,9 @@ class Guesser:
         sized = replace(sized, inputs=inputs, outputs=outputs, attrs=attrs)
         return self._with_outputs(sized)[0] if case.inferred else sized
 
+    def with_inferred_outputs(self, case: Case) -> Case:
+        return self._with_outputs(case)[0]
+
     def _with_outputs(self, case: Case, fixed: frozenset[str] = frozenset()) -> tuple[Case, Usage]:
         """`case`, with InferShape's shapes for the outputs that are not in `fixed`."""
         ports = self.definition.outputs

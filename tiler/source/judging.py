@@ -7,8 +7,10 @@ from typing import Any
 from tiler.machine.faults import Verdict
 from tiler.source.case import Case
 from tiler.source.host import HostFailed
+from tiler.source.kernel_unit import keys_of
 from tiler.source.operator import Operator
 from tiler.source.recording import Run, TooLong
+from tiler.source.recording.coverage import IDLE
 from tiler.source.reference import Reference
 from tiler.source.report import Answer
 
@@ -65,7 +67,8 @@ class Judge:
         start = time.process_time()
         try:
             run = self.operator.run(case, tiled, values, seconds=seconds)
-            verdict, warnings = self._verdict(case, run), () if self.strict else run.warnings
+            verdict = self._with_unknown_key(self._verdict(case, run), tiled.launch.tiling_key)
+            warnings = () if self.strict else run.warnings
             return Answer(
                 request, *tiled[:2], run.time_us, verdict, warnings, case.guessed, trace=run.trace
             )
@@ -77,6 +80,15 @@ class Judge:
         if self.reference is not None and verdict.ok and verdict.level == "full":
             verdict = verdict._replace(faults=tuple(self.reference.faults(case, run)))
         return verdict._replace(faults=verdict.faults + (run.warnings if self.strict else ()))
+
+    def _with_unknown_key(self, verdict: Verdict, key: int) -> Verdict:
+        """Names the cause, where a kernel does nothing because it has no branch for the key."""
+        idle = next((fault for fault in verdict.faults if fault.detail.endswith(IDLE)), None)
+        if idle is None or not (keys := keys_of(self.operator.entry)) or key in keys:
+            return verdict
+        listed = ", ".join(map(str, keys))
+        detail = f"the kernel does nothing with the key {key}: TILING_KEY_IS tests only {listed}"
+        return verdict._replace(faults=(idle._replace(kind="unknown_key", detail=detail),))
 
 
 class Pace:

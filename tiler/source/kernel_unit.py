@@ -21,6 +21,7 @@ _ENTRY = re.compile(
 _NOT_CONDITIONAL = re.compile(r"^\s*#\s*(include|error|pragma)\b.*", re.M)
 _DIRECT_LAUNCH = re.compile(r"[\w:]+\s*(?:<[^;{}]*?>\s*)?<<<[^;]*>>>[^;]*")
 _KEYED_STRUCT = re.compile(r'REGISTER_TILING_FOR_TILINGKEY\s*\(\s*"([^"]*)"\s*,\s*([^;]*)\)\s*;')
+_KEY_TEST = re.compile(r"\bTILING_KEY_IS\s*\(\s*(?:([1-9]\d*|0)[uUlL]*\s*\))?")
 
 
 class Entry(NamedTuple):
@@ -61,6 +62,12 @@ def _entries(file: Path, unit: Unit, code: str, name: str) -> list[Entry]:
         for match in _ENTRY.finditer(code)
         if same_name(match["name"], name)
     ]
+
+
+def keys_of(entry: Entry) -> list[int]:
+    """The keys that a kernel tests with TILING_KEY_IS. None, unless all are plain numbers."""
+    keys = _KEY_TEST.findall("".join(entry.unit.code.values()))
+    return sorted(set(map(int, keys))) if all(keys) else []
 
 
 def macro_struct_of(notes: Mapping[str, Any], op_type: str, key: int) -> str | None:

@@ -121,6 +121,10 @@ class Operator:
         """`case` with another `size` on an `axis` of its first input. Other tensors follow."""
         return self._guesser.resized(case, axis, size)
 
+    def with_inferred_outputs(self, case: Case) -> Case:
+        """`case` with the shapes that InferShape gives its outputs, whatever they were."""
+        return self._guesser.with_inferred_outputs(case)
+
     def tile(self, case: Case, cores: int | None = None, ub_bytes: int | None = None) -> Tiled:
         """The operator's own tiling, on a chip that reports `cores` and `ub_bytes` if given."""
         return self._host.tile(case, cores, ub_bytes)

@@ -6,11 +6,12 @@ from typing import Any
 
 from tiler.errors import TilerError
 from tiler.source.case import Case, Tensor, plain
+from tiler.source.fitting import rests_on_guesses
 from tiler.source.operator import Operator
 
 
 def case_flags(operator: Operator, case: Case) -> list[str]:
-    """The flags of `tiler audit` for `case`, less each that it would guess the same."""
+    """The flags of `tiler audit` for `case`, less each that goes without saying."""
     definition = case.definition
     request: dict[str, Any] = {
         "shape": ",".join(map(str, case.shape)) or "[]",
@@ -36,10 +37,14 @@ def case_flags(operator: Operator, case: Case) -> list[str]:
 
 
 def _gives(operator: Operator, request: dict[str, Any], case: Case) -> bool:
+    """Whether `request` means `case`. A guess will not do, where a fault would be blamed on it."""
     try:
-        return next(
-            operator.guesses(request, case.combination, tries=1)
-        ) == case and operator.combinations(request) == [case.combination]
+        first = next(operator.guesses(request, case.combination, tries=1))
+        return (
+            first == case
+            and operator.combinations(request) == [case.combination]
+            and not rests_on_guesses(operator, first)
+        )
     except (TilerError, StopIteration):
         return False
 

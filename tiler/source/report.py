@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass, field
+from math import isfinite
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, TypeAlias
 
@@ -88,10 +89,8 @@ class Report:
     def records(self) -> list[dict[str, Any]]:
         """The lines of `--format json`: each answer, then each failure."""
         head = {"kernel": self.name, "operator": str(self.folder)}
-        return [
-            *(self._record(answer) for answer in self.answers),
-            *({"request": head | (f.request or {}), "error": f.message} for f in self.failures),
-        ]
+        errors = [{"request": head | (f.request or {}), "error": f.message} for f in self.failures]
+        return [_as_json(record) for record in (*map(self._record, self.answers), *errors)]
 
     def _record(self, answer: Answer) -> dict[str, Any]:
         problems = {site_of(problem.finding): problem for problem in self.problems}
@@ -116,6 +115,15 @@ class Report:
                 "warnings": list(map(described, answer.warnings)),
             },
         }
+
+
+def _as_json(value: Any) -> Any:
+    """JSON has no infinity and no NaN, so they are spelled as text, which a request may hold."""
+    if isinstance(value, dict):
+        return {key: _as_json(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(_as_json, value))
+    return str(value) if isinstance(value, float) and not isfinite(value) else value
 
 
 @dataclass

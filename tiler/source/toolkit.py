@@ -53,6 +53,8 @@ def stand_in(name: str, side: str) -> str | None:
         return f'#error "tiler does not support kernels written with {unsupported[1]}"\n'
     if name == "graph/operator_reg.h":
         return include_line(INCLUDE / "host" / "operator_reg.h")
+    if name == "register/device_op_impl_registry.h":  # the same TilingFunc, run on the AI CPU
+        return "#define DEVICE_IMPL_OP_OPTILING(op_type) IMPL_OP(op_type)\n"
     if _TOOLKIT_HEADER.fullmatch(name):
         return ""  # all that it declares is already included
     if _LIBRARY_HEADER.fullmatch(name):

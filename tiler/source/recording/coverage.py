@@ -10,6 +10,8 @@ from tiler.source.recording.footprints import WRITES, Footprint
 from tiler.source.recording.log import Found, Indices, Log, found
 from tiler.source.recording.tensors import Argument
 
+IDLE = "the kernel moves no data at all with this tiling and key"
+
 
 def unwritten(log: Log, footprint: Footprint, others: Sequence[Footprint]) -> Iterator[Found]:
     tensor, written = footprint.tensor, footprint.runs(*WRITES).in_order()
@@ -36,7 +38,7 @@ def unwritten(log: Log, footprint: Footprint, others: Sequence[Footprint]) -> It
             yield found("warning", "output_unused", detail, *where)
         else:
             if not any(other.uses for other in others):
-                detail += "; the kernel moves no data at all with this tiling and key"
+                detail += f"; {IDLE}"
             yield found("fault", "output_unwritten", detail, *where)
 
 
