@@ -67,7 +67,8 @@ def test_a_host_that_divides_by_zero_is_caught_at_its_line(operator):
     case = operator.case(shape=[64, 8], attrs={"plant": "host_crash"})
     with pytest.raises(HostFailed, match="divides by zero") as failure:
         operator.tile(operator.resized(case, 7))
-    assert failure.value.place() == place_of("host_crash")
+    fault = failure.value.fault()
+    assert (fault.file, fault.line) == place_of("host_crash")
 
 
 def test_code_for_another_chip_is_an_error_only_when_called(operator):
