@@ -41,7 +41,8 @@ def decode_function(function: Function, soc: Soc) -> Instruction:
             own = steps[numbers]
             reach[numbers] = move.reach(form, own, used[numbers])
             # Where values decide the mask, only a run with values shows how far it goes.
-            sure = np.where(known[numbers], reach[numbers], 0)
+            first_only = np.minimum(reach[numbers], numbers == numbers[0])
+            sure = np.where(known[numbers], reach[numbers], first_only)
             faults += _address_faults(form, own, sure, soc)
             operands.update(dict.fromkeys(_operands(form, own, reach[numbers], soc)))
             faults += _unaligned_faults(form, function, numbers)
