@@ -6,7 +6,8 @@
 #define __simd_callee__
 #define __no_simd_vf_fusion__
 #define __VEC_SCOPE__ if (::tiler::FunctionScope tiler_scope; false) {} else
-#define VECTOR_REG_WIDTH 256
+
+constexpr uint32_t VECTOR_REG_WIDTH = 256;
 
 // Tensors of these can be moved, but no call that computes with them is supported.
 #define TILER_SMALL_FLOAT(name) \
@@ -52,7 +53,7 @@ void asc_vf_call(Arguments&&... arguments) {
 
 namespace AscendC {
 
-using ::asc_vf_call;
+using ::asc_vf_call, ::VECTOR_REG_WIDTH;
 template <auto function, class... Arguments>
 void VF_CALL(Arguments&&... arguments) { asc_vf_call<function>(arguments...); }
 
