@@ -266,6 +266,20 @@ def test_solve_check_and_emit_hold_a_model_to_the_source(tmp_path):
     assert checked.returncode == 1 and "wrong_output" in checked.stdout
 
 
+def test_a_fault_of_flags_is_a_note_only_if_the_operators_own_tiling_has_it_too(tmp_path):
+    loop, kernel = "for (uint64_t at = begin;", "op_kernel/gated_silu.cpp"
+    stray = f"if (GetBlockNum() != 2) SetFlag<HardEvent::V_MTE2>(7); {loop}"
+    folder, _ = edited(EXAMPLE, tmp_path / "gated_silu", kernel, loop, stray.replace("!=", "=="))
+    request = ("gated_silu", "--soc", SOC, "--dtype", "float16", "--shape", "1000003")
+    request += ("--kernel-file", MODEL, "--operator", folder, "--format", "json")
+    woken = run("solve", *request, "--max-cores", "2")
+    assert woken.returncode == 1 and "flag_unbalanced" in woken.stdout + woken.stderr
+
+    (folder / kernel).write_text((EXAMPLE / kernel).read_text().replace(loop, stray))
+    check = json.loads(run("solve", *request, "--max-cores", "3").stdout)["check"]
+    assert check["ok"] and [note["kind"] for note in check["notes"]] == ["flag_unbalanced"]
+
+
 def test_a_child_is_stopped_at_its_limits():
     with pytest.raises(Crashed, match="over 1 GiB"):
         isolated(bytearray, 2 << 30, memory_bytes=1 << 30)

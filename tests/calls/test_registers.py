@@ -27,17 +27,31 @@ PLANTED = {
     "LoadAlign(c, end - 16); StoreAlign(pz, c, ten);": "(ub_load_past_chip): LoadAlign reads 192 B",
     out("LoadAlign(c, px + 504)"): "(ub_read_past_buffer): LoadAlign reads 224 B past the end",
     "LoadAlign(c, px + 496); Exp(c, c, all); StoreAlign(pz, c, ten);": "",
-    "for (int i = 0; i < 9; ++i) StoreAlign(pz + 64 * i, a, all);": "ub_write_past_buffer: StoreAlign writes 256 B",
-    "for (int i = 0; i < 2; ++i) StoreAlign(pz - 8 * i, a, ten);": "ub_write_past_buffer: StoreAlign writes 32 B before",
+    "for (int i = 0; i < 9; ++i) StoreAlign(pz + 64 * i, a, all);": (
+        "ub_write_past_buffer: StoreAlign writes 256 B"
+    ),
+    "for (int i = 0; i < 2; ++i) StoreAlign(pz - 8 * i, a, ten);": (
+        "ub_write_past_buffer: StoreAlign writes 32 B before"
+    ),
     "StoreAlign(pz + 496, a, ten);": "",
-    "Compares<float, CMPMODE::GT>(m, b, 0, all); StoreAlign(pz + 496, a, m);": "ub_write_past_buffer: StoreAlign writes 192 B",
+    "Compares<float, CMPMODE::GT>(m, b, 0, all); StoreAlign(pz + 496, a, m);": (
+        "ub_write_past_buffer: StoreAlign writes 192 B"
+    ),
     "Compares<float, CMPMODE::GT>(m, b, 0, ten); StoreAlign(pz + 496, a, m);": "",
-    "Compares<float, CMPMODE::GT>(m, b, 0, ten); StoreAlign(pz + 1, a, m);": "ub_misaligned: StoreAlign",
-    out("Muls(k, n, 2000, all); Gather(c, px, (U32&)k, all)"): "ub_past_chip: Gather reads byte 504003",
-    "Muls(k, n, 9, all); Scatter(pz, a, (U32&)k, all);": "ub_write_past_buffer: Scatter writes 224 B",
-    "UnalignReg u; StoreUnAlign(pz, a, u, 11);": "unaligned_unpaired: StoreUnAlign has no StoreUnAlignPost after it, so its last 12 B",
+    "Compares<float, CMPMODE::GT>(m, b, 0, ten); StoreAlign(pz + 1, a, m);": (
+        "ub_misaligned: StoreAlign"
+    ),
+    out("Muls(k, n, 2000, all); Gather(c, px, (U32&)k, all)"): (
+        "ub_past_chip: Gather reads byte 504003"
+    ),
+    "Muls(k, n, 9, all); Scatter(pz, a, (U32&)k, all);": (
+        "ub_write_past_buffer: Scatter writes 224 B"
+    ),
+    "UnalignReg u; StoreUnAlign(pz, a, u, 11);": (
+        "unaligned_unpaired: StoreUnAlign has no StoreUnAlignPost after it, so its last 12 B"
+    ),
     out("UnalignReg u; LoadUnAlign(c, u, px + 1)"): "unaligned_unpaired: LoadUnAlign has no",
-}  # fmt: skip
+}
 LEFTOVERS = out("LoadAlign(c, end - 64)"), out("Add(c, a, d, all)")
 RACE = "DataCopy(x, yGm, 512); twice(pz, px);"
 SMALL_FLOAT = "RegTensor<fp8_e5m2_t> small; Cast<float, fp8_e5m2_t, exact>(c, small, all);"

@@ -34,6 +34,8 @@ T = TypeVar("T")
 _SECONDS = 30.0
 # Twice with the tiling that is checked, and once with the operator's own.
 _RUNS_OF_A_FULL_CHECK = 3
+# These come from the kernel's flags, and leave the values of a run as they are meant.
+_OF_SYNCHRONISATION = {"missing_sync", "flag_unbalanced"}
 
 
 class NotRunnable(InvalidRequest):
@@ -162,6 +164,9 @@ def _run(asked: Asked, soc: Soc, launch: Launch, inputs: Mapping[str, ArrayLike]
     if not run.followed and case.bytes <= MAX_COMPUTED_BYTES:
         run = operator.run(case, tiled, True, seconds=_SECONDS)
     level, faults, notes = run.verdict
+    if own and faults and {fault.kind for fault in faults} <= _OF_SYNCHRONISATION:
+        faults, shared = _new_and_shared(faults, operator.run(case, own, seconds=_SECONDS))
+        notes += shared
     if (
         own
         and own.launch.tiling_key == launch.tiling_key
@@ -197,6 +202,16 @@ def case_of(operator: Operator, asked: Asked) -> tuple[Case, Tiled | None]:
     with suppress(Refused):
         return case, operator.tile(case)
     return case, None
+
+
+def _new_and_shared(
+    faults: tuple[Finding, ...], own: Run
+) -> tuple[tuple[Finding, ...], tuple[Finding, ...]]:
+    """A tiling is not to blame for a fault that the operator's own has at the same line."""
+    theirs = {(fault.kind, fault.file, fault.line) for fault in own.verdict.faults}
+    new = tuple(f for f in faults if (f.kind, f.file, f.line) not in theirs)
+    also = "; the operator's own tiling has this fault too"
+    return new, tuple(f._replace(detail=f.detail + also) for f in faults if f not in new)
 
 
 def _differences(run: Run, own: Run) -> tuple[Finding, ...]:
