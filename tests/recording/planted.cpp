@@ -3,7 +3,7 @@
 using namespace AscendC;
 
 enum Plant : int64_t {
-    none, hand_made_flags, two_phases, polls, atomic_sum, scalar_loop, pointer_loop, rows_from_tensor,
+    none, hand_made_flags, two_phases, polls, atomic_sum, scalar_loop, scalars_set_twice, pointer_loop, rows_from_tensor,
     tail_rounded_down, tail_rounded_up, tail_rounded_to_512, last_core_takes_full_share,
     starts_too_early, absent_input, workspace_too_small, pointer_runs_off,
     scratch_too_small, scratch_never_made, scratch_past_ub, misaligned_call, scalar_past_buffer,
@@ -38,7 +38,7 @@ public:
 
     void Process() {
         Misbehave();
-        if (is(scalar_loop) || is(scalars_share_a_line)) return AddScalars();
+        if (is(scalar_loop) || is(scalars_set_twice) || is(scalars_share_a_line)) return AddScalars();
         if (is(pointer_loop) || is(pointer_runs_off)) return AddThroughPointers();
         if (is(hand_made_flags) || is(load_not_awaited) || is(buffer_reused_too_soon)) return AddWithFlags();
         if (is(two_phases) || is(polls) || is(no_sync_all) || is(core_skips_sync_all) || is(workspace_too_small)) MirrorY();
@@ -142,6 +142,7 @@ private:
     void AddScalars() {
         int64_t shift = is(scalars_share_a_line) ? 4 : 0;
         int64_t first = GetBlockIdx() ? -shift : 0, last = start + length < t.total ? length - shift : length;
+        if (is(scalars_set_twice) && GetBlockIdx()) first = -16;  // the whole line before its own
         for (int64_t i = first; i < last; ++i) zGm.SetValue(i, xGm.GetValue(i) + yGm.GetValue(i));  // at scalars_share_a_line
     }
 

@@ -125,3 +125,9 @@ def test_a_core_that_polls_global_memory_gives_way_to_the_others():
     assert run.found == []
     assert np.array_equal(run.outputs["z"], run.inputs["x"] + run.inputs["y"])
     require(launch("polls", values=False).verdict.notes, "polls", "needs_values", 0, "a value")
+
+
+def test_cores_that_set_the_same_elements_of_a_line_lose_none():
+    run = launch("scalars_set_twice")
+    assert run.found == []
+    assert np.array_equal(run.outputs["z"], run.inputs["x"] + run.inputs["y"])

@@ -1,8 +1,13 @@
 """`tiler audit`, as a user meets it."""
 
 import json
+import os
 import shlex
+import subprocess
+import sys
 import time
+from pathlib import Path
+from subprocess import PIPE
 
 import pytest
 
@@ -60,3 +65,21 @@ def test_an_infinite_attr_is_valid_json_that_can_be_run_again(cli):
     assert answer["request"]["attrs"]["bias"] == answer["fields"]["bias"] == "-inf"
     (again,) = tiler.audit(PROJECT, SOC, requests=[answer]).answers
     assert again.launch.data.hex() == answer["data"]
+
+
+def test_a_worker_ends_when_its_parent_is_killed(tmp_path):
+    busy = "import os, time; os.kill(os.getppid(), 9); time.sleep(60)"
+    script = (
+        "import os; from tiler.source.isolation import Worker; worker = Worker();"
+        f"print(worker.call(os.getpid), flush=True); worker.call(exec, {busy!r})"
+    )
+    settings = {**os.environ, "TMPDIR": str(tmp_path)}
+    child = int(subprocess.run([sys.executable, "-c", script], stdout=PIPE, env=settings).stdout)
+    for _ in range(100):
+        try:
+            if not Path(f"/proc/{child}/cmdline").read_bytes():  # it has ended, and awaits init
+                return
+        except OSError:
+            return
+        time.sleep(0.1)
+    pytest.fail("the child still runs")

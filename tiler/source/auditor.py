@@ -160,6 +160,8 @@ class _Auditor:
                 yield self._kept(case, answer)
             except (Refused, TooLong, Unfitting) as error:
                 yield LeftOut(_reason(error))
+            except MemoryError:
+                yield LeftOut("too large to check")
             except TilerError as error:
                 yield Failure(str(error), self.judge.request(base.with_size(axis, size)))
 

@@ -4,6 +4,7 @@ An operator's source is its user's own, so this guards against mistakes and not 
 """
 
 import contextlib
+import fcntl
 import os
 import pickle
 import resource
@@ -105,18 +106,22 @@ class _Child:
             if (value := os.environ.get(name)) and (name != "CXX" or os.sep in value):
                 settings[name] = os.path.abspath(value)  # noqa: PTH100
         start = f"from {__name__} import _serve; _serve({theirs.fileno()}, {memory_bytes})"
-        with theirs:
+        watched, lifeline = Pipe(duplex=False)
+        with theirs, watched:
             self.process = subprocess.Popen(
                 [sys.executable, "-c", start],
                 stdin=subprocess.DEVNULL,
                 stdout=self.printed,
                 stderr=self.printed,
-                pass_fds=[theirs.fileno()],
+                pass_fds=[theirs.fileno(), watched.fileno()],
                 cwd=scratch.name,
                 env={**os.environ, **settings},
                 start_new_session=True,
             )
-        held = (scratch, self.printed, self.connection)
+            # If we are killed, the lifeline closes, and the SIGIO for that ends the child's group.
+            fcntl.fcntl(watched, fcntl.F_SETOWN, -self.process.pid)
+            fcntl.fcntl(watched, fcntl.F_SETFL, os.O_ASYNC)
+        held = (scratch, self.printed, self.connection, lifeline)
         self.end = weakref.finalize(self, _end, self.parent, self.process, held)
 
     def receive(self, seconds: float) -> tuple[str, Any]:

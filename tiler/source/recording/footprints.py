@@ -4,6 +4,7 @@ from collections import defaultdict
 from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
 from cost_models.rates import SCALAR_LINE_BYTES
 from tiler.source.recording.bounds import instruction_of
@@ -103,10 +104,26 @@ class Footprint:
         """SetValue goes through a core's own cache, which writes whole lines back."""
         if "set" not in self.uses:
             return None
-        starts, _, positions = self.runs("set")
-        starts = starts // SCALAR_LINE_BYTES * SCALAR_LINE_BYTES
-        lines = Runs(starts, starts + SCALAR_LINE_BYTES, positions)
-        return self._clash(lines, lines)
+        sets = self.runs("set")
+        starts = sets.starts // SCALAR_LINE_BYTES * SCALAR_LINE_BYTES
+        lines = Runs(starts, starts + SCALAR_LINE_BYTES, sets.positions)
+        if (clash := self._clash(lines, lines)) and self.uses == {"set"}:
+            lines = lines.taken(np.flatnonzero(~self._set_alike(sets)))
+            return self._clash(lines, lines)
+        return clash
+
+    def _set_alike(self, sets: Runs) -> NDArray[np.bool_]:
+        """For each, whether all cores that write its line set the same elements, and lose none."""
+        _, line = np.unique(sets.starts // SCALAR_LINE_BYTES, return_inverse=True)
+        cores, within = self._log.cores_at(sets.positions), sets.starts % SCALAR_LINE_BYTES
+
+        def distinct(keys: Indices) -> Indices:
+            span = keys.max() + 1
+            return np.bincount(np.unique(line * span + keys) // span)
+
+        pairs = distinct(cores.astype(np.int64) * SCALAR_LINE_BYTES + within)
+        alike: NDArray[np.bool_] = pairs == distinct(cores) * distinct(within)
+        return alike[line]
 
     def _clash(self, writes: Runs, others: Runs) -> Overlap | None:
         if not len(writes.starts) or not len(others.starts):
