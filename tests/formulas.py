@@ -90,6 +90,7 @@ def random_request(seed, elements=40_000):
         cast = f": {rng.choice((*dtypes, 'bool'))}" * (not moves and rng.random() < 0.3)
         outputs = [result + cast, *outputs[: rng.randint(0, 2)]]
     attrs = {
+        "narrow_int64": True,
         "formula": "; ".join(lines),
         "inputs": "; ".join(inputs),
         "outputs": "; ".join(outputs),

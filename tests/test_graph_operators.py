@@ -210,7 +210,6 @@ def test_calls_and_buffers(op, feeds, constants, calls, temporaries):
     [
         ("float32", "float16", []),
         ("int64", "float32", []),
-        ("int64", "int32", []),
         ("bool", "float32", ["float16"]),
         ("int8", BFLOAT16, ["float16", "float32"]),
         ("float16", BFLOAT16, ["float32"]),

@@ -13,6 +13,7 @@ from tiler.kernels.fused.problem import _compiled
 
 A2 = "Ascend910B2"
 RMS_NORM = "y = x * rsqrt(mean(x * x, -1) + 1e-6) * gamma", "x; gamma[d1]"
+NARROW = {"narrow_int64": True}
 
 
 def keys(shape, formula, inputs="", outputs="", dtype="float32", **more):
@@ -74,12 +75,41 @@ def test_integers_divide_and_compare_exactly_over_their_whole_range():
         np.testing.assert_array_equal(got[name], wanted.ravel())
 
 
-def test_eight_bytes_are_moved_exactly_and_computed_in_32_bits_with_a_note():
+def test_eight_bytes_are_moved_and_compared_with_a_number_exactly():
     x = RNG.integers(-(2**62), 2**62, (4, 1, 6))
     moved = run("broadcast_to(x, (4, 3, 6)).T", x=x)["y"]
     np.testing.assert_array_equal(moved, np.broadcast_to(x, (4, 3, 6)).T.ravel())
-    assert not solve([4, 6], "x.T", dtype="int64").notes
-    assert "int32" in solve([4, 6], "x + 1", dtype="int64").notes[0]
+    x = np.array([2**32 + 1, 1, -(2**40), 2**31, 0])
+    got = run("a = x == 1; b = x > 0; c = bool(x); d = x / 2", x=x)
+    for name, wanted in {"a": x == 1, "b": x > 0, "c": x != 0, "d": np.float32(x / 2)}.items():
+        np.testing.assert_array_equal(got[name], wanted)
+
+
+@pytest.mark.parametrize(
+    ("formula", "dtype"),
+    [
+        *((text, "int64") for text in ("x + 1", "x < z", "int32(x)", "where(x > 0, x, 0)")),
+        ("x == 2147483647", "int64"),
+        ("a = x.T; b = float32(x)", "int64"),
+        ("int64(x) * int64(x)", "int32"),
+        ("sum(int64(x))", "int32"),
+    ],
+)
+def test_int64_is_computed_in_32_bits_only_on_request(formula, dtype):
+    with pytest.raises(tiler.InvalidRequest, match="narrow_int64=true"):
+        solve([6, 6], formula, dtype=dtype)
+    solve([6, 6], formula, dtype=dtype, attrs=NARROW, check="full")
+
+
+def test_a_size_in_integer_arithmetic_must_fit_int32():
+    solve([1000], "x < d0 * d0 * d0", dtype="int32", check="full")
+    with pytest.raises(tiler.Infeasible, match="integer_size"):
+        solve([2000], "x < d0 * d0 * d0", dtype="int32")
+
+
+def test_a_number_in_a_comparison_takes_the_tensors_width():
+    x = np.array([0.1, 0.2], np.float16)
+    assert run("x == 0.1", x=x)["y"].tolist() == [True, False]
 
 
 def test_sixteen_bits_are_rounded_once():
@@ -110,7 +140,7 @@ def test_a_random_formula_is_right_on_every_cut(seed):
     ],
 )
 def test_a_formula_at_the_edge_of_the_language_is_right(formula, dtype):
-    for tiling in tilings_of_every_cut(keys([21, 70], formula, dtype=dtype)):
+    for tiling in tilings_of_every_cut(keys([21, 70], formula, dtype=dtype, attrs=NARROW)):
         assert tiler.check(tiling, "full").ok
     assert tiling
 

@@ -12,6 +12,7 @@ from tiler.errors import Infeasible, InvalidRequest
 from tiler.graph import model_file
 from tiler.graph.dims import input_dims, parse_dims
 from tiler.graph.inference import Inferred, infer
+from tiler.graph.magnitudes import Magnitudes
 from tiler.graph.nodes import Mapped, Nodes, View, operator_of
 from tiler.graph.tilings import DynamicRequest, GraphTilings, NodeTiling
 from tiler.graph.warmth import Cache
@@ -74,8 +75,10 @@ def tile_graph(
     def solve(request: Request) -> Tiling:
         return solve_request(request, engine, check, store, label, profile)
 
-    tiled = _Pass(nodes, inferred, unbound, chip, solve).run()
-    return GraphTilings(chip["soc"], sizes, unbound, tiled, source, inferred.conditions, profile)
+    tiling = _Pass(nodes, inferred, unbound, chip, solve)
+    tiled = tiling.run()
+    conditions = (*inferred.conditions, *tiling.magnitudes.conditions)
+    return GraphTilings(chip["soc"], sizes, unbound, tiled, source, conditions, profile)
 
 
 class _Pass:
@@ -92,6 +95,7 @@ class _Pass:
         bounds = [condition for condition in inferred.conditions if condition.sign == "<="]
         guesses = [dict.fromkeys(unbound, size) for size in _TYPICAL_SIZES]
         self.typical = next((g for g in guesses if all(c.holds(g) for c in bounds)), guesses[0])
+        self.magnitudes = Magnitudes(nodes.protos, inferred.tensors)
         self.solved: dict[Request, Tiling | Infeasible] = {}
 
     def run(self) -> tuple[NodeTiling, ...]:
@@ -118,6 +122,10 @@ class _Pass:
             if proto.op_type == "Transpose" and not folds.keys().isdisjoint(proto.output):
                 raise View("it is folded into the matmul that reads it")
             mapped = self.nodes.mapped(proto, inputs)
+            if (found := mapped.found).narrows:
+                self.magnitudes.require_int32(proto)
+                found = found._replace(attrs={**found.attrs, "narrow_int64": True})
+                mapped = mapped._replace(found=found)
             read = {ours: inputs[position] for ours, position in mapped.found.inputs.items()}
             warm = cache.warm_share({n: self.guess(self.nodes.bytes_of(n)) for n in read.values()})
             node = self.answered(node._replace(inputs=read), mapped, warm)

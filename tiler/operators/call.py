@@ -114,6 +114,7 @@ class Match(NamedTuple):
     lacking: Sequence[str] = ()  # attrs that only the user can give
     objection: Callable[[Mapping[str, Any]], str | None] = lambda attrs: None  # to those
     is_copy: bool = False  # the result has the input's bytes, so a compiler would launch nothing
+    narrows: bool = False  # it needs the attr narrow_int64, which only its values can justify
 
 
 Mapper: TypeAlias = Callable[[Call], Match]

@@ -6,6 +6,8 @@ from math import isnan, prod
 from tiler.operators.call import Call, Match, Shape, Tensor, require, shown_shape
 from tiler.operators.sizes import Size
 
+ROUNDS_INTEGERS = "its integers would be computed in float32, which has too few digits"
+
 
 class Formula:
     """Sizes stand in the request's shape alone, so one generated kernel serves all of them."""

@@ -7,8 +7,10 @@ from math import prod
 from typing import Any
 
 from tiler.errors import InvalidRequest, unknown
+from tiler.kernels.fused.problem import needs_narrowing
 from tiler.kernels.kernel import Kernel
 from tiler.kernels.registry import find_kernel, is_built_in, kernel_names
+from tiler.modelling.dtypes import DTYPES
 from tiler.modelling.values import REQUIRED, integer_from_text, list_from_text
 from tiler.operators import special
 from tiler.operators.call import Call, Mapper, Match, Skip, Tensor, require
@@ -114,7 +116,25 @@ def match(call: Call, overrides: Overrides) -> Match:
         call.notes += [
             f"{name} is not recorded, so {kernel.name} takes its default" for name in assumed
         ]
-    return found._replace(attrs=attrs, lacking=[n for n in found.lacking if n not in attrs])
+    found = found._replace(attrs=attrs, lacking=[n for n in found.lacking if n not in attrs])
+    if not _narrows(call, found):
+        return found
+    if call.profiled:
+        call.notes.append("the profile does not hold its int64 values; they are taken to fit int32")
+        return found._replace(attrs={**attrs, "narrow_int64": True})
+    return found._replace(narrows=True)
+
+
+def _narrows(call: Call, found: Match) -> bool:
+    if found.kernel != "fused" or found.lacking or "narrow_int64" in found.attrs:
+        return False
+    if all(tensor.dtype != "int64" for tensor in (*call.inputs, *call.outputs) if tensor):
+        return False
+    texts = found.attrs["formula"], found.attrs["inputs"], found.attrs["outputs"]
+    try:
+        return needs_narrowing(texts, len(found.shape), DTYPES[found.dtype])
+    except InvalidRequest as error:
+        raise Skip(str(error)) from None
 
 
 def _typed(text: Any) -> Any:

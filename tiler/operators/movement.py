@@ -182,6 +182,8 @@ def range_(call: Call) -> Match:
         f"arange({formula.size(prod(call.output.shape), 0)})",
         formula.operand(2, "delta"),
     )
-    scaled = steps if delta == "1" else f"{steps} * {delta}"
     start = formula.operand(0, "start")
+    if call.output.dtype == "int64":
+        steps = f"int64({steps})"
+    scaled = steps if delta == "1" else f"{steps} * {delta}"
     return formula.match(f"y = {scaled}" if start == "0" else f"y = {scaled} + {start}")

@@ -6,7 +6,7 @@ from string import Formatter
 
 from tiler.modelling.shapes import require_broadcast
 from tiler.operators.call import Call, Mapper, Match, require, shown_shape
-from tiler.operators.formula import Formula, literal
+from tiler.operators.formula import ROUNDS_INTEGERS, Formula, literal
 
 
 def _formula_for(call: Call, positions: list[int]) -> tuple[Formula, list[str]]:
@@ -74,10 +74,14 @@ def divide(call: Call) -> Match:
 
 
 def modulo(call: Call) -> Match:
-    if call.attrs.get("fmod"):
-        return pointwise("fmod({0}, {1})")(call)
-    require("int" in call.output.dtype, "a formula's % of floats is wrong for an infinite divisor")
-    return pointwise("{0} % {1}")(call)
+    require("int" in call.output.dtype, "a remainder of floats would lose digits")
+    return pointwise("fmod({0}, {1})" if call.attrs.get("fmod") else "{0} % {1}")(call)
+
+
+def power(call: Call) -> Match:
+    whole = "int" in call.output.dtype
+    require(not whole or "int" in call.input(1).dtype, ROUNDS_INTEGERS)
+    return pointwise("int64({0}) ** {1}" if call.output.dtype == "int64" else "{0} ** {1}")(call)
 
 
 def gelu(call: Call) -> Match:

@@ -5,7 +5,7 @@ from math import prod
 
 from tiler.modelling.shapes import merged_view, require_broadcast
 from tiler.operators.call import Call, Mapper, Match, Shape, require
-from tiler.operators.formula import Formula, literal
+from tiler.operators.formula import ROUNDS_INTEGERS, Formula, literal
 
 _MAX_READINGS = 5000  # of a profile's shapes, that are tried in search of its axes
 
@@ -18,7 +18,8 @@ def reduction(expression: str, unreduced: str = "x") -> Mapper:
     """In `expression`, `{0}` is the axes. `unreduced` is what it comes to over no axis."""
 
     def mapper(call: Call) -> Match:
-        shape = call.input(0).shape
+        shape, is_exact = call.input(0).shape, expression.startswith(("sum", "max", "min"))
+        require(is_exact or "int" not in call.output.dtype, ROUNDS_INTEGERS)
         axes = _profiled_axes(call) if call.profiled else call.axes("axes", len(shape), 1)
         if not axes and not call.profiled and not call.attrs.get("noop_with_empty_axes"):
             axes = list(range(len(shape)))

@@ -96,6 +96,13 @@ def at_least(size: Size, bound: Size) -> bool:
     return sum(c for factors, c in terms if all(isinstance(f, str) for f in factors)) >= 0
 
 
+def magnitude(size: Size) -> Size:
+    """At least `abs(size)`, for all dimensions."""
+    if not isinstance(size, Polynomial):
+        return abs(int(size))
+    return _sum((factors, abs(coefficient)) for factors, coefficient in size.terms)
+
+
 def value_of(size: Size, dims: Mapping[str, Size]) -> Any:
     """With `dims` in place of those names. It is an int if they are ints and leave none out."""
 

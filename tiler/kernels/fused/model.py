@@ -12,6 +12,8 @@ from tiler.kernels.fused.compiler.program import Program
 from tiler.kernels.fused.compiler.tile import Dimension, Tile
 from tiler.kernels.fused.compiler.transfers import workspace_slice
 from tiler.kernels.fused.cost import Meter, cost_of
+from tiler.kernels.fused.language.sizes import Size
+from tiler.kernels.fused.language.terms import INT32
 from tiler.kernels.fused.limits import limits_of
 from tiler.kernels.fused.problem import DIMENSIONS, TILING_FIELDS, Fused
 from tiler.machine.launch import Launch
@@ -114,6 +116,11 @@ def _require_suited(s: Space, program: Program, problem: Fused, extents: Fields,
             along = [axis for axis in axes if step.access.strides[axis.last].constant]
             last = sum(extent.value(problem.shape) for axis in along for extent in axis.extents)
             s.fits_width("arange", last, i32)
+        elif isinstance(step, steps.Compute) and step.constant:
+            size, dtype = step.constant.value, (*step.reads, *step.writes)[0].dtype
+            if isinstance(size, Size) and dtype is INT32:
+                value = size.value(problem.shape)
+                s.fits_width("integer_size", maximum(value, -value), i32)
 
 
 def _choose_grid(
@@ -186,8 +193,6 @@ def _notes(problem: Fused) -> Iterator[str]:
     names = [operand.name for operand in problem.kernel.formula.inputs]
     if problem.guessed_inputs and len(names) > 1:
         yield f"{', '.join(names)} all have the request's shape; `inputs` can say otherwise"
-    if problem.kernel.narrows_int64:
-        yield "int64 is computed in int32, which the vector unit has, so its values must fit that"
 
 
 def read(problem: Fused, launched: Launch, fields: Fields) -> tuple[Fused, dict[str, int]]:

@@ -12,10 +12,10 @@ from tiler.kernels.fused.compiler.lowering import lower
 from tiler.kernels.fused.compiler.program import Program
 from tiler.kernels.fused.language.parser import Formula, Operand, parse
 from tiler.kernels.fused.language.sizes import ONE, Condition, Dims, Refusal, Size
-from tiler.kernels.fused.language.terms import INT32, INT64
+from tiler.kernels.fused.narrowing import narrows_int64
 from tiler.modelling.dtypes import DTYPES, DType
 from tiler.modelling.structs import CType, Struct, i64, u32
-from tiler.modelling.values import REQUIRED, Attr, Shape, count_elements, integer_attr
+from tiler.modelling.values import REQUIRED, Attr, Shape, boolean_attr, count_elements, integer_attr
 
 MAX_TEXT = 4000
 DTYPE_NAMES = tuple(DTYPES)
@@ -48,6 +48,9 @@ ATTRS = {
     "buffers": integer_attr(
         "entries in each queue: 1, 2, or 0 for the solver's choice", 0, least=0
     ),
+    "narrow_int64": boolean_attr(
+        "whether all int64 values and results fit int32, in which they are then computed"
+    ),
 }
 
 
@@ -67,9 +70,7 @@ class Compiled:
 
     @cached_property
     def narrows_int64(self) -> bool:
-        """Whether an int64 value is computed in int32."""
-        casts = [node for part in self.lowered.parts for node in part.nodes if node.op == "Cast"]
-        return any((node.args[0].dtype, node.dtype) == (INT64, INT32) for node in casts)
+        return narrows_int64(self.formula, self.programs)
 
 
 @lru_cache(maxsize=512)
@@ -92,6 +93,11 @@ def _compiled(texts: tuple[str, str, str], sizes: Dims, dtype: DType) -> Compile
     return Compiled(formula, len(sizes))
 
 
+def needs_narrowing(texts: tuple[str, str, str], rank: int, dtype: DType) -> bool:
+    """Whether a request with this formula, inputs and outputs needs the attr `narrow_int64`."""
+    return _compiled(texts, _names(rank), dtype).narrows_int64
+
+
 class Fused(NamedTuple):
     kernel: Compiled
     shape: Shape
@@ -100,7 +106,14 @@ class Fused(NamedTuple):
 
     @classmethod
     def of(
-        cls, shape: Shape, dtype: DType, formula: str, inputs: str, outputs: str, buffers: int
+        cls,
+        shape: Shape,
+        dtype: DType,
+        formula: str,
+        inputs: str,
+        outputs: str,
+        buffers: int,
+        narrow_int64: bool,
     ) -> "Fused":
         if buffers > 2:
             raise InvalidRequest("attrs.buffers", f"must be 0, 1 or 2, not {buffers}")
@@ -112,6 +125,12 @@ class Fused(NamedTuple):
         if condition := problem.failed:
             sizes = (size.value(shape) for size in (condition.left, condition.right))
             raise InvalidRequest("attrs.formula", condition.explain(*sizes))
+        if problem.kernel.narrows_int64 and not narrow_int64:
+            raise InvalidRequest(
+                "attrs.formula",
+                "it computes with int64, and the vector unit has nothing wider than int32; "
+                "if all its values and results fit int32, give the attr narrow_int64=true",
+            )
         space = problem.kernel.formula.space
         for operand in (*problem.kernel.formula.inputs, Operand("", dtype, space)):
             count_elements(problem.shape_of(operand))

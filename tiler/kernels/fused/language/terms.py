@@ -67,11 +67,12 @@ def _functions(names: str, arguments: int, gives: str) -> dict[str, Function]:
     return {name: Function(getattr(np, name), arguments, gives) for name in names.split()}
 
 
+COMPARISONS = _functions("less less_equal greater greater_equal equal not_equal", 2, "bool")
 POINTWISE = {
     **_functions("add subtract multiply maximum minimum power", 2, "same"),
     **_functions("floor_divide remainder fmod", 2, "same"),
     **_functions("divide", 2, "float"),
-    **_functions("less less_equal greater greater_equal equal not_equal", 2, "bool"),
+    **COMPARISONS,
     **_functions("logical_and logical_or logical_xor", 2, "bool"),
     **_functions("logical_not isnan isinf", 1, "bool"),
     **_functions("negative abs sign floor ceil round trunc", 1, "same"),
@@ -180,6 +181,8 @@ class Builder:
         dtype = promoted(args[1:] if op == "where" else args)
         if op.startswith("logical") and dtype is not BOOL:
             raise Refusal(f"&, |, ^ and ~ take bool, not {dtype.name}; bracket each comparison")
+        if op in COMPARISONS and dtype in (FLOAT16, BFLOAT16):  # so that x == 0.1 can hold
+            args = tuple(_rounded_if_number(term, dtype) for term in args)
         if function.gives == "float" and dtype not in FLOATS:
             dtype = FLOAT32
         elif function.gives == "bool":
@@ -237,6 +240,13 @@ class Builder:
         alike = len({term.dtype for term in terms}) == 1
         dtype = terms[0].dtype if alike else promoted(terms)
         return Term("concat", tuple(terms), tuple(shape), dtype, axis)
+
+
+def _rounded_if_number(term: Term, dtype: DType) -> Term:
+    if not isinstance(term.number, int | float):
+        return term
+    with np.errstate(over="ignore"):
+        return number(float(np.float32(term.number).astype(dtype.numpy)))
 
 
 def _folded(op: str, values: Sequence[Any], dtype: DType) -> Any:
