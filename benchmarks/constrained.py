@@ -20,7 +20,7 @@ from tiler.search.grid import best_of_grid
 from tiler.solver.building import task_of
 
 TARGET = 1.05
-_LONG = Effort(children=3000, parents=100, generations=60, patience=12)
+_LONG = Effort(children=4096, parents=128, generations=60, patience=12)
 _PINS = {
     **dict.fromkeys(("base_m", "base_n", "base_k"), (16, 32, 48, 64, 128, 256)),
     **dict.fromkeys(("step_m", "step_n", "step_ka", "step_kb"), (1, 2, 3, 4, 8)),
@@ -56,8 +56,8 @@ def _behind(keys: Keys) -> tuple[float, float] | None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--requests", type=int, default=100)
-    requests = random_requests("matmul", parser.parse_args().requests, seed=41, least=10_000)
-    rows, worst, rng = [], 1.0, Random(41)
+    requests = random_requests("matmul", parser.parse_args().requests, seed=67, least=10_000)
+    rows, worst, rng = [], 1.0, Random(67)
     for name, constraint in (("An odd `max_cores`", _odd_cores), ("One pin", _one_pin)):
         results = filter(None, (_behind(keys | constraint(rng)) for keys in requests))
         ratios, times = zip(*results, strict=True)

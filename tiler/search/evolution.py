@@ -20,17 +20,17 @@ from tiler.search.task import Candidate
 _GAIN = 0.002  # the least that counts as progress
 _CHANGED = 0.1  # the share of the children in which one choice, or one step, is changed
 # Quantiles of the factor by which a value is changed: up to 3, but mostly near 1.
-_FACTORS = (0, 0.2, 0.4, 0.8, 1), (0, 0.5, 0.9, 1.1, 3)
+_FACTORS = (0, 0.25, 0.45, 0.8, 1), (0, 0.35, 0.9, 1.1, 3)
 _FOLLOWS = np.iinfo(np.int64).min  # in place of a value of its own
 
 
 class Effort(NamedTuple):
     """It stops after `patience` generations in a row without progress."""
 
-    children: int = 768
-    parents: int = 24
+    children: int = 2048
+    parents: int = 48
     generations: int = 24
-    patience: int = 3
+    patience: int = 2
 
 
 class _Genes(NamedTuple):
