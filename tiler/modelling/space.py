@@ -57,7 +57,10 @@ class Space(ABC):
         self.require(rule, need <= have, advice)
 
     def at_least(self, cycles: Callable[[], Int]) -> None:  # noqa: B027
-        """Promises that the cost is no lower, so that a search may skip the rest of the model."""
+        """Promises that no tried candidate costs less, so that a search may skip the rest.
+
+        It may use the choices made so far. One after each level of them makes generated C++ fast.
+        """
 
     def cores(
         self, most: Int, useful: Int = None, keep: Callable[[Int], Bool] | None = None
