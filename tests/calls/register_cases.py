@@ -53,6 +53,7 @@ IN_ONE_REGISTER = {
         a < 0, a * b / 2, a
     ),
     out("AbsSub(c, a, b, all); Axpy(c, b, 2.f, all)"): lambda a, b: abs(a - b) + 2 * b,
+    out("count = 5; m = plt_b32(count, POST_UPDATE); Mul(c, a, b, m)"): lambda a, b: (a * b)[:5],
     out("ExpSub(c, a, b, all)"): lambda a, b: np.exp(a - b),
     out("Truncate<float, RoundMode::CAST_FLOOR>(c, a, all)"): lambda a, b: np.floor(a),
     out("Duplicate(c, 7); Move(c, a, ten)"): lambda a, b: np.where(N < 10, a, 7),
@@ -172,7 +173,8 @@ STEPS = {
     ],
 }
 
-COPIES = {
+OUTSIDE_A_SCOPE = {
+    "Subs(z, x, 1.f, 9), Divs(z, z, 4.f, 9);": lambda x, y: (x[:9] - 1) / 4,
     "DataCopy(z, xGm, NdDmaParams<float, 2>{{{5, 1}, {1, 3}, {3, 5}}});": lambda x, y: (
         x[:15].reshape(3, 5).T
     ),

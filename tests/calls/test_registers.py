@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from cost_models.socs import SOCS
-from tests.calls.register_cases import COPIES, STEPS, out
+from tests.calls.register_cases import OUTSIDE_A_SCOPE, STEPS, out
 from tiler.machine.faults import Unsupported
 from tiler.machine.launch import Launch
 from tiler.machine.work import Registers
@@ -34,6 +34,8 @@ PLANTED = {
         "ub_write_past_buffer: StoreAlign writes 32 B before"
     ),
     "StoreAlign(pz + 496, a, ten);": "",
+    out("LoadAlign(d, px + 472); Interleave(c, d, d, a)"): "",
+    out("LoadAlign(d, px + 472); Interleave(d, c, d, a)"): "(ub_read_past_buffer): LoadAlign",
     "Compares<float, CMPMODE::GT>(m, b, 0, all); StoreAlign(pz + 496, a, m);": (
         "ub_write_past_buffer: StoreAlign writes 192 B"
     ),
@@ -57,7 +59,7 @@ RACE = "DataCopy(x, yGm, 512); twice(pz, px);"
 SMALL_FLOAT = "RegTensor<fp8_e5m2_t> small; Cast<float, fp8_e5m2_t, exact>(c, small, all);"
 ENDLESS = "for (uint16_t i = 0; i < 1 << 16; ++i) Add(c, a, b, all);"
 IN_SCOPE = [*STEPS, *PLANTED, *LEFTOVERS, SMALL_FLOAT, ENDLESS]
-SNIPPETS = [*IN_SCOPE, *COPIES, RACE]
+SNIPPETS = [*IN_SCOPE, *OUTSIDE_A_SCOPE, RACE]
 KERNEL = """
 using namespace AscendC;
 using namespace AscendC::MicroAPI;
@@ -132,11 +134,14 @@ def run(kernel, code, values=True):
     return x, y, kernel.run(launch, arguments, values=values)
 
 
-@pytest.mark.parametrize("code", [*STEPS, *COPIES])
+@pytest.mark.parametrize("code", [*STEPS, *OUTSIDE_A_SCOPE])
 def test_a_call_computes_what_numpy_does_and_writes_no_more(kernel, code):
     x, y, result = run(kernel, code)
     assert result.found == []
-    wanted, got = np.ravel((STEPS | COPIES)[code](x, y)).astype(np.float32), result.outputs["z"]
+    wanted, got = (
+        np.ravel((STEPS | OUTSIDE_A_SCOPE)[code](x, y)).astype(np.float32),
+        result.outputs["z"],
+    )
     np.testing.assert_allclose(got[: len(wanted)], wanted, rtol=1e-5, atol=0)
     assert not got[len(wanted) :].any()
 

@@ -234,7 +234,8 @@ def _check(soc: Soc, call: Call, allocated_bytes: int = 0) -> _Checked:
             raise fault
     work = instruction.work
     if not isinstance(work, Transfer):
-        return _Checked(instruction, instruction, faults, None)
+        reach = Reach.of(instruction) if instruction.in_global else None
+        return _Checked(instruction, instruction, faults, reach)
     off_line = instruction._replace(work=work._replace(aligned=False))
     return _Checked(instruction, off_line, faults, Reach.of(instruction))
 

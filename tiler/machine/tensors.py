@@ -15,7 +15,7 @@ from tiler.machine.execute import POISON
 from tiler.machine.faults import Fault
 from tiler.machine.instruction import Instruction
 from tiler.machine.sharing import Issued, Touch, require_no_race
-from tiler.machine.work import Transfer
+from tiler.machine.work import StridedLoad, Transfer
 from tiler.modelling.dtypes import DType
 
 _POOL_PERIOD = 65521  # a prime, so that no stride of a tiling brings the same values round
@@ -38,7 +38,7 @@ class Reach(NamedTuple):
     def of(cls, instruction: Instruction) -> "Reach":
         operand, work = instruction.in_global, instruction.work
         assert operand
-        assert isinstance(work, Transfer)
+        assert isinstance(work, Transfer | StridedLoad)
         elements = -(-operand.extent // work.itemsize)
         runs = [(0, elements)]
         if work.bursts > 1 and not operand.dense:

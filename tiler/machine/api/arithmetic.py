@@ -65,6 +65,8 @@ _arithmetic("Min", 1, NUMBERS, np.minimum)
 
 _arithmetic("Adds", 0.5, NUMBERS, np.add)
 _arithmetic("Muls", 0.5, NUMBERS, np.multiply)
+_arithmetic("Subs", 0.5, NUMBERS, np.subtract)
+_arithmetic("Divs", 2, FLOATS, np.divide)
 _arithmetic("Maxs", 0.5, NUMBERS, np.maximum)
 _arithmetic("Mins", 0.5, NUMBERS, np.minimum)
 _arithmetic("LeakyRelu", 0.5, FLOATS, lambda x, slope: np.where(x < 0, x * slope, x))

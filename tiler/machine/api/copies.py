@@ -4,7 +4,7 @@ from math import prod
 
 import numpy as np
 
-from cost_models.ops import ceil_div, round_up
+from cost_models.ops import round_up
 from cost_models.socs import BLOCK_BYTES, LINE_BYTES, MAX_COPY_ROWS, REGISTER_BYTES
 from tiler.machine.api.entry import BYTE, WORDS, Arguments, Array, Meaning, entry, scalar_of
 from tiler.machine.api.repeats import Repeats
@@ -16,6 +16,7 @@ from tiler.modelling.dtypes import DTYPES, DType
 
 MAX_COPY_BYTES = (1 << 21) - 1
 _MAX_BLOCKS = 65535
+_MAX_STRIDE = (1 << 40) - 1
 _ATOMICS: tuple[Atomic, ...] = ("", "add", "max", "min")
 _ATOMIC_TYPES = ("float32", "float16", "int16", "int32", "int8", "bfloat16")
 
@@ -45,8 +46,10 @@ def _data_copy_pad(a: Arguments) -> Instruction:
     rows, length = _rows(a), a.blockLen
     require_range("the byte count of DataCopyPad", length, 0, MAX_COPY_BYTES)
     to_gap, from_gap = (a.get("dstStride", 0), a.get("srcStride", 0)) if rows > 1 else (0, 0)
-    if to_gap < 0 or from_gap < (0 if isinstance(a.src, Local) else -length):
-        raise Unsupported("DataCopyPad with a stride that steps back")
+    if to_gap or from_gap:  # only the 950's are signed, so that a load can repeat a row
+        least = 0 if isinstance(a.src, Local) else -length
+        require_range("srcStride of DataCopyPad", from_gap, least, _MAX_STRIDE)
+        require_range("dstStride of DataCopyPad", to_gap, 0, _MAX_STRIDE)
     size = a.src.dtype.itemsize
     if length % size:
         a.warn("api_range", f"moves {length} B, which is no whole number of {a.src.dtype.name}")
@@ -132,8 +135,10 @@ def _copy(
     length, pitch = source if loads else to
     lined = rows == 1 or pitch % LINE_BYTES == 0
     ragged = length % BLOCK_BYTES != 0
-    work = Transfer(ceil_div(moved, size), size, rows, lined, lined or pitch == length, ragged)
-    work = work._replace(cached=a.get("cached", 0))  # a replay may know that L2 has a share of it
+    cached = a.get("cached", 0)  # a replay may know that L2 has a share of it
+    work = Transfer(
+        -(-moved // size), size, rows, lined, lined or pitch == length, ragged, 1, cached
+    )
     return a.instruction(operands, meaning, work, "mte2" if loads else "mte3", atomic=atomic)
 
 
@@ -147,7 +152,7 @@ def _loops(a: Arguments) -> tuple[tuple[int, int], tuple[int, int], tuple[int, i
         for outer_step, inner_step in ((outer_to, inner_to), (outer_from, inner_from))
     )
     in_ub, in_global = (to, source) if isinstance(a.dst, Local) else (source, to)
-    require_range("a loop mode's stride in global memory", max(in_global), 0, (1 << 40) - 1)
+    require_range("a loop mode's stride in global memory", max(in_global), 0, _MAX_STRIDE)
     for stride in in_ub:
         require_range("a loop mode's stride in UB", stride, 0, MAX_COPY_BYTES)
         if stride % BLOCK_BYTES:

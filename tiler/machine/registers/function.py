@@ -8,7 +8,7 @@ from cost_models.socs import BLOCK_BYTES, REGISTER_BYTES, Soc
 from tiler.machine.api.entry import Array
 from tiler.machine.check import local_faults
 from tiler.machine.faults import Fault, Unsupported
-from tiler.machine.instruction import Instruction, Operand
+from tiler.machine.instruction import Access, Instruction, Operand
 from tiler.machine.registers.schedule import Schedule
 from tiler.machine.registers.steps import FIRST_STEP, KINDS, MOVES, UNDEFINED, Form, Function
 from tiler.machine.registers.usage import mask_extents, used_bytes
@@ -70,8 +70,8 @@ def _work(forms: list[Form], counts: list[int]) -> Registers:
 
 def _span(form: Form, start: int, stop: int) -> Operand:
     move, at = MOVES[form.name], form.buffer._replace(address=start)
-    access = "write" if move.stores else "read"
-    return Operand(at, (stop - start,), (1,), access, open_ended=move.indexed)  # type: ignore[arg-type]
+    access: Access = "write" if move.stores else "read"
+    return Operand(at, (stop - start,), (1,), access, open_ended=move.indexed)
 
 
 def _operands(form: Form, steps: Array, reach: Array, soc: Soc) -> Iterator[Operand]:

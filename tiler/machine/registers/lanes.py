@@ -9,11 +9,28 @@ from cost_models.socs import BLOCK_BYTES, REGISTER_BYTES
 from tiler.machine.api.casts import RoundMode, convert
 from tiler.machine.api.entry import BYTE, Array, is_float, wide
 from tiler.machine.faults import Unsupported
-from tiler.machine.registers.steps import KINDS, Batch, Kind, Meaning
+from tiler.machine.registers.steps import KINDS, Batch, Form, Kind, Meaning
 from tiler.modelling.dtypes import DTYPES
 
 _COMPARISONS = (np.less, np.greater, np.equal, np.less_equal, np.greater_equal, np.not_equal)
 _FIRST_LANES = (REGISTER_BYTES, 1, 2, 3, 4, 8, 16, 32, 64, 128)  # MaskPattern's ALL to VL128
+
+
+def _same_lanes(form: Form) -> tuple[float, int]:
+    return (form.source.itemsize / form.dtype.itemsize if form.registers == 2 else 1), 0
+
+
+def _doubled(form: Form) -> tuple[float, int]:
+    return 2, 0
+
+
+def _halved(form: Form) -> tuple[float, int]:
+    """Its mode says which half of its sources it spreads out."""
+    return 0.5, form.source.itemsize + form.mode * form.width // 2
+
+
+_BY_LANE: dict[str, Any] = {"needs": _same_lanes, "masked": True}
+_SLOW: dict[str, Any] = {"operations": 0, "slow": 1}
 
 
 def _kind(names: str, **traits: Any) -> Callable[[Meaning], Meaning]:
@@ -28,7 +45,7 @@ def _lanewise(names: str, sources: int, function: Callable[..., Array], **traits
     """`function` takes so many `sources`, and then the scalar if it has a parameter left."""
     takes_scalar = (getattr(function, "nin", None) or function.__code__.co_argcount) > sources
 
-    @_kind(names, uses="lanes", **traits)
+    @_kind(names, **_BY_LANE, **traits)
     def meaning(b: Batch) -> Array:
         inputs = [b.source(index) for index in range(sources)]
         inputs += [b.scalar()] if takes_scalar else []
@@ -45,13 +62,12 @@ def _divide(p: Array, q: Array) -> Array:
 
 
 def _high_product(p: Array, q: Array) -> Array:
-    return (p.astype(f"{p.dtype.kind}8") * q) >> 32
+    product: Array = p.astype(f"{p.dtype.kind}8") * q
+    return product >> 32
 
 
-_SLOW = {"operations": 0, "slow": 1}
 _lanewise("Abs", 1, np.abs)
 _lanewise("Neg", 1, np.negative)
-_lanewise("Not", 1, np.invert)
 _lanewise("Relu", 1, lambda x: np.maximum(x, 0))
 _lanewise("Exp", 1, np.exp, **_SLOW)
 _lanewise("Sqrt", 1, np.sqrt, **_SLOW)
@@ -81,9 +97,13 @@ _lanewise("Move Select", 1, lambda x: x, moves=True)
 _lanewise("Duplicate", 0, lambda scalar: scalar, moves=True)
 
 
-@_kind("And Or Xor", uses="lanes", moves=True)
+@_kind("And Or Xor Not", **_BY_LANE, moves=True)
 def _bitwise(b: Batch) -> Array:
     bits = DTYPES[f"uint{8 * b.form.dtype.itemsize}"]
+    if b.form.name == "Not":
+        return b.masked(
+            b.source(0, bits) == 0 if b.form.dtype.name == "bool" else ~b.source(0, bits)
+        )
     function = getattr(np, f"bitwise_{b.form.name.lower()}")
     return b.masked(function(b.source(0, bits), b.source(1, bits)))
 
@@ -106,7 +126,7 @@ def _create_mask(b: Batch) -> Array:
     return _as_mask(patterns[b.form.mode] if b.form.mode < len(patterns) else lane < 0)
 
 
-@_kind("Compare Compares", uses="masked")
+@_kind("Compare Compares", masked=True)
 def _compare(b: Batch) -> Array:
     other = b.source(1) if b.form.name == "Compare" else b.scalar()
     return _as_mask(
@@ -124,7 +144,7 @@ def _narrow_lanes(b: Batch, index: int, layout: int) -> tuple[Array, int]:
     return b.source(index, form.source)[:, first::group], first * form.source.itemsize
 
 
-@_kind("Cast", uses="lanes")
+@_kind("Cast", **_BY_LANE)
 def _cast(b: Batch) -> Array:
     """In each lane of the wider type, the narrower has the place that the layout names."""
     to, layout, rounding = b.form.dtype, b.form.mode & 3, b.form.mode >> 2
@@ -143,13 +163,13 @@ def _cast(b: Batch) -> Array:
     return b.masked(result.view(f"u{to.itemsize}").astype(f"u{lane}") << shift)
 
 
-@_kind("Truncate", uses="lanes")
+@_kind("Truncate", **_BY_LANE)
 def _truncate(b: Batch) -> Array:
     rounded = convert(b.source(), b.form.dtype, RoundMode(b.form.mode or RoundMode.CAST_RINT))
     return b.masked(rounded.astype(b.form.dtype.numpy))
 
 
-@_kind("ExpSub", uses="lanes", **_SLOW)
+@_kind("ExpSub", **_BY_LANE, **_SLOW)
 def _exp_sub(b: Batch) -> Array:
     (p, first_bit), (q, _) = (_narrow_lanes(b, index, b.form.mode) for index in (0, 1))
     return b.masked(np.exp(wide(p) - wide(q)).astype(b.form.dtype.numpy), first_bit)
@@ -162,12 +182,12 @@ def _arange(b: Batch) -> Array:
     return counted
 
 
-@_kind("DuplicateLane", moves=True)
+@_kind("DuplicateLane", needs=lambda form: (0, form.width if form.mode else 8), moves=True)
 def _duplicate_lane(b: Batch) -> Array:
     return b.masked(b.source()[:, [-b.form.mode]])
 
 
-@_kind("Reduce ReduceDataBlock PairReduceElem", uses="masked", **_SLOW)
+@_kind("Reduce ReduceDataBlock PairReduceElem", masked=True, **_SLOW)
 def _reduce(b: Batch) -> Array:
     """Sums are taken in pairs. The extreme of a whole register is followed by its index."""
     form, x = b.form, b.source(0, b.form.source)
@@ -195,24 +215,24 @@ def _histograms(b: Batch) -> Array:
     return counts + b.source(1, DTYPES["uint16"])
 
 
-@_kind("Interleave", moves=True)
+@_kind("Interleave", needs=_halved, moves=True)
 def _interleave(b: Batch) -> Array:
     both = np.stack([b.source(0), b.source(1)], axis=2)
     return both.reshape(len(both), 2, -1)[:, b.form.mode]
 
 
-@_kind("DeInterleave", moves=True)
+@_kind("DeInterleave", needs=_doubled, moves=True)
 def _deinterleave(b: Batch) -> Array:
     return np.hstack([b.source(0), b.source(1)])[:, b.form.mode :: 2]
 
 
-@_kind("Pack", moves=True)
+@_kind("Pack", needs=_doubled, moves=True)
 def _pack(b: Batch) -> Array:
     low_halves = b.source()[:, ::2]
     return np.hstack([np.zeros_like(low_halves), low_halves]) if b.form.mode else low_halves
 
 
-@_kind("UnPack", moves=True)
+@_kind("UnPack", needs=_halved, moves=True)
 def _unpack(b: Batch) -> Array:
     source, lanes = b.source(0, b.form.source), b.form.lanes
     kind = "i" if source.dtype.kind == "i" else "u"
@@ -226,7 +246,7 @@ def _gather_lanes(b: Batch) -> Array:
     return np.take_along_axis(b.source(), index % b.form.lanes, 1)
 
 
-@_kind("Squeeze", uses="masked", moves=True, **_SLOW)
+@_kind("Squeeze", masked=True, moves=True, **_SLOW)
 def _squeeze(b: Batch) -> Array:
     inactive = ~b.active(b.form.lanes)
     return np.take_along_axis(b.masked(b.source()), inactive.argsort(axis=1, kind="stable"), 1)
@@ -239,7 +259,7 @@ def _unsqueeze(b: Batch) -> Array:
     return before
 
 
-@_kind("Join", operations=0, moves=True)
+@_kind("Join", needs=_halved, operations=0, moves=True)
 def _join(b: Batch) -> Array:
     """A pair of registers, with the low and the high halves of its elements, as one value."""
     half = DTYPES[f"uint{4 * b.form.dtype.itemsize}"]
@@ -247,7 +267,7 @@ def _join(b: Batch) -> Array:
     return np.stack(parts, axis=2).reshape(len(b.steps), -1)
 
 
-@_kind("Half", operations=0, moves=True)
+@_kind("Half", needs=_doubled, operations=0, moves=True)
 def _half(b: Batch) -> Array:
     return b.source(0, DTYPES[f"uint{4 * b.form.dtype.itemsize}"])[:, b.form.mode :: 2]
 

@@ -100,7 +100,7 @@ def _move(
     MOVES[name] = Move(stores, route, reach, indexed)
     # One instruction moves both registers of a pair.
     operations, slow = (0, 1) if indexed else (int(not name.endswith("Odd")), 0)
-    KINDS[name] = Kind(meaning, "masked", operations, slow, moves=True)
+    KINDS[name] = Kind(meaning, None, True, operations, slow, moves=True)
 
 
 def _read(b: Batch, offsets: Array, active: Array | None = None) -> Array:
@@ -140,13 +140,28 @@ def _active_bytes(b: Batch, lane_bytes: int) -> Array:
     return b.active(b.form.width // lane_bytes).repeat(lane_bytes, axis=1)
 
 
+def _whole_blocks(b: Batch) -> tuple[Array, Array]:
+    """UB as blocks, and those of each step's register. The commonest moves are quicker so."""
+    first = b.steps["address"][:, None] // BLOCK_BYTES
+    blocks = b.memory.local["UB"].view(f"V{BLOCK_BYTES}")
+    return blocks, first + np.arange(b.form.width // BLOCK_BYTES)
+
+
 def _load(b: Batch) -> Array:
+    if b.form.name == "LoadAlign" and not b.form.mode:
+        blocks, indices = _whole_blocks(b)
+        return np.asarray(blocks.take(indices, mode="clip"))
     offsets = MOVES[b.form.name].route(b.form).offsets
     return _read(b, offsets, offsets >= 0 if b.form.mode else None)
 
 
 def _store(b: Batch) -> None:
     offsets, _, lane_bytes = MOVES[b.form.name].route(b.form)
+    if not b.form.mode and (b.steps["address"] <= b.form.buffer.end - b.form.width).all():
+        blocks, indices = _whole_blocks(b)
+        if indices.max() < len(blocks) and b.active(b.form.lanes).all():
+            blocks[indices] = b.source(0, BYTE).view(blocks.dtype)
+            return
     _write(b, offsets, b.source(0, BYTE), _active_bytes(b, lane_bytes) & (offsets >= 0))
 
 

@@ -8,6 +8,7 @@ import numpy as np
 from cost_models.socs import BLOCK_BYTES
 from tiler.machine.api.entry import Array
 from tiler.machine.execute import Memory
+from tiler.machine.faults import Unsupported
 from tiler.machine.registers.steps import (
     ALL_LANES,
     FIRST_STEP,
@@ -34,7 +35,10 @@ class Schedule:
         values = np.zeros((FIRST_STEP + len(steps), max(form.width for form in forms)), np.uint8)
         values[UNDEFINED], values[ALL_LANES] = memory.leftover, 1
         for form, batch, numbers in self._batches:
-            result = KINDS[form.name].meaning(Batch(form, batch, values, memory))
+            try:
+                result = KINDS[form.name].meaning(Batch(form, batch, values, memory))
+            except TypeError:  # NumPy has no such function either, as for a shift of floats
+                raise Unsupported(f"{form.name} of {form.source.name}", form.place) from None
             if result is not None:
                 data = np.ascontiguousarray(result).view(np.uint8)
                 values[numbers, : data.shape[1]] = data

@@ -5,7 +5,7 @@ mask. Steps name their inputs by number, so a function needs no registers.
 """
 
 from collections.abc import Callable
-from typing import Literal, NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -90,20 +90,21 @@ class Batch(NamedTuple):
 
 
 Meaning: TypeAlias = Callable[[Batch], Array | None]
-# Which bytes of a step's sources matter: those of the lanes that are under its mask and whose
-# results are used, all those under its mask, or all.
-Uses: TypeAlias = Literal["lanes", "masked", "all"]
+# The first `n` bytes of a step's result need the first `factor * n + more` of its sources.
+Needs: TypeAlias = Callable[[Form], tuple[float, int]]
 
 
 class Kind(NamedTuple):
     """`meaning` gives the start of each step's value, of which the rest is 0.
 
+    Its sources matter as far as it `needs` them and, if it is `masked`, only under its mask.
     A step counts as so many plain `operations` and `slow` ones. One that only `moves` bits takes
     any dtype. One that `makes_mask` takes no value, so its result is known without a run.
     """
 
     meaning: Meaning
-    uses: Uses = "all"
+    needs: Needs | None = None
+    masked: bool = False
     operations: int = 1
     slow: int = 0
     moves: bool = False

@@ -1,7 +1,10 @@
 """How much of each register matters. A load moves 256 B, but a ragged tail uses only some."""
 
+from math import ceil
+
 import numpy as np
 
+from cost_models.ops import round_up
 from cost_models.socs import REGISTER_BYTES
 from tiler.machine.api.entry import Array
 from tiler.machine.execute import Memory
@@ -36,26 +39,19 @@ def mask_extents(function: Function, by_form: list[Array]) -> tuple[Array, Array
 def used_bytes(function: Function, extents: Array) -> Array:
     """For each step, how many of its register's first bytes can reach UB: for a store those that
     it writes, and for any other step those of its result that a later one needs."""
-    steps, forms = function.steps, function.forms
+    forms, steps = function
     whole = max(form.width for form in forms)
-    lane, registers, by_lane, masked, stores = np.array(list(map(_traits, forms))).T[
-        :, steps["form"]
-    ]
-    under_mask = np.where(masked, -(-extents * registers // lane) * lane, whole)
-    for number, form in enumerate(forms):
-        if form.name == "StoreUnAlign":
-            own = steps["form"] == number
-            under_mask[own] = np.minimum(steps["scalar"][own], whole)
-        elif form.name == "StoreAlign" and not MOVES[form.name].route(form).lane_bytes:
-            moved = np.count_nonzero(MOVES[form.name].route(form).offsets >= 0)
-            under_mask[steps["form"] == number] = moved
-    used = np.full(FIRST_STEP + len(steps), whole)
+    traits = np.array([_traits(form, whole) for form in forms])
+    lane, registers, masked, most, twice_factor, more, stores = traits.T[:, steps["form"]]
+    most = np.where(masked, np.minimum(round_up(extents * registers, lane), most), most)
+    counted = np.array([form.name == "StoreUnAlign" for form in forms])[steps["form"]]
+    most = np.where(counted, np.minimum(steps["scalar"], most), most)
     sources, kept = np.ascontiguousarray(steps["sources"].T), steps["kept"]
-    sources = sources[sources.max(1) >= FIRST_STEP]
-    merges = np.flatnonzero(kept >= FIRST_STEP)
+    sources, merges = sources[sources.max(1) >= FIRST_STEP], np.flatnonzero(kept >= FIRST_STEP)
+    used = np.full(FIRST_STEP + len(steps), whole)
     for _ in range(_MAX_ROUNDS):
-        own = -(-used[FIRST_STEP:] // lane) * lane
-        taken = np.where(by_lane, np.minimum(own, under_mask), under_mask)
+        own = round_up(used[FIRST_STEP:], lane)
+        taken = np.minimum(own * twice_factor // 2 + more, most)
         before, used = used, np.zeros_like(used)
         for source in sources:
             np.maximum.at(used, source, taken)
@@ -63,18 +59,16 @@ def used_bytes(function: Function, extents: Array) -> Array:
         used[steps["mask"]] = whole
         if np.array_equal(used, before):
             break
-    own = used[FIRST_STEP:]
-    return np.where(stores, under_mask, np.minimum(own, under_mask))
+    return np.where(stores, most, np.minimum(used[FIRST_STEP:], most))
 
 
-def _traits(form: Form) -> tuple[int, int, bool, bool, bool]:
-    """Its lane in bytes, its registers, whether it works by lane and under its mask, and stores."""
-    uses, move = KINDS[form.name].uses, MOVES.get(form.name)
-    lane = max(form.dtype.itemsize, form.source.itemsize)
-    masked, by_lane = uses != "all", uses == "lanes" and form.registers == 1
-    if form.name in ("StoreAlign", "StoreOdd"):
-        lane = MOVES[form.name].route(form).lane_bytes
-        masked, lane = lane > 0, lane or 1
-    elif form.name == "GatherB":  # its indices are not in the lanes of its result
-        masked = False
-    return lane, form.registers, by_lane, masked, bool(move and move.stores)
+def _traits(form: Form, whole: int) -> tuple[int, ...]:
+    kind, move = KINDS[form.name], MOVES.get(form.name)
+    lane, most = max(form.dtype.itemsize, form.source.itemsize), whole
+    masked = kind.masked and form.name != "GatherB"  # its indices are not in its result's lanes
+    if move and form.name == "StoreAlign":
+        offsets, _, lane = move.route(form)
+        if not lane:
+            masked, lane, most = False, 1, int(np.count_nonzero(offsets >= 0))
+    factor, more = kind.needs(form) if kind.needs else (0, whole)
+    return lane, form.registers, masked, most, ceil(2 * factor), more, bool(move and move.stores)

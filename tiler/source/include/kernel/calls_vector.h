@@ -50,6 +50,9 @@ TILER_MIXED(MulAddDst) TILER_MIXED(MulCast) TILER_MIXED(AddReluCast) TILER_MIXED
     TILER_WITH_SCALAR_OF(Name, (class T), T) TILER_WITH_SCALAR_OF(Name, (class T, class U), U)
 TILER_WITH_SCALAR(Adds) TILER_WITH_SCALAR(Muls) TILER_WITH_SCALAR(Maxs) TILER_WITH_SCALAR(Mins)
 TILER_WITH_SCALAR(LeakyRelu) TILER_WITH_SCALAR(ShiftLeft) TILER_WITH_SCALAR(ShiftRight)
+#if __NPU_ARCH__ == 3510
+TILER_WITH_SCALAR(Subs) TILER_WITH_SCALAR(Divs)
+#endif
 
 TILER_FORMS(Axpy, (class T, class U),
             (const LocalTensor<T>& dst, const LocalTensor<U>& src, const tiler::Same<U>& scalar), (dst, src, scalar),

@@ -136,7 +136,7 @@ enum class StoreDist {
     DIST_FIRST_ELEMENT_B32, DIST_PACK_B16, DIST_PACK_B32, DIST_PACK_B64, DIST_PACK4_B32, DIST_INTLV_B8,
     DIST_INTLV_B16, DIST_INTLV_B32
 };
-using AscendC::ReduceType;
+using AscendC::GetSpr, AscendC::ReduceType;
 
 struct CastTrait {
     RegLayout layoutMode = RegLayout::UNKNOWN;

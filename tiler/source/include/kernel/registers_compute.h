@@ -67,6 +67,7 @@ TILER_OP(WITH_SCALAR, Adds) TILER_OP(WITH_SCALAR, Muls) TILER_OP(WITH_SCALAR, Ma
 TILER_OP(WITH_SCALAR, ShiftLefts) TILER_OP(WITH_SCALAR, ShiftRights) TILER_OP(WITH_SCALAR, LeakyRelu)
 TILER_AS(UNARY, MaskNot, Not) TILER_AS(BINARY, MaskAnd, And) TILER_AS(BINARY, MaskOr, Or)
 TILER_AS(BINARY, MaskXor, Xor) TILER_AS(BINARY, FusedAbsSub, AbsSub) TILER_AS(UPDATE, FusedMulDstAdd, MulDstAdd)
+TILER_AS(UPDATE, Mula, MulAddDst)
 
 template <class T = DefaultType, class Scalar, TILER_ZEROING, class U>
 void Axpy(U& dst, U& src, Scalar scalar, const MaskReg& mask) {
@@ -219,3 +220,11 @@ namespace AscendC {
 template <SpecialPurposeReg which>
 void ClearSpr() { __VEC_SCOPE__ Reg::ClearSpr<which>(); }
 }  // namespace AscendC
+
+// The compiler's own way to write UpdateMask, which many kernels use.
+inline constexpr auto POST_UPDATE = AscendC::Reg::PostLiteral::POST_MODE_UPDATE;
+#define TILER_PLT(bits) \
+    inline AscendC::Reg::MaskReg plt_b##bits(uint32_t& count, AscendC::Reg::PostLiteral) { \
+        return AscendC::Reg::UpdateMask<uint##bits##_t>(count); \
+    }
+TILER_PLT(8) TILER_PLT(16) TILER_PLT(32)

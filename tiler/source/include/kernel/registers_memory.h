@@ -186,3 +186,13 @@ void Store(T* dst, U& src, uint32_t count = U::REG_NUM * VECTOR_REG_WIDTH / size
 TILER_INDEXED() TILER_INDEXED(DataCopy)
 
 }  // namespace AscendC::Reg
+
+// The device's compiler finds `LoadAlign<T, dist>(...)` by its arguments' namespace. Before C++20,
+// g++ does so only where some template of that name is in sight.
+namespace AscendC {
+#define TILER_IN_SIGHT(Name) template <Reg::PairReduce> void Name() = delete;
+TILER_IN_SIGHT(LoadAlign) TILER_IN_SIGHT(StoreAlign) TILER_IN_SIGHT(LoadUnAlign) TILER_IN_SIGHT(StoreUnAlign)
+TILER_IN_SIGHT(StoreUnAlignPost) TILER_IN_SIGHT(DataCopyUnAlign) TILER_IN_SIGHT(DataCopyUnAlignPost)
+TILER_IN_SIGHT(DataCopyGather) TILER_IN_SIGHT(DataCopyScatter) TILER_IN_SIGHT(Truncate) TILER_IN_SIGHT(Reduce)
+TILER_IN_SIGHT(Interleave) TILER_IN_SIGHT(DeInterleave) TILER_IN_SIGHT(Squeeze) TILER_IN_SIGHT(UnPack)
+}  // namespace AscendC
