@@ -47,6 +47,7 @@ int main() {
         node.attrs.pointers = {&axis, &epsilon, i % 13 ? "plain" : "%s%n", &list};
         node.attrs.pointers.resize(random() % 5);
         fe::PlatFormInfos platform{};
+        platform.chip.architecture = i % 103 ? 2201 : 3510;
         platform.chip.vector_cores = number(48);
         platform.chip.memory[int(fe::LocalMemType::UB)] = number(196608);
         std::vector<uint8_t> data(1024);

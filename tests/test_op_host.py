@@ -11,6 +11,7 @@ from tests.hosts import probe, registration, solved, tiled
 from tiler import vocabulary as tv
 from tiler.emit import emit_op_host
 from tiler.kernels.registry import register
+from tiler.source.operator import Operator
 
 SOC = "Ascend910B2"
 EVERY_ATTR = Path(__file__).with_name("every_attr.py")
@@ -68,6 +69,8 @@ def test_one_function_reads_every_kind_of_attr(tmp_path):
         ({"ub_bytes": 8}, "no tiling on 48 cores with 8 B of UB"),
     ]:
         assert reason in ask(**changes)
+    operator = Operator(tmp_path, "Ascend950PR_9599")
+    assert "another architecture" in ask()
 
 
 def test_a_model_whose_fields_depend_on_the_dtype_is_served_for_each():

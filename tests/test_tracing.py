@@ -25,6 +25,8 @@ from tiler.solver.building import task_of
 OPERATIONS = [
     *(lambda a, b: a + b, lambda a, b: a - b, lambda a, b: a * b, ops.minimum, ops.maximum),
     *(lambda a, b: a // ops.maximum(b, 1), lambda a, b: a % ops.maximum(b, 1)),
+    *(lambda a, b: -(a // -4) + b % -3 + (a & 1), lambda a, b: a // -ops.maximum(b, 1)),
+    lambda a, b: a % -ops.maximum(b, 1),
     *(lambda a, b: a < b, lambda a, b: a >= b, lambda a, b: a == b, lambda a, b: a != b),
     *(lambda a, b: (a > 0) & (b < 3) | (a == 2), lambda a, b: ops.where(a > b, a + 1, b * 4)),
     *(lambda a, b: a * 12 // 8 + b // 2 // 3, lambda a, b: ops.lookup(a % 3, [b, 5, a])),

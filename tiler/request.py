@@ -79,8 +79,11 @@ class Request(NamedTuple):
         return request
 
 
-def parse_request(given: object) -> Request:
-    """Validates a mapping of request keys. What only the kernel can judge waits for `problem`."""
+def parse_request(given: object, kernel: Kernel[Any] | None = None) -> Request:
+    """Validates a mapping of request keys. What only the kernel can judge waits for `problem`.
+
+    `kernel` is the one that the keys name, for a caller that outlives a reload of its file.
+    """
     keys = as_mapping(given, "request")
     if not keys.keys() <= _KEY_SET:
         raise unknown("request", next(key for key in keys if key not in _KEY_SET), KEYS)
@@ -88,7 +91,8 @@ def parse_request(given: object) -> Request:
     for key in REQUIRED_KEYS:
         if get(key) is None:
             raise InvalidRequest(key, "is required")
-    kernel, soc, dtype = find_kernel(get("kernel")), find_soc(get("soc")), parse_dtype(get("dtype"))
+    kernel = kernel or find_kernel(get("kernel"))
+    soc, dtype = find_soc(get("soc")), parse_dtype(get("dtype"))
     if soc.family not in kernel.families:
         raise InvalidRequest(
             "soc",

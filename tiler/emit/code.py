@@ -6,7 +6,8 @@ from typing import Any
 
 from cost_models.ops import Int
 from tiler.emit.header import double
-from tiler.ir.expr import INT64_MAX, Expr, bounds
+from tiler.errors import InvalidRequest
+from tiler.ir.expr import INT64_MAX, MAX_SHIFT, Expr, bounds
 from tiler.ir.real import Real
 from tiler.ir.walk import nodes_of
 
@@ -31,10 +32,14 @@ _FUNCTIONS = {
 
 
 class Code:
-    """The body of one function. `variables` gives the C++ for each label that it never defines."""
+    """The body of one function. `variables` gives the C++ for each label that it never defines.
 
-    def __init__(self, variables: Mapping[str, str]) -> None:
+    A value that leaves 64 bits wraps or, if the function is `exact`, makes it return false.
+    """
+
+    def __init__(self, variables: Mapping[str, str], *, exact: bool = False) -> None:
         self.lines: list[str] = []
+        self._exact = exact
         self._variables = variables
         self._defined: set[str] = set()
         self._depth = 1
@@ -82,9 +87,22 @@ class Code:
             entries = ", ".join(map(_operand, node.args[1]))
             self.add(f"static constexpr int64_t table_{node.name}[] = {{{entries}}};")
         too_wide = node.lo < -INT64_MAX or node.hi > INT64_MAX
-        if too_wide or (node.op not in _IMMUNE and any(map(self._may_wrap, node.args))):
+        if self._exact:
+            self._refuse_overflow(node, too_wide)
+        elif too_wide or (node.op not in _IMMUNE and any(map(self._may_wrap, node.args))):
             self._wraps.add(node.name)
         self.add(f"const int64_t {self.declare(node)} = {self._text(node)};")
+
+    def _refuse_overflow(self, node: Expr, too_wide: bool) -> None:
+        for value in node.args[1] if node.op == "table" else node.args:
+            if type(value) is int and abs(value) > INT64_MAX and node.op not in _ORDERINGS:
+                raise InvalidRequest("kernel", f"computes with {value}, which no int64 holds")
+        if node.op == "exp2" and bounds(node.args[0])[1] > MAX_SHIFT:
+            self.add(f"if ({_operand(node.args[0])} > {MAX_SHIFT}) return false;")
+        elif too_wide and node.op in ("add", "sub", "mul"):
+            a, b = map(_operand, node.args)
+            test = f"int64_t result; __builtin_{node.op}_overflow({a}, {b}, &result)"
+            self.add(f"if ({test}) return false;")
 
     def _may_wrap(self, value: Int) -> bool:
         return type(value) is Expr and value.name in self._wraps
@@ -121,6 +139,7 @@ class Code:
         return f"int64_t(uint64_t({a}) {_INFIX[op]} uint64_t({b}))"
 
 
+_ORDERINGS = ("le", "lt", "min")  # to which the largest int64 is as good as any larger number
 _IMMUNE = ("le", "lt", "eq", "table", "gcd")  # within their bounds, whatever their operands are
 
 

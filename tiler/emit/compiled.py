@@ -60,8 +60,8 @@ class CompiledKernel:
         words = self._words()
         try:
             self._pack(words, 0, *sizes)
-        except struct.error:
-            pass
+        except (struct.error, TypeError):
+            pass  # the library names the fault
         else:
             if self._tile(words):
                 return _new_tuple(Tiled, self._unpack(words))

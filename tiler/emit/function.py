@@ -103,7 +103,9 @@ def generate(pattern: Pattern) -> Generated:
         write_search(code, stages, number, pattern.request.kernel.slack)
         functions += _function(f"void search_{number}({_DIMS}, {_MAYBE} Best& best)", code.lines)
         search.append(f"    search_{number}(dims, best);")
-        functions += _function(f"bool answer_{number}({_ANSWER})", _answer(branch, dims))
+        # The built-in models are written, and tested, to stay within 64 bits where it matters.
+        answer = _answer(branch, dims, exact=not is_built_in(pattern.request.kernel))
+        functions += _function(f"bool answer_{number}({_ANSWER})", answer)
         call = f"answer_{number}(dims, best.choices, launch, data, ub_bytes)"
         body.append(f"    if (best.branch == {number}) return {call};")
     search = ["    Best best{INT64_MAX, -1, {}};", *search, "    return best;"]
@@ -132,6 +134,11 @@ def _branches(pattern: Pattern, optional_forks: int) -> list[Branch]:
 
     def make_task() -> Task:
         hold_tensors_to_limit(request)
+        for name, value in request.attrs:
+            if type(value) is Expr:
+                least, most = kernel.attrs[name].least, kernel.attrs[name].most
+                tracer.assume(f"attrs.{name}", least is None or value >= least)
+                tracer.assume(f"attrs.{name}", most is None or value <= most)
         return task_of(unlimited)._replace(soc=soc)
 
     def finish(task: Task, plan: Plan) -> _Result:
@@ -165,11 +172,14 @@ def _struct_of(kernel: Kernel[Any], task: Task, plan: Plan) -> Struct | None:
     return kernel.struct_for(task.problem, key)
 
 
-def _answer(branch: Branch, dims: Mapping[str, str]) -> list[str]:
-    """Fills the struct and the launch from `choices`, or fails if a field cannot hold its value."""
+def _answer(branch: Branch, dims: Mapping[str, str], *, exact: bool) -> list[str]:
+    """Fills the struct and the launch from `choices`, or fails if a field cannot hold its value.
+
+    If `exact`, it also fails where a field or a rule leaves 64 bits, in which the search wraps.
+    """
     _, plan, struct, values = branch.result
     chosen = {choice.name: f"choices[{place}]" for place, choice in enumerate(branch.choices)}
-    code, copy = Code({**dims, **chosen}), Copier(Scope())
+    code, copy = Code({**dims, **chosen}, exact=exact), Copier(Scope())
 
     def copied(value: Any) -> Any:
         if isinstance(value, Real):
@@ -178,6 +188,8 @@ def _answer(branch: Branch, dims: Mapping[str, str]) -> list[str]:
 
     code.add("*data = Data{};")
     code.add("bool fits = true;")
+    for rule in branch.rules if exact else ():
+        code.add(f"fits &= {code.name(copy(rule.holds))} != 0;")
     for leaf, value in zip(struct.leaves, map(copied, values), strict=True):
         path, scalar = in_c(leaf.path), leaf.type
         if not isinstance(value, Expr | Real):

@@ -5,9 +5,12 @@ import json
 import math
 from typing import Any
 
+from cost_models.socs import Soc
 from tiler.answer import Tiling
 from tiler.emit.names import in_c
 from tiler.modelling.structs import Array, CType, Scalar, Struct
+
+_VERSIONS = {2201: "ASCEND910B", 3510: "ASCEND950"}  # the 910_93 reports itself as a 910B
 
 
 def declarations(struct: Struct, prefix: str = "") -> str:
@@ -89,6 +92,11 @@ def comment(text: str) -> str:
         + " ".join(quoted.replace("*/", "* /").replace("/*", "/ *").replace("??", "?").split())
         + " */"
     )
+
+
+def soc_version(soc: Soc) -> str:
+    """What a host's `GetSocVersion()` returns on chips of this architecture."""
+    return f"platform_ascendc::SocVersion::{_VERSIONS[soc.architecture]}"
 
 
 def digest(*texts: str) -> str:

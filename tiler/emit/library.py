@@ -9,7 +9,7 @@ from tempfile import NamedTemporaryFile
 import cost_models
 from tiler.emit.pattern import Pattern
 from tiler.emit.sampling import check_samples
-from tiler.io.compiler import cache_folder, shared_library
+from tiler.io.compiler import BuildError, cache_folder, shared_library
 from tiler.kernels.registry import is_built_in
 
 FLAGS = ("-O2", "-fvisibility=hidden", "-fno-exceptions")
@@ -42,6 +42,14 @@ TILER_EXPORT void tiler_search(int64_t* words)
 
 
 def library_of(pattern: Pattern) -> Path:
+    try:
+        return _library_of(pattern)
+    except OSError as error:
+        advice = "name a folder that you can write to in TILER_CACHE"
+        raise BuildError(f"cannot keep builds in {cache_folder()}: {error}; {advice}") from None
+
+
+def _library_of(pattern: Pattern) -> Path:
     """A built-in kernel's source is kept too, since tracing it again would be the slowest part.
 
     Another kernel may read any file, so it is traced each time, and checked when its code is new.
@@ -87,12 +95,11 @@ def _keep(path: Path, text: str) -> None:
 def _own_source() -> str:
     """A digest of the code that a built-in kernel's C++ comes from."""
     package = Path(__file__).parent.parent
-    folders = [
-        package / name for name in ("emit", "ir", "kernels", "modelling", "search", "solver")
-    ]
+    names = "emit", "ir", "kernels", "machine", "modelling", "search", "solver"
+    folders = [package / name for name in names]
     digest = hashlib.sha256()
     for folder in (*folders, Path(cost_models.__file__).parent):
-        for file in sorted([*folder.glob("*.py"), *folder.glob("*/*.py"), *folder.glob("*.h")]):
+        for file in sorted([*folder.rglob("*.py"), *folder.glob("*.h")]):
             digest.update(file.read_bytes())
     return digest.hexdigest()
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, TypeAlias
 from cost_models.ops import Int
 from tiler.errors import InvalidRequest, shown
 from tiler.kernels.registry import find_kernel
-from tiler.modelling.values import count_elements, refuse_thousands
+from tiler.modelling.values import Attr, count_elements, refuse_thousands
 from tiler.request import Request, as_mapping, parse_request
 
 Shapes: TypeAlias = dict[str, tuple[int | str, ...]]  # under "shape", or an attr's name
@@ -32,7 +32,7 @@ def hold_tensors_to_limit(request: Request) -> None:
 class Pattern(NamedTuple):
     """An integer attr, `max_cores` or `max_ub_bytes` may be a name too: those are in `numbers`."""
 
-    request: Request  # with 1 for each name
+    request: Request  # with a placeholder for each name
     shapes: Shapes
     numbers: tuple[tuple[str, str], ...] = ()  # the key, or "attrs." and an attr; and the name
 
@@ -49,7 +49,7 @@ class Pattern(NamedTuple):
         for name in (name for name in known if kinds.get(name) == "integer"):
             if _is_name(attrs[name]):
                 numbers.append((f"attrs.{name}", attrs[name]))
-                attrs[name] = 1
+                attrs[name] = allowed_nearest_1(known[name])
         given = {"shape": keys.get("shape")} | {n: attrs[n] for n in kinds if kinds[n] == "shape"}
         ones = {key: _with_ones(key, shape) for key, shape in given.items()}
         request = parse_request({**keys, "shape": ones.pop("shape"), "attrs": {**attrs, **ones}})
@@ -87,7 +87,8 @@ class Pattern(NamedTuple):
         if len(sizes) != len(names := self.names):
             wanted = f"{len(names)} sizes ({', '.join(names)})"
             raise InvalidRequest("shape", f"the function takes {wanted}, not {len(sizes)}")
-        return parse_request(self.bound(sizes).to_dict())._replace(soc=self.request.soc)
+        keys = self.bound(sizes).to_dict()
+        return parse_request(keys, self.request.kernel)._replace(soc=self.request.soc)
 
     def match(self, request: Request) -> tuple[int, ...] | None:
         """The named dimensions, if `request` is this pattern but for pins and limits."""
@@ -107,6 +108,11 @@ class Pattern(NamedTuple):
 
 def _is_name(value: object) -> bool:
     return isinstance(value, str) and bool(_NAME.fullmatch(value))
+
+
+def allowed_nearest_1(attr: Attr) -> float:
+    number = 1 if attr.most is None else min(attr.most, 1)
+    return number if attr.least is None else max(attr.least, number)
 
 
 def _with_ones(key: str, shape: object) -> object:

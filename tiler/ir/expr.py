@@ -130,6 +130,8 @@ def mul(a: Int, b: Int) -> Int:
 
 def div(a: Int, b: Int) -> Int:
     (a_lo, a_hi), (least, most) = bounds(a), bounds(b)
+    if least < 0 and most <= 0:  # as in `-(a // -b)`, Python's way to round up
+        return div(sub(0, a), sub(0, b))
     if most <= 1:
         return a
     if type(b) is int:
@@ -144,6 +146,8 @@ def div(a: Int, b: Int) -> Int:
 
 def mod(a: Int, b: Int) -> Int:
     (a_lo, a_hi), (least, most) = bounds(a), bounds(b)
+    if least < 0 and most <= 0:
+        return sub(0, mod(sub(0, a), sub(0, b)))
     if most <= 1 or (type(b) is int and (_constant_of(a, "mul") or 1) % b == 0):
         return 0
     if type(a) is int and type(b) is int:
@@ -258,7 +262,7 @@ def mixed(digest: Int, value: Int) -> Int:
 
 
 def _both(a: Int, b: Int) -> Int:
-    if type(b) is int and b > 1 and b & (b + 1) == 0:  # a mask of the low bits
+    if type(b) is int and b > 0 and b & (b + 1) == 0:  # a mask of the low bits
         return mod(a, b + 1)
     return smaller(*_truths(a, b))
 

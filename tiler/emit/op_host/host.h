@@ -55,8 +55,8 @@ bool SearchOf(const int64_t* sizes, Answer& answer)
     return true;
 }
 
-// The most cores and UB to use, and the cube's buffers that the searches count on.
-struct Chip { bool cube; int64_t cores, ub_bytes; uint64_t l1_bytes, l0c_bytes; };
+// The architecture, the most cores and UB to use, and the cube's buffers that the searches count on.
+struct Chip { platform_ascendc::SocVersion version; bool cube; int64_t cores, ub_bytes; uint64_t l1_bytes, l0c_bytes; };
 
 // Runs `search` for what the platform has, and gives its answer to the context.
 // `sizes` has room for two more than its `count`.
@@ -66,6 +66,7 @@ Reason Launch(Context* context, const Chip& chip, int64_t* sizes, size_t count, 
     using Memory = platform_ascendc::CoreMemType;
     if (context->GetPlatformInfo() == nullptr) return "the context has no platform";
     platform_ascendc::PlatformAscendC platform(context->GetPlatformInfo());
+    if (platform.GetSocVersion() != chip.version) return "the function was generated for chips of another architecture";
     const auto bytes_of = [&](Memory memory) {
         uint64_t bytes = 0;
         platform.GetCoreMemSize(memory, bytes);

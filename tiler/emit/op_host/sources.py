@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tiler.emit.pattern import Pattern
+from tiler.emit.pattern import Pattern, allowed_nearest_1
 from tiler.errors import InvalidRequest
 from tiler.kernels.kernel import Kernel
 from tiler.kernels.registry import find_kernel
@@ -146,6 +146,5 @@ def _placeholder(attr: Attr) -> Any:
         return attr.default
     if attr.options:
         return attr.options[0]
-    number = min(1 if attr.most is None else attr.most, 1)
-    number = max(number if attr.least is None else attr.least, number)
+    number = allowed_nearest_1(attr)
     return [number] if attr.kind in LISTS else 0 if attr.is_axis else number

@@ -11,7 +11,7 @@ from tiler.answer import Tiling
 from tiler.emit.code import Code
 from tiler.emit.frame import SUPPORT
 from tiler.emit.function import Generated
-from tiler.emit.header import comment, declarations, digest
+from tiler.emit.header import comment, declarations, digest, soc_version
 from tiler.emit.names import in_c
 from tiler.emit.op_host.forms import Case
 from tiler.emit.op_host.searches import widest, with_stated_limits
@@ -87,9 +87,8 @@ def chip(pattern: Pattern) -> str:
     request = with_stated_limits(pattern)
     soc = host_view(widest(request.soc), request.max_cores, request.max_ub_bytes)
     cube = request.kernel.on_cube_cores
-    return _braced(
-        [int(cube), request.kernel.most_blocks(soc), soc.ub_bytes, soc.l1_bytes, soc.l0c_bytes]
-    )
+    limits = request.kernel.most_blocks(soc), soc.ub_bytes, soc.l1_bytes, soc.l0c_bytes
+    return _braced([soc_version(soc), int(cube), *limits])
 
 
 def registration(name: str, served: Served, data_bytes: int) -> str:
@@ -197,8 +196,8 @@ class _Readers:
 
 
 def _reader(number: int, row: Row) -> str:
-    code = Code({variable.label: variable.label for variable in row.case.variables.values()})
-    copy = Copier(Scope())
+    labels = {variable.label: variable.label for variable in row.case.variables.values()}
+    code, copy = Code(labels, exact=True), Copier(Scope())
     for condition in row.case.conditions:
         code.add(f"if ({code.name(copy(condition))} == 0) return false;")
     for place, size in enumerate(row.sizes):

@@ -6,13 +6,13 @@ from textwrap import indent
 from typing import NamedTuple
 
 from cost_models.socs import Soc, host_view
+from tiler.emit.header import soc_version
 from tiler.source.retile import formulas
 from tiler.source.retile.plans import KEY, MOST_TILE, Derived, Split
 from tiler.source.retile.size_classes import SizeClass
 
 _SUPPORT = Path(__file__).with_name("support.h")
 _REWRITE_PARAMETERS = ("total", "split", "most_cores", "ub_bytes", "missing_bytes")
-_VERSIONS = {2201: "ASCEND910B", 3510: "ASCEND950"}  # the 910_93 reports itself as a 910B
 _INCLUDES = (
     *("<algorithm>", "<cstdint>", "<cstdio>", "<cstdlib>", "<cstring>", "<initializer_list>"),
     *("<limits>", '"register/op_impl_registry.h"', '"tiling/platform/platform_ascendc.h"'),
@@ -51,7 +51,7 @@ def header_text(
         "\n".join(f"#include {name}" for name in _INCLUDES),
         f"namespace {space} {{",
         "// The chip that was searched.\n"
-        f"constexpr auto kVersion = platform_ascendc::SocVersion::{_VERSIONS[soc.architecture]};\n"
+        f"constexpr auto kVersion = {soc_version(soc)};\n"
         f"constexpr int64_t kCores = {chip.vector_cores}, kUbBytes = {chip.ub_bytes};",
         _SUPPORT.read_text(encoding="utf-8").strip(),
     ]
