@@ -133,6 +133,9 @@ def test_an_operator_that_ignores_the_chip_gets_that_said_and_no_copy(tmp_path):
     said = run("retile", fixed, "--soc", SOC, "--out", out, "--requests", tmp_path / "shapes.csv")
     assert "ignores the chip" in said
     assert not out.exists()
+    tiler.load_operator(fixed)
+    with pytest.raises(tiler.Infeasible, match="no tiling within 48 cores and 9000 B"):
+        tiler.solve("halve", SOC, [4096], "float32", max_ub_bytes=9000)
 
 
 def test_a_pretended_chip_serves_the_given_shapes_of_a_project_and_no_others(tmp_path):
@@ -270,6 +273,22 @@ def test_one_of_several_operators_with_a_root_and_a_refused_request(tmp_path):
     assert "wideCores" in run("solve", "other", *request)
 
 
+def test_a_host_with_the_chip_in_its_compile_info_gets_the_derived_splits_alone(tmp_path):
+    kept = tmp_path / "gated_silu"
+    shutil.copytree(EXAMPLE, kept)
+    host = kept / "op_host/gated_silu_tiling.cpp"
+    parse = """Context* c) {
+        const platform_ascendc::PlatformAscendC chip(c->GetPlatformInfo());
+        c->GetCompiledInfo<GatedSiluCompileInfo>()->cores = chip.GetCoreNumAiv();"""
+    text = host.read_text().replace("CompileInfo {}", "CompileInfo { uint64_t cores; }")
+    cores = "context->GetCompileInfo<GatedSiluCompileInfo>()->cores"
+    host.write_text(text.replace("platform.GetCoreNumAiv()", cores).replace("Context*)\n{", parse))
+    requests = [{"shape": [size], "dtype": "float16"} for size in (4096, 9001)]
+    copy = tiler.retile(kept, SOC, tmp_path / "copy", requests=requests).folder
+    answers = tiler.audit([copy], SOC, requests=requests).answers
+    assert all(answer.check.ok and answer.launch.block_dim < 16 for answer in answers)
+
+
 def test_a_profile_gives_the_real_shapes(tmp_path):
     header = "OP Type,Input Shapes,Input Data Types,Output Shapes,Output Data Types"
     rows = [
@@ -311,6 +330,11 @@ def test_a_folder_is_a_kernel_that_keeps_to_pins_and_limits():
     assert tiler.check(free.to_dict()).ok
     assert not tiler.check(free.to_dict() | {"block_dim": free.block_dim - 1}).ok
     assert tiler.solve(**keys, max_cores=3).block_dim == 3
+    assert 0 < 20 * tiler.solve(**keys, max_ub_bytes=9000).fields["tile"] <= 9000
+    with pytest.raises(tiler.Infeasible, match="at least 2048 B"):
+        tiler.solve(**keys, max_ub_bytes=16)
+    limited = free.to_dict()["request"] | {"max_ub_bytes": 999}
+    assert not tiler.check(free.to_dict() | {"request": limited}).ok
     own = tiler.solve(**keys, pin={"split": 0, "cores": 48, "ub_bytes": 196352})
     assert own.cost.time_us == own.own_us
     with pytest.raises(tiler.Infeasible, match="cores must be from 1 to 48"):

@@ -14,7 +14,7 @@ from tiler.kernels.kernel import Kernel
 from tiler.kernels.registry import find_soc, substitute
 from tiler.request import Request, parse_request
 from tiler.solver import require_known_label
-from tiler.source.folder import Folder
+from tiler.source.folder import Folder, same_name
 from tiler.source.retile.advice import Advice
 from tiler.source.retile.header import Table
 from tiler.source.retile.kernel import folder_kernel, operator_request
@@ -58,16 +58,22 @@ def _requests(
         source = file_source(path, defaults, {}, usual_kernel=kernel.name)
         for item in source.items:
             keys = item.request or {}
-            if keys and str(keys.get("kernel")).strip().lower() != kernel.name:
+            if keys and not same_name(str(keys.get("kernel")).strip(), kernel.name):
                 continue
             try:
                 if item.error:
                     raise TilerError(item.error)
                 own = {key: keys[key] for key in _OWN_KEYS if key in keys}
-                request = parse_request({k: v for k, v in keys.items() if k not in own})
+                others = {key: value for key, value in keys.items() if key not in own}
+                request = parse_request(others | {"kernel": kernel.name})
             except TilerError as error:
                 raise InvalidRequest("requests", f"line {item.line}: {error}") from None
             yield operator_request(request) | own
+    for note in sorted(source.notes):
+        print(f"note: {note}", file=sys.stderr)
+    for (operator, reason), rows in source.skipped.items():
+        if same_name(operator, kernel.name) or operator == "(unreadable)":
+            print(f"note: left out {rows} of the rows of {operator}: {reason}", file=sys.stderr)
 
 
 def _winners(kernel: Kernel[Any], soc: str, store: str, label: str | None) -> list[Wanted]:
@@ -108,7 +114,7 @@ def print_result(result: Retiled, soc: str) -> None:
     elif result.ignores_the_chip:
         print(f"{result.operator} ignores the chip's cores and UB, so no copy is written")
     else:
-        print(f"no tiling makes {result.operator} faster on {soc}, so no copy is written")
+        print(f"no copy would make {result.operator} faster on {soc}, so none is written")
 
 
 def print_advice(advise: Callable[[], Advice | None], needed: bool) -> None:

@@ -153,7 +153,17 @@ class SourceReplay(OwnRun):
                 output.values[:] = ran.values[tensor.name].ravel()
         machine.effort *= _RUNS_OF_A_FULL_CHECK
         machine.trace = ran.trace or Trace(replay.launch.block_dim)
+        used, most = allocated_ub(machine.trace), replay.max_ub_bytes
+        if most and used > most and ran.verdict.ok:
+            fault = Finding("ub_overflow", f"the buffers take {used} B of UB, of {most} B allowed")
+            return machine, ran.verdict._replace(faults=(fault,))
         return machine, ran.verdict
+
+
+def allocated_ub(trace: Trace | None) -> int:
+    """The most bytes of UB that a core's buffers take."""
+    buffers = (each for core in (trace.cores if trace else ()) for each in core.buffers)
+    return max((b.offset + b.depth * b.size for b in buffers if b.memory == "UB"), default=0)
 
 
 def _run(asked: Asked, soc: Soc, launch: Launch, inputs: Mapping[str, ArrayLike] | None) -> _Ran:

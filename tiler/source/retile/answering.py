@@ -14,10 +14,10 @@ from tiler.source.case import Case
 from tiler.source.definition import Definition
 from tiler.source.host import Refused, Tiled
 from tiler.source.operator import open_operator
-from tiler.source.replaying import Asked, case_of
+from tiler.source.replaying import Asked, allocated_ub, case_of
 from tiler.source.retile.family import family_of, guessed_families
 from tiler.source.retile.plans import Plan, Split
-from tiler.source.retile.search import Searcher
+from tiler.source.retile.search import LEAST_UB_BYTES, Searcher
 from tiler.source.retile.size_classes import Judge
 
 _KEPT_SEARCHERS = 64
@@ -25,7 +25,10 @@ _searchers: list[tuple[object, Searcher]] = []
 
 
 class Found(NamedTuple):
-    """`own_us` is the simulated time of the operator's own tiling, unless that has a fault."""
+    """`own_us` is the simulated time of the operator's own tiling, unless that has a fault.
+
+    `ub_bytes` is what the kernel's buffers take.
+    """
 
     plan: Plan
     tiled: Tiled
@@ -33,6 +36,7 @@ class Found(NamedTuple):
     cost: Estimate
     own_us: float | None
     notes: list[str]
+    ub_bytes: int
 
 
 class Outline(NamedTuple):
@@ -62,6 +66,8 @@ def best(asked: Asked, soc: Soc, limits: Plan, pins: Mapping[str, Sequence[int]]
     searcher, case = _searcher(asked, soc)
     if limits == searcher.own and not pins:
         return planned(asked, soc, Judge(searcher).settle_case(case).plan or searcher.own)
+    if limits.ub_bytes < LEAST_UB_BYTES:  # a host would give an empty tile, and the kernel hang
+        raise Infeasible(f"an operator's source needs at least {LEAST_UB_BYTES} B of UB")
     values = {
         name: [value for value in pins.get(name, ladder) if 0 < value <= getattr(limits, name)]
         for name, ladder in searcher.ladders(limits).items()
@@ -73,12 +79,26 @@ def best(asked: Asked, soc: Soc, limits: Plan, pins: Mapping[str, Sequence[int]]
         why = searcher.why_underived or "a split is 0, 1 or 2"
         raise Infeasible(f"the operator has no such split: {why}", ("pin.split",))
     start = searcher.first_guess(case)
-    plans = [searcher.best(case, start._replace(split=split), values) for split in splits]
-    # A host may ignore the chip that it is shown.
-    within = [p for p in plans if 0 < searcher.block_dim(case, p) <= limits.cores]
-    if not within:
-        raise Infeasible(f"the operator's host gives no tiling on {limits.cores} cores or fewer")
-    return planned(asked, soc, min(within, key=lambda plan: searcher.time_us(case, plan)))
+    found = (_best_within(searcher, case, start._replace(split=s), values, limits) for s in splits)
+    if not (plans := [plan for plan in found if plan]):
+        within = f"{limits.cores} cores and {limits.ub_bytes} B of UB"
+        raise Infeasible(f"the operator gives no tiling within {within}")
+    return planned(asked, soc, min(plans, key=lambda plan: searcher.time_us(case, plan)))
+
+
+def _best_within(
+    searcher: Searcher, case: Case, start: Plan, values: dict[str, list[int]], limits: Plan
+) -> Plan | None:
+    """A host may ignore the chip that it is shown, or leave a buffer out of its budget."""
+    while values["ub_bytes"]:
+        plan = searcher.best(case, start, values)
+        if not 0 < searcher.block_dim(case, plan) <= limits.cores:
+            return None
+        trial = searcher.trials.trial(case, searcher.tiled(case, plan))
+        if allocated_ub(trial.trace) <= limits.ub_bytes:
+            return plan
+        values = values | {"ub_bytes": [n for n in values["ub_bytes"] if n < plan.ub_bytes]}
+    return None
 
 
 def planned(asked: Asked, soc: Soc, plan: Plan) -> Found:
@@ -109,7 +129,15 @@ def planned(asked: Asked, soc: Soc, plan: Plan) -> Found:
         tuple(busy.items()),
     )
     struct = searcher.operator.struct(case, tiled.launch)
-    return Found(plan, tiled, struct, cost, None if own.faults else own.time_us, notes)
+    return Found(
+        plan,
+        tiled,
+        struct,
+        cost,
+        None if own.faults else own.time_us,
+        notes,
+        allocated_ub(trial.trace),
+    )
 
 
 def _searcher(asked: Asked, soc: Soc | None) -> tuple[Searcher, Case]:

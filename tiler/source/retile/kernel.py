@@ -134,7 +134,10 @@ class _Source(SourceReplay, BySimulation):
 
     def tiling(self, request: Request, choices: Mapping[str, int], search: Search) -> Tiling:
         plan = Plan(Split(choices["split"]), choices["cores"], choices["ub_bytes"])
-        tiling = _tiling(request, self._ask(answering.planned, request, plan), search)
+        found = self._ask(answering.planned, request, plan)
+        if request.max_ub_bytes and found.ub_bytes > request.max_ub_bytes:
+            raise Infeasible(f"the kernel's buffers take {found.ub_bytes} B of UB")
+        tiling = _tiling(request, found, search)
         if request.max_cores and tiling.block_dim > request.max_cores:
             raise Infeasible("the operator's host ignores the cores that it is shown")
         return tiling

@@ -41,8 +41,8 @@ SEARCH_SECONDS = 80.0  # of CPU, which two cores spend in under a minute
 MAX_REQUESTS = 10_000  # that differ
 _SECONDS_A_REQUEST = 10
 _NO_PRETENCE = (
-    "split 0 is not used: a copy can pretend a chip only to a PlatformAscendC that the TilingFunc "
-    "makes in {}"
+    "a copy cannot show this host a smaller chip, since its TilingFunc does not get the chip from "
+    "a PlatformAscendC of its own in {}. `tiler solve --operator` shows what a smaller one gains"
 )
 
 

@@ -21,7 +21,7 @@ from tiler.source.retile.trials import Trials
 # Starting a core costs about what it takes to move so many bytes, for each core that is running.
 _BYTES_WORTH_A_CORE = 4096
 _CORES_STEP, _UB_STEP = 1.25, 1.5
-_LEAST_UB_BYTES = 2048
+LEAST_UB_BYTES = 2048
 _WORTH_A_STEP, _MOST_STEPS = 0.998, 8
 _REJECTED = 1000, math.inf
 
@@ -148,7 +148,7 @@ class Searcher:
 
 
 def ub_ladder(most: int) -> list[int]:
-    return _ladder(most, _LEAST_UB_BYTES, _UB_STEP)
+    return _ladder(most, LEAST_UB_BYTES, _UB_STEP)
 
 
 def _ladder(most: int, least: int, step: float) -> list[int]:
