@@ -24,8 +24,8 @@ class Level:
     """One loop, and the tests that can be made once its `steps` are known.
 
     A candidate goes on if all `filters` and `rules` hold, if no earlier one had its `fingerprint`,
-    and if none of the `lower_bounds` shows that it cannot win. Only the first test changes the
-    result.
+    and if none of the `lower_bounds` shows that it cannot win. The last two only save time:
+    they do not change the result.
     """
 
     name: str
@@ -61,7 +61,8 @@ def stages_of(
 ) -> list[Stage]:
     """A pin's value is a number, or the label of a parameter. A pin has no stage to wait for.
 
-    `merged` makes one stage of the first two, for pins that no first try of the second one suits.
+    `merged` makes one stage of the first two. Under a pin, the first stage alone may find nothing
+    legal, since it takes only the first try of each later choice.
     """
     scope = Scope()
     pinned, pin_loops = _pinned_values(branch, pins, scope)

@@ -1,6 +1,8 @@
 """The values that the quick search tries. Nothing here is a rule: CP-SAT sees whole domains.
 
 Each function returns the keywords for one `choose`. A value may come twice; the search skips it.
+The tensor is [M, R, N], scanned along R. Cores share M, R, or slices of N. In the keys 11xx they
+share R, and a second phase joins their sums. docs/kernels/cumsum.md explains keys and folds.
 """
 
 from collections.abc import Callable, Sequence
@@ -57,6 +59,7 @@ def even(total: Int, pieces: Int) -> Tries:
 
 
 def _first(count: Int, values: Sequence[Int]) -> Tries:
+    """The first `count` of `values`. Unlike a list's length, `count` may depend on the sizes."""
     return {"tries": lambda k: lookup(k, values), "count": count}
 
 
@@ -73,7 +76,11 @@ def _floor_log2(value: Int) -> Int:
 
 
 def cores(problem: Scan, most: Int, most_slices: Int) -> Tries:
-    """From the most down: each `m` in 2 or more slices of N, then shares of M that idle no core."""
+    """Core counts, from the most down.
+
+    First come multiples of M, which cut N into slices. Then come counts up to M, but only those
+    that leave no core idle.
+    """
     m, whole = problem.m, minimum(problem.m, most)
     sliced = minimum(most_slices, ceil_div(problem.n, problem.block)) - 1
     return {
@@ -101,7 +108,7 @@ def join_slices(problem: Scan, most: Int) -> Tries:
 
 
 def join_cores(soc: Soc, groups: Int) -> Tries:
-    """As many for each group as there are, and then ever fewer."""
+    """Core counts for the keys 11xx: all that each of the `groups` can have, and then fewer."""
     each = maximum(soc.vector_cores // groups, 1)
     too_many = sum(each <= step for step in _CORES_A_GROUP[1:])
     return {
@@ -138,12 +145,13 @@ class OneWay(NamedTuple):
     shares: Shares
 
     def _lanes_in_ub(self) -> Int:
-        """Of a tile that holds all of R."""
+        """How many columns fit in UB, if a tile holds all of R."""
         problem = self.problem
         column = problem.with_twin * problem.dtype.itemsize * problem.r
         return maximum(self.soc.ub_bytes // column, problem.block)
 
     def n_tile(self) -> Tries:
+        """A tile's width: the usual one `first`, and others for the shapes that they may suit."""
         problem, share, block = self.problem, self.shares.n.size, self.problem.block
         n, tight = problem.n, self.soc.ub_bytes < _TIGHT_UB
         if self.key.carries:  # a row must fit one register
@@ -169,6 +177,7 @@ class OneWay(NamedTuple):
         )
 
     def side_by_side(self) -> Tries:
+        """How many values of M share a tile's row: each count that fits."""
         room = LANES if self.key.carries else self._lanes_in_ub()
         most = minimum(minimum(room // self.problem.block, MAX_SIDE_BY_SIDE), self.shares.m.size)
         return {"tries": lambda k: k + 1, "count": most}

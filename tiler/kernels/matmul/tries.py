@@ -3,6 +3,9 @@
 Stage 0 settles the grid of cores, stage 1 the base block and which operand stays in L1, and
 stage 2 the L1 tiles. A stage runs under the first try of all later ones, so each table below
 starts with the row that suits most shapes.
+
+A "line" is ROW_ALIGNMENT bytes: copies are faster if their rows start at multiples of it. A tile
+"spans" K if it holds all of K, so that it can stay in L1 while the other operand streams past.
 """
 
 from typing import NamedTuple
@@ -53,6 +56,7 @@ _L1_LAYOUTS = (
 
 
 def _choose(s: Space, name: str, value: Int) -> Int:
+    """A choice with one try, which the steps before it vary. CP-SAT and pins see its range."""
     return s.choose(name, *RANGES[name], tries=[value])
 
 
@@ -176,6 +180,7 @@ def choose_mdl_blocking(s: Space, soc: Soc, p: Matmul, m: Int, n: Int) -> Blocki
         """A tile has one block along M or N or, if it spans K, a share of those that `fit`."""
         several = (step_k >= k_steps) & (blocks > 1)
         parts = where(several, maximum(8 // sixteenths, 1), 1)  # as small a share as along K
+        # A step tries one block and many. Where both tiles span K, `first` swaps their order.
         many = several & (s.step(name, 1 + several, stage=2) != first * both_span)
         return _choose(s, name, even_piece(blocks, maximum(fit * many // parts, 1)))
 
@@ -198,19 +203,20 @@ def choose_norm_blocking(s: Space, soc: Soc, p: Matmul) -> Blocking:
     # The operand that would be loaded again most goes outside, where it can stay.
     order = _choose(s, "order", 1 * (p.m * (columns - 1) > p.n * (rows - 1)))
 
-    # It keeps as many lines as fit beside one of the other's; or else what fits of one line.
-    rows_outer, line = order == 1, maximum(k_steps, 2)
+    # A strip is the base blocks along all of K. L1 keeps as many of the outer operand's strips as
+    # fit beside one of the inner's, or else what fits of one strip.
+    rows_outer, strip = order == 1, maximum(k_steps, 2)
     outer = where(rows_outer, base.a_bytes, base.b_bytes)
     inner = where(rows_outer, base.b_bytes, base.a_bytes)
-    lines = maximum((soc.l1_bytes // line - inner) // outer, 1)
-    lines = minimum(lines, where(rows_outer, rows, columns))
-    inner_depth = where(lines > 1, line, 2)
-    outer_depth = minimum((soc.l1_bytes - inner_depth * inner) // outer, line)
+    strips = maximum((soc.l1_bytes // strip - inner) // outer, 1)
+    strips = minimum(strips, where(rows_outer, rows, columns))
+    inner_depth = where(strips > 1, strip, 2)
+    outer_depth = minimum((soc.l1_bytes - inner_depth * inner) // outer, strip)
     db_l1 = 1 + (k_steps == 1)
     return Blocking(
         *(base.m, base.n, base.k),
-        _choose(s, "step_m", where(rows_outer, lines, 1)),
-        _choose(s, "step_n", where(rows_outer, 1, lines)),
+        _choose(s, "step_m", where(rows_outer, strips, 1)),
+        _choose(s, "step_n", where(rows_outer, 1, strips)),
         _choose(s, "step_ka", where(rows_outer, outer_depth, inner_depth) // db_l1),
         _choose(s, "step_kb", where(rows_outer, inner_depth, outer_depth) // db_l1),
         _choose(s, "db_l1a", db_l1),

@@ -1,4 +1,8 @@
-"""The STFT's choices, with the values that the quick search tries. No rule is here."""
+"""The STFT's choices, with the values that the quick search tries. No rule is here.
+
+The cores share the batch, the rows (frequencies) and the frames. The kernel is wrong for some
+shares of frames, which the tries avoid: see "The kernel's defects" in docs/kernels/stft.md.
+"""
 
 from cost_models.socs import REGISTER_BYTES, Soc
 from tiler.kernels.matmul.problem import FRACTAL
@@ -36,7 +40,7 @@ def choose_splits(s: Space, p: Stft, soc: Soc) -> tuple[Int, Int, Int]:
 
 
 def _choose_cores(s: Space, name: str, hi: Int, total: Int, left: Int) -> Int:
-    """The counts up to `left` at which the last core shortens the busiest."""
+    """Core counts from `left` down, but for those whose largest share one core fewer gives too."""
     most = minimum(left, total)
     return s.choose(
         name, 1, hi, tries=lambda k: most - k, count=most, keep=lambda n: even_piece(total, n) == n
@@ -49,13 +53,15 @@ def _choose_frames(s: Space, p: Stft, soc: Soc, left: Int, row_cores: Int) -> In
     def no_multiple(share: Int, of: int) -> Bool:
         return (share % of > 0) & (Split.of(p.frames, share).tail % of > 0)
 
-    # Of two parts, one can also fill its cube blocks, and so spare the other one.
+    # Two more tries cut the frames in two unevenly, with the first part just short of whole
+    # 16-frame cube blocks, so that the second part may need a block fewer.
     most = minimum(left, p.frames)
     k = s.step("parts along the frames", most + 2 * (most > 1))
     filled = round_up(ceil_div(p.frames, 2), FRACTAL) - 3 + 2 * (k - most)
     start = where(k < most, ceil_div(p.frames, maximum(most - k, 1)), filled)
 
-    # A multiple of 8 frames hangs, and one of 4 needs a small mask: go on until neither is left.
+    # A multiple of 8 frames hangs, and one of 4 needs a small mask. So try `start`, `start + 1`
+    # and so on, up to the first share that is neither and leaves no such tail: 4 at most.
     count: Int = 1
     for extra in (2, 1, 0):
         count = 1 + count * negate(no_multiple(start + extra, 4))
@@ -90,7 +96,11 @@ def _choose_frames(s: Space, p: Stft, soc: Soc, left: Int, row_cores: Int) -> In
 
 
 def choose_buffers(s: Space, p: Stft, soc: Soc, m: Int, n: Int, tail: Int) -> tuple[Int, Int]:
-    """The chunk, leaving room for a mask of one row; then masks for a few counts of rounds."""
+    """The chunk and the mask, for a core with `m` rows and `n` frames (`tail` on the last core).
+
+    The chunk is the largest even one that leaves room for a mask of one row. The masks are those
+    that take the core's rows in each number of `_ROUNDS`.
+    """
     if p.frames > most_frames(soc):  # no row fits, so the mask must divide a share: try them all
         every = largest_mask(soc, 1) // REGISTER_BYTES
         mask = s.choose(
