@@ -155,8 +155,8 @@ class SourceReplay(OwnRun):
         machine.trace = ran.trace or Trace(replay.launch.block_dim)
         used, most = allocated_ub(machine.trace), replay.max_ub_bytes
         if most and used > most and ran.verdict.ok:
-            fault = Finding("ub_overflow", f"the buffers take {used} B of UB, of {most} B allowed")
-            return machine, ran.verdict._replace(faults=(fault,))
+            over = Finding("ub_overflow", f"the buffers take {used} B of UB, of {most} B allowed")
+            return machine, ran.verdict._replace(faults=(over,))
         return machine, ran.verdict
 
 

@@ -138,7 +138,7 @@ def _changes(searcher: Searcher, case: Case, plan: Plan, time_us: float) -> Iter
 
 
 def _cured(stream: Stream, cures: Sequence[Cure], soc: Soc) -> tuple[Stream, list[Place]]:
-    programs, places = [], set()
+    programs, places = [], set[Place]()
     for program in stream.programs:
         for cure in cures:
             program, changed = cure.apply(program, soc.ub_bytes - soc.reserved_bytes)

@@ -203,7 +203,7 @@ def _merged(step: Step, passes: int) -> Step:
 
 
 def _vector_calls(program: Program, ub_bytes: int) -> Cured:
-    places = []
+    places: list[Place | None] = []
 
     def change(step: Step) -> Iterator[Step]:
         if not isinstance(step, ScalarRun) or step.accesses < _LONG_SCALAR_RUN:

@@ -121,9 +121,9 @@ def retile(
         # sees the pretended one. Only the built copy tells for sure.
         for pretends in (True, False) if can_pretend(facts.registration) else (False,):
             allowed = Allowed([s for s in Split if pretends or s != Split.HOST], chip)
-            found = list(workers[0].stream(given_sizes, source, winners, allowed))
+            won = list(workers[0].stream(given_sizes, source, winners, allowed))
             searched = _search(workers, source, facts.combinations, wanted, allowed, seconds)
-            found, notes = _gathered(chain(found, searched), progress)
+            found, notes = _gathered(chain(won, searched), progress)
             notes += [] if pretends else [_NO_PRETENCE.format(facts.registration.file.name)]
             tables = [each.table for each in found]
             if not tuning and not any(each.plan for table in tables for each in table.classes):
