@@ -4,22 +4,32 @@ Between two breaks, a loop's addresses must be affine in its index. Its extremes
 ends, and the passes in between write what the second does, further on.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise
 
 from tiler.machine.faults import Fault
 from tiler.machine.tensors import Tensor
 
+_VISITED = 3
+_EVERY_PASS = [tuple([(index, 1) for index in range(count)]) for count in range(_VISITED + 1)]
+
 
 def folded(
-    count: int, breaks: Iterable[int], outputs: Iterable[Tensor]
+    count: int, breaks: Iterable[int], tensors: Sequence[Tensor]
+) -> Iterable[tuple[int, int]]:
+    """Each index to run, and the number of passes that it stands for."""
+    return _EVERY_PASS[max(count, 0)] if count <= _VISITED else _long(count, breaks, tensors)
+
+
+def _long(
+    count: int, breaks: Iterable[int], tensors: Sequence[Tensor]
 ) -> Iterator[tuple[int, int]]:
-    """Yields an index to run and the number of passes that it stands for."""
-    tensors = list(outputs)
-    edges = sorted({0, max(count, 0), *(at for at in breaks if 0 < at < count)})
+    tensors = list(tensors)
+    edges = sorted({0, count, *[at for at in breaks if 0 < at < count]}) if breaks else (0, count)
     for begin, end in pairwise(edges):
-        if end - begin <= 3:
-            yield from ((index, 1) for index in range(begin, end))
+        if end - begin <= _VISITED:
+            for index in range(begin, end):
+                yield index, 1
             continue
         yield begin, 1
         before = [len(tensor.written) for tensor in tensors]
@@ -31,6 +41,8 @@ def folded(
 
 
 def _joined(spans: list[tuple[int, int]]) -> list[tuple[int, int]]:
+    if len(spans) < 2:
+        return spans
     joined: list[tuple[int, int]] = []
     for start, stop in sorted(spans):
         if joined and start <= joined[-1][1]:

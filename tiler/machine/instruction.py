@@ -125,4 +125,7 @@ class Instruction(NamedTuple):
     @property
     def in_global(self) -> Operand | None:
         """The operand in global memory. There is at most one."""
-        return next((o for o in self.operands if isinstance(o.at, Global)), None)
+        for operand in self.operands:
+            if isinstance(operand.at, Global):
+                return operand
+        return None

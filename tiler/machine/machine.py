@@ -144,8 +144,8 @@ class Machine(Ledger):
         count = self.launched_cores = self.block_dim if count is None else count
         every = ((index, 1) for index in range(count))
         for index, stands_for in every if self.computes else folded(count, breaks, self.tracked):
-            before = next((c for c in reversed(self._cores_before) if c.index <= index), None)
-            core = self._core = Core(self, index, stands_for, before)
+            before = [core for core in self._cores_before if core.index <= index]
+            core = self._core = Core(self, index, stands_for, before[-1] if before else None)
             self._cores.append(core)
             self._phases[-1].append(CoreStream(index, stands_for, core.buffers, core.steps))
             yield core

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from fractions import Fraction
+from itertools import pairwise
 from operator import itemgetter
 from typing import NamedTuple, TypeAlias
 
@@ -29,6 +30,9 @@ def require_no_race(name: str, touches: list[Touch], *, computes: bool) -> None:
 
     A run that `computes` has already compared the values.
     """
+    touches = sorted(touches, key=itemgetter(0))
+    if all(one.stop <= other.start for one, other in pairwise(touches)):
+        return
     for one, other in _meetings(touches):
         where = f"{name}[{other.start}]"
         if one.kind != other.kind:
@@ -47,9 +51,9 @@ def require_no_race(name: str, touches: list[Touch], *, computes: bool) -> None:
 
 
 def _meetings(touches: list[Touch]) -> Iterator[tuple[Touch, Touch]]:
-    """Each touch, with the furthest-reaching earlier one of each kind by another core."""
+    """Each touch in order, with the furthest-reaching earlier one of each kind by another core."""
     furthest: dict[str, list[Touch]] = {}  # of two different cores, so one is always another's
-    for touch in sorted(touches, key=itemgetter(0)):
+    for touch in touches:
         for pair in furthest.values():
             for earlier in pair:
                 if earlier.stop > touch.start and earlier.core != touch.core:

@@ -8,6 +8,7 @@ inline int64_t get_block_num() { return ::block_num; }
     ((condition) ? void() : ::tiler::fail("assertion", "the kernel's own assertion fails: " #condition))
 #define assert(...) ascendc_assert(__VA_ARGS__)
 #define PRINTF(...) printf(__VA_ARGS__)
+#define PRELOAD(length)  // of the instruction cache
 
 namespace AscendC {
 
