@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from contextlib import nullcontext
 from typing import NamedTuple
 
-from cost_models.ops import Int, ceil_div, minimum, negate, where
+from cost_models.ops import Bool, Int, ceil_div, minimum, negate
 from cost_models.socs import BLOCK_BYTES, REGISTER_BYTES
 from tiler.kernels.fused.compiler.forms import LANES, Form, Value
 from tiler.kernels.fused.compiler.target import InUb, Params, Target
@@ -57,30 +57,31 @@ def sweep(target: Target, op: str, operands: Sequence[Walked], rows: Int, column
         fields = dict(zip(keys, [*(o.block for o in operands), *strides], strict=True))
         target.call(op, **tensors, mask=mask, repeatTime=repeats, params=Params(struct, fields))
 
-    def along_rows() -> None:
+    def along_rows(chunk: Int, mask: Int, repeats: Int) -> None:
         strides = [o.chunk * REGISTER_BYTES // BLOCK_BYTES for o in operands]
-        for _ in target.when(whole > 0):
-            with target.independent() if rows_apart else nullcontext():
-                for row in target.loop("r", rows):
-                    call(row, 0, lanes, whole, strides)
-        for _ in target.when(rest > 0):
-            with target.independent() if rows_apart else nullcontext():
-                for row in target.loop("r", rows):
-                    call(row, whole, rest, 1, strides)
+        with target.independent() if rows_apart else nullcontext():
+            for row in target.loop("r", rows):
+                call(row, chunk, mask, repeats, strides)
+
+    def down_rows(chunk: Int, mask: Int) -> None:
+        call(0, chunk, mask, rows, [o.row // per_block for o in operands])
 
     # A destination that stays in place is a running result, so each call needs the last one's.
     rows_apart = not (type(operands[0].row) is int and operands[0].row == 0)
     whole, rest, chunks = columns // lanes, columns % lanes, ceil_div(columns, lanes)
-    if type(rows) is int and rows == 1:
-        along_rows()
-        return
-    down = chunks <= where(rest > 0, 2 * rows, rows)
-    for row_stride in {id(o.row): o.row for o in operands}.values():
-        down = down & (row_stride <= MAX_REPEATS * per_block)
+    can_go_down: Bool = not (type(rows) is int and rows == 1)
+    for row_stride in {id(o.row): o.row for o in operands}.values() if can_go_down else ():
+        can_go_down = can_go_down & (row_stride <= MAX_REPEATS * per_block)
+    down = can_go_down is not False and can_go_down & (whole <= rows)
     for _ in target.when(down):
         with target.independent() if operands[0].chunk else nullcontext():
             for chunk in target.loop("c", chunks):
-                mask = minimum(columns - chunk * lanes, lanes)
-                call(0, chunk, mask, rows, [o.row // per_block for o in operands])
+                down_rows(chunk, minimum(columns - chunk * lanes, lanes))
     for _ in target.when(negate(down)):
-        along_rows()
+        for _ in target.when(whole > 0):
+            along_rows(0, lanes, whole)
+        for _ in target.when(rest > 0):
+            for _ in target.when(can_go_down):  # one call takes the ends of all rows
+                down_rows(whole, rest)
+            for _ in target.when(negate(can_go_down)):
+                along_rows(whole, rest, 1)
