@@ -114,6 +114,16 @@ def test_an_emitted_operator_passes_audit_with_the_librarys_bytes(
         assert answer.launch == tiler.solve("fused", soc, sizes, "float16", texts).launch
 
 
+def test_a_generated_softmax_streams_long_rows():
+    request = {"kernel": "fused", "soc": A2, "shape": [3, 70_001], "dtype": "float32"}
+    request["attrs"] = {"formula": "y = softmax(x, -1)"}
+    x, kernels = np.random.default_rng(0).normal(0, 3, (3, 70_001)).astype("f"), Kernels([request])
+    x[0, :60_000] = -np.inf
+    for cores in (1, 6):
+        y = kernels.run(tiler.solve(**request, max_cores=cores), {"x": x})["y"]
+        assert_close(y, np.exp(x) / np.exp(x).sum(-1, keepdims=True))
+
+
 def test_audit_prices_a_second_pass_as_the_replay_does(tmp_path):
     request = {"kernel": "fused", "soc": A2, "shape": [48, 100_000], "dtype": "float32"}
     request["attrs"] = {"formula": "y = x / sum(x, -1)"}

@@ -163,6 +163,26 @@ def test_each_kind_of_shape_gets_its_own_cut(shape, texts, style, streamed, shar
     assert (tiling.workspace_bytes > 0) == shared
 
 
+@pytest.mark.parametrize("cores", [2, 8])
+def test_a_streamed_softmax_reads_its_rows_twice_and_survives_masked_stretches(cores):
+    x = (RNG.standard_normal((4, 3000)) * 5 + np.arange(3000) / 20).astype(np.float32)
+    x[0, :2500], x[1, 100:], x[2] = -np.inf, -np.inf, -np.inf
+    formula = "m = max(x, -1); e = exp(x - m); y = e / sum(e, -1)"
+    tiling = solve([4, 3000], formula, "", "y; m", max_cores=cores, max_ub_bytes=16 << 10)
+    program = tiling.parsed.problem().kernel.programs[tiling.choices["cut"]]
+    assert (program.cut.streamed, program.passes, tiling.schedule_mode) == (True, 2, cores > 4)
+    got = tiler.execute(tiling, x=x)
+    with np.errstate(invalid="ignore"):
+        powers = np.exp(x - x.max(-1, keepdims=True))
+    wanted = powers / powers.sum(-1, keepdims=True)
+    np.testing.assert_allclose(got["y"], wanted.ravel(), rtol=1e-5, atol=1e-37)
+    np.testing.assert_array_equal(got["m"], x.max(-1))
+
+
+def test_long_rows_keep_all_cores_busy():
+    assert solve([64, 151936], "softmax(x, -1)", dtype="float16").block_dim == 48
+
+
 def test_buffers_follow_from_the_dataflow_and_the_library_calls_scratch():
     def bytes_for_an_element(formula):
         (program,) = solve([8], formula).parsed.problem().kernel.programs

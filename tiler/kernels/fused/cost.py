@@ -259,5 +259,9 @@ def cost_of(
             "vector": total("vector") + tables.vector,
             "mte3": total("store"),
         },
-        floor=lambda: launch.memory(soc, read=read, written=written),
+        # L2 takes writes faster than all cores together can store.
+        floor=lambda: maximum(
+            launch.memory(soc, read=read, written=written),
+            rates.store(soc, 1)(written // soc.vector_cores, calls=0),
+        ),
     )

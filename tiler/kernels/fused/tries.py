@@ -32,7 +32,9 @@ def cores_of_dimension(cut: Cut, dimension: Dimension, extent: Int, left: Int) -
     later = [
         d for d in cut.dimensions[cut.dimensions.index(dimension) + 1 :] if d.name != cut.whole
     ]
-    if later and dimension.name == "outer":
+    # An even share of the rows leaves the other cores to split each long row.
+    splits_rows = cut.streamed and dimension.name == "row" and not dimension.reduced
+    if later and (dimension.name == "outer" or splits_rows):
         counts.append(minimum(gcd(extent, 48), left))
     elif later and cut.row_grain > 1 and dimension.name == "row":
         counts.append(maximum(left // 3, 1))

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from cost_models.ops import Int, ceil_div, negate
-from tiler.kernels.fused.compiler.forms import LANES, Value
+from tiler.kernels.fused.compiler.forms import LANES, UNIT, Form, Value
 from tiler.kernels.fused.compiler.nodes import Constant
 from tiler.kernels.fused.compiler.steps import Compute, Step, gather, local
 from tiler.kernels.fused.compiler.sweeps import MAX_REPEATS, sweep, walked
@@ -26,6 +26,13 @@ def _neutral(op: str, dtype: DType) -> float:
 def identity(op: str, total: Value) -> Step:
     """Sets `total` to what `op` leaves unchanged."""
     return Compute([total], (), "Duplicate", Constant(_neutral(op, total.dtype)))
+
+
+def of_rows(op: str, source: Value, form: Form) -> Step:
+    """Reduces each row of `source` to a value of `form`, which is the first that it writes."""
+    lanes = Value(source.dtype, Form.COLUMN_LANES if form is Form.COLUMN else Form.ONE_LANES)
+    writes = [Value(source.dtype, form), lanes, Value(source.dtype, source.layout, UNIT // 2)]
+    return ReduceRows(writes, [source], op)
 
 
 class _Reducer(NamedTuple):

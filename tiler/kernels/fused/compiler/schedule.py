@@ -7,7 +7,7 @@ rest is computed for each tile. A streamed formula has one set of such loops for
 from collections.abc import Sequence
 
 from cost_models.socs import BLOCK_BYTES
-from tiler.kernels.fused.compiler import reducing, reordering, steps
+from tiler.kernels.fused.compiler import online, reducing, reordering, steps
 from tiler.kernels.fused.compiler.buffers import Loop
 from tiler.kernels.fused.compiler.forms import (
     UNIT,
@@ -99,6 +99,7 @@ class Scheduler:
             levels[node] = max((levels[a] for a in node.args), default=0) + (node.op == "Reduce")
             if node.op == "Reduce":
                 self.varies[node] -= self.reduced_axes
+                levels[node] -= self._online_maximum(node) is not None
         again = any(dimension.name == "outer" for dimension in self.outer)
         self.held = _Scope(
             Queue("heldIn", True, False, again), Queue("heldOut", False, True, False)
@@ -257,18 +258,33 @@ class Scheduler:
             total = self._start(node, scope)
             self._accumulate(node, total, scope)
             return self._finish(node, total, scope)
-        reads = [self._value(node.args[0], source)]
-        lanes = Value(node.dtype, Form.COLUMN_LANES if form is Form.COLUMN else Form.ONE_LANES)
-        writes = [Value(node.dtype, form), lanes, Value(node.dtype, source, UNIT // 2)]
-        return self._finish(node, scope.add(reducing.ReduceRows(writes, reads, node.mode)), scope)
+        step = reducing.of_rows(node.mode, self._value(node.args[0], source), form)
+        return self._finish(node, scope.add(step), scope)
+
+    def _online_maximum(self, node: Node) -> Node | None:
+        """If `node` is a softmax's sum that can share the pass of its maximum."""
+        top = online.maximum_under(node) if self.cut.streamed else None
+        forms = top and (self._form(top.args[0], self.reduced_axes), self._form(top))
+        return top if forms in _ALONG_ROWS else None
 
     def _pass(self, reductions: Sequence[Node]) -> None:
+        sums = {top: node for node in reductions if (top := self._online_maximum(node))}
+        running = {top: online.RunningSum(self._form(top)) for top in sums}
+        reductions = [node for node in reductions if node not in (*sums, *sums.values())]
+        for top, state in running.items():
+            self.held.steps += state.start()
+            x = self._value(top.args[0], self._form(top.args[0], self.reduced_axes))
+            self.tile.steps += state.take(x)
         totals = [self._start(node, self.held) for node in reductions]
         for node, total in zip(reductions, totals, strict=True):
             self._accumulate(node, total, self.tile)
         self._close_loops()
         for node, total in zip(reductions, totals, strict=True):
             self.held.known[node, self._form(node)] = self._finish(node, total, self.held)
+        for top, state in running.items():
+            self.held.known[top, state.form] = self._finish(top, state.top, self.held)
+            self.held.steps += state.rescale(state.top)
+            self.held.known[sums[top], state.form] = self._finish(sums[top], state.total, self.held)
 
     def _start(self, node: Node, scope: _Scope) -> Value:
         """The running result, set to the reduction's identity."""
