@@ -49,12 +49,14 @@ CASES = (
     # The launch and a barrier are a fifth of these two.
     Case("column sums", [4096, 1024], "float32", "sum(x, 0)", least=0.7),
     Case("sum of all", [4096, 1024], "float32", "sum(x)", least=0.7),
-    # It reads its rows twice more, from L2.
-    Case("softmax, 4 long rows", [4, 1_000_000], "float32", "softmax(x, -1)", least=0.45),
+    Case("softmax, 4 long rows", [4, 8_000_000], "float32", "softmax(x, -1)"),
+    # Nothing can be stored until the rows are read, and they are then read again from L2.
+    Case("softmax, 4 long rows", [4, 1_000_000], "float32", "softmax(x, -1)", least=0.55),
     # Its bursts of 128 B start inside lines.
     Case("half of each row", [131_072, 128], "float16", "x[:, :64]", least=0.4),
-    # The roofline counts L2's rate, and all cores together store more slowly than that.
-    Case("broadcast", [4096, 4096], "float16", "broadcast_to(x, (d0, d1))", "x[d0, 1]", 0.35),
+    Case("broadcast", [16384, 8192], "float16", "broadcast_to(x, (d0, d1))", "x[d0, 1]"),
+    # The launch is over a quarter of it.
+    Case("broadcast", [4096, 4096], "float16", "broadcast_to(x, (d0, d1))", "x[d0, 1]", 0.6),
 )
 
 

@@ -117,7 +117,8 @@ def test_an_emitted_operator_passes_audit_with_the_librarys_bytes(
 def test_a_generated_softmax_streams_long_rows():
     request = {"kernel": "fused", "soc": A2, "shape": [3, 70_001], "dtype": "float32"}
     request["attrs"] = {"formula": "y = softmax(x, -1)"}
-    x, kernels = np.random.default_rng(0).normal(0, 3, (3, 70_001)).astype("f"), Kernels([request])
+    kernels = Kernels([tiler.solve(**request).request])
+    x = np.random.default_rng(0).normal(0, 3, (3, 70_001)).astype(np.float32)
     x[0, :60_000] = -np.inf
     for cores in (1, 6):
         y = kernels.run(tiler.solve(**request, max_cores=cores), {"x": x})["y"]

@@ -38,6 +38,10 @@ def as_array(value):
     return numpy_helper.to_array(value) if isinstance(value, onnx.TensorProto) else value
 
 
+def is_int64(value):
+    return getattr(value, "dtype", None) == np.int64
+
+
 @cache
 def backend_cases():
     """Each as its model, feeds and results. The outputs' types are removed, lest they be read."""
@@ -74,7 +78,9 @@ def test_inferred_shapes_are_the_real_ones():
 def tiled_cases(soc=A2):
     """For each case of one node that gets a tiling: its name, model, node, feeds and results."""
     for name, (model, feeds, results) in backend_cases().items():
-        if len(model.graph.node) == 1 and (graph := tiler.graph(model, soc)).tilings:
+        # The cases' int64 inputs are small, which their models do not show.
+        attrs = {"narrow_int64": True} if any(map(is_int64, feeds.values())) else None
+        if len(model.graph.node) == 1 and (graph := tiler.graph(model, soc, attrs=attrs)).tilings:
             yield name, model, graph[0], feeds, results
 
 
