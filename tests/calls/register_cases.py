@@ -174,6 +174,7 @@ STEPS = {
 }
 
 OUTSIDE_A_SCOPE = {
+    "Duplicate(z, 1.f, 2), ReduceSum(z, x, y, 0);": lambda x, y: [0, 1],
     "Subs(z, x, 1.f, 9), Divs(z, z, 4.f, 9);": lambda x, y: (x[:9] - 1) / 4,
     "DataCopy(z, xGm, NdDmaParams<float, 2>{{{5, 1}, {1, 3}, {3, 5}}});": lambda x, y: (
         x[:15].reshape(3, 5).T

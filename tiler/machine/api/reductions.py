@@ -62,7 +62,9 @@ def _reduce(a: Arguments) -> Instruction:
             _with_index(flat[at], repeats.positions.flat[at])[0] if indexed else flat[at]
         ), flat[at]
 
-    work = a.vector_work(repeats.elements, dtype.itemsize, 1 if len(operands) == 3 else 2)
+    # The 950 stores the sum of no elements too, which is 0.
+    elements = max(repeats.elements, kind == "Sum" and a.soc.architecture == 3510)
+    work = a.vector_work(elements, dtype.itemsize, 1 if len(operands) == 3 else 2)
     alignment = dtype.itemsize, BLOCK_BYTES
     return a.instruction(operands, meaning, work, syncs=_THROUGH_SCALAR, alignment=alignment)
 

@@ -195,4 +195,5 @@ TILER_IN_SIGHT(LoadAlign) TILER_IN_SIGHT(StoreAlign) TILER_IN_SIGHT(LoadUnAlign)
 TILER_IN_SIGHT(StoreUnAlignPost) TILER_IN_SIGHT(DataCopyUnAlign) TILER_IN_SIGHT(DataCopyUnAlignPost)
 TILER_IN_SIGHT(DataCopyGather) TILER_IN_SIGHT(DataCopyScatter) TILER_IN_SIGHT(Truncate) TILER_IN_SIGHT(Reduce)
 TILER_IN_SIGHT(Interleave) TILER_IN_SIGHT(DeInterleave) TILER_IN_SIGHT(Squeeze) TILER_IN_SIGHT(UnPack)
+TILER_IN_SIGHT(Move) TILER_IN_SIGHT(Neg) TILER_IN_SIGHT(Mula) TILER_IN_SIGHT(ShiftLefts) TILER_IN_SIGHT(ShiftRights)
 }  // namespace AscendC
