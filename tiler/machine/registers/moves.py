@@ -106,7 +106,7 @@ def _move(
 def _read(b: Batch, offsets: Array, active: Array | None = None) -> Array:
     """What lies past UB is never used, or the function would not have passed its checks."""
     data = b.memory.local["UB"].take(b.steps["address"][:, None] + offsets, mode="clip")
-    return data if active is None else data * active
+    return np.asarray(data if active is None else data * active)
 
 
 def _write(b: Batch, offsets: Array, data: Array, active: Array) -> None:
