@@ -168,8 +168,9 @@ def test_a_mistyped_label_is_refused(cli, store):
         "fp32",
     ]
     assert cli(*sweep, "--store", store, "--label", "onr")[:2] == (2, "")
+    retile = ["retile", STORED, "--out", store.with_name("copy")]
     # Neither of these solves a request: the model's nodes are dynamic, and the folder has no study.
-    for command in (["graph", STORED / "tilings_1.onnx"], ["retile", STORED]):
+    for command in (["graph", STORED / "tilings_1.onnx"], retile):
         refused = cli(*command, "--soc", "910B2", "--store", store, "--label", "onr")
         assert (refused.code, "Did you mean 'one'" in refused.err) == (2, True)
 

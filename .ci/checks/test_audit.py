@@ -199,10 +199,10 @@ def test_many_folders_take_their_own_requests_from_one_file(tmp_path):
     assert run(*flags).stdout.count('"ok": true') == 2
 
 
-def test_the_timeline_is_written_but_never_into_the_folder(tmp_path):
+def test_the_timeline_is_written_but_never_among_the_sources(tmp_path):
     folder = Path(shutil.copytree(EXAMPLE, tmp_path / "copy"))
     flags = ("--soc", SOC, "--shape", "9000", "--dtype", "float32", "--trace")
-    assert run("audit", folder, *flags, folder / "trace.json").returncode == 2
+    assert run("audit", folder, *flags, folder / "op_host/trace.json").returncode == 2
     assert run("audit", EXAMPLE, *flags, tmp_path / "trace.json").returncode == 0
     assert json.loads((tmp_path / "trace.json").read_text())["traceEvents"]
 
