@@ -168,7 +168,7 @@ def test_a_mistyped_label_is_refused(cli, store):
         "fp32",
     ]
     assert cli(*sweep, "--store", store, "--label", "onr")[:2] == (2, "")
-    retile = ["retile", STORED, "--out", store.with_name("copy")]
+    retile = ["retile", STORED.parent / "source/halve", "--out", store.with_name("copy")]
     # Neither of these solves a request: the model's nodes are dynamic, and the folder has no study.
     for command in (["graph", STORED / "tilings_1.onnx"], retile):
         refused = cli(*command, "--soc", "910B2", "--store", store, "--label", "onr")

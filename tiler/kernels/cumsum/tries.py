@@ -91,13 +91,13 @@ def cores(problem: Scan, most: Int, most_slices: Int) -> Tries:
 
 
 def slices(problem: Scan, most: Int, cores: Int) -> Tries:
-    """Even slices of whole blocks or registers, or wider ones that spare a ragged last slice."""
+    """Even slices in blocks, registers or elements, or wider ones that spare a ragged end."""
     n, pieces = problem.n, maximum(cores // problem.m, 1)
     least = problem.padded(ceil_div(n, pieces))
     widest = maximum(round_down(n // maximum(pieces - 1, 1), problem.block), least)
     ragged = [widest, problem.padded((least + widest) // 2), least + problem.block]
-    count = where((pieces == 1) | (minimum(most, n) == 1), 1, 2 + 3 * problem.ragged(n))
-    return _first(count, [least, round_up(least, LANES), *ragged])
+    count = where((pieces == 1) | (minimum(most, n) == 1), 1, 3 + 3 * problem.ragged(n))
+    return _first(count, [least, round_up(least, LANES), ceil_div(n, pieces), *ragged])
 
 
 def join_slices(problem: Scan, most: Int) -> Tries:
