@@ -7,6 +7,8 @@ from pathlib import Path
 
 import pytest
 
+from tiler.kernels import registry
+
 
 def pytest_addoption(parser):
     parser.addoption("--reference", help="folder of the reference material")
@@ -35,3 +37,17 @@ def oracle(reference):
     module = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(module)
     return module.check
+
+
+def _restoring_kernels():
+    """A user's kernel takes over the operators of its name, so none may outlive its check."""
+    before = dict(registry._KERNELS)
+    yield
+    for name, kernel in list(registry._KERNELS.items()):
+        if kernel.source_digest and before.get(name) is not kernel:
+            del registry._KERNELS[name]
+    registry._KERNELS.update(before)
+
+
+kernels_of_a_module = pytest.fixture(_restoring_kernels, autouse=True, scope="module")
+kernels_of_a_check = pytest.fixture(_restoring_kernels, autouse=True)

@@ -15,7 +15,6 @@ import tiler
 from benchmarks.retile import compare
 from benchmarks.serving import TILER_SERVE, running
 from tests.source.operators import EXAMPLE, PROJECT, SOC, edited
-from tiler.kernels import registry
 from tiler.source.folder import Folder
 from tiler.source.host_build import build_host
 from tiler.source.isolation import isolated
@@ -24,13 +23,6 @@ from tiler.source.retile.plans import Split
 
 HALVE = PROJECT.parent / "halve"
 HOST, KERNEL = "op_host/halve.cpp", "op_kernel/halve.cpp"
-
-
-@pytest.fixture(autouse=True)
-def forget_operators():
-    yield
-    for name in ("halve", "gated_silu"):
-        registry._KERNELS.pop(name, None)
 
 
 def run(*arguments, code=0):

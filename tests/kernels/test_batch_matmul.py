@@ -97,3 +97,18 @@ def test_a_refusal_names_its_cause(request_, words):
 def test_a_pin_may_cut_finer_than_the_search_would():
     tiling = tiler.solve(**batched([48, 100, 64, 64]), pin={"single_m": 16}, engine="grid")
     assert (tiling.choices["single_m"], tiling.block_dim) == (16, 24)
+
+
+@pytest.mark.parametrize(
+    ("shape", "flags", "rule"),
+    [
+        ([1, 1 << 31, 16, 16], (), "width_of_M"),
+        ([1, 16, 1 << 31, 16], ("transpose_b",), "width_of_N"),
+        ([1, 16, 16, 1 << 31], ("transpose_a",), "width_of_K"),
+        ([1 << 16, 1 << 16, 1, 1, 1], (), "width_of_cBatchDimAll"),
+    ],
+)
+def test_a_size_that_its_field_cannot_hold_is_refused(shape, flags, rule):
+    with pytest.raises(tiler.Infeasible) as refusal:
+        tiler.solve(**batched(shape, "float16", *flags))
+    assert rule in refusal.value.rules
