@@ -1,3 +1,5 @@
+import gc
+
 import numpy as np
 import pytest
 
@@ -5,6 +7,8 @@ import tiler
 from benchmarks.workloads import VECTOR_KERNELS
 from tests.helpers import ADD, DEQUANTIZE, EXPAND, changed, fault_kinds, tilings
 from tiler.checking import trace_of
+from tiler.kernels.catalog import describe_kernels
+from tiler.machine import Tensor
 
 
 @pytest.mark.parametrize("kernel", VECTOR_KERNELS)
@@ -93,3 +97,20 @@ def test_a_runaway_loop_ends_with_the_verdict_of_bounds():
     answer = changed(tiler.solve(**DEQUANTIZE), multicore__tiles_main=2**56)
     verdict = tiler.check(answer)
     assert (verdict.level, verdict.faults[0].kind) == ("bounds", "coverage")
+
+
+@pytest.mark.parametrize("kernel", describe_kernels(), ids=lambda kernel: kernel["name"])
+def test_a_full_check_frees_its_tensors_at_once(kernel):
+    def tensors():
+        return sum(
+            isinstance(each, Tensor) and hasattr(each, "memory") for each in gc.get_objects()
+        )
+
+    tiling = tiler.solve(**kernel["examples"][-1])
+    gc.disable()
+    try:
+        before = tensors()
+        assert tiler.check(tiling, "full").ok
+        assert tensors() == before
+    finally:
+        gc.enable()

@@ -21,7 +21,7 @@ OWNERS = {
     "rows": (tv.Rows, ""),
     "buffer": (tv.Buffer, ""),
     "core": (tv.Core, "record"),
-    "machine": (tv.Machine, "trace has_synced locate finish"),
+    "machine": (tv.Machine, "trace has_synced locate forget_cores finish"),
     "tensor": (tv.Tensor, "allocate overrun track claim require_unchanged settle require_written"),
     "rates": (tv.rates, ""),
 }

@@ -68,6 +68,8 @@ class Replay(NamedTuple):
             raise
         except Exception as error:
             raise mistake(error, kernel.replay) from error
+        finally:
+            machine.forget_cores()
         level: Literal["full", "bounds"] = "full" if machine.computes else "bounds"
         return machine, Verdict(level, faults, tuple(machine.notes.values()))
 

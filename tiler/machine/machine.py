@@ -177,6 +177,10 @@ class Machine(Ledger):
         core = self._core
         return Finding(fault.kind, fault.detail, *((core.index, core.tile) if core else ()))
 
+    def forget_cores(self) -> None:
+        """They refer back to the machine, which would keep its tensors until a full collection."""
+        self._core, self._cores, self._cores_before, self._comparisons = None, [], [], []
+
     def finish(self) -> None:
         for tensor in self._settled():
             if tensor.must_be_covered:
