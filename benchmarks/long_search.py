@@ -29,7 +29,9 @@ def _neighbours(tiling: tiler.Tiling, rng: Random) -> Iterator[tiler.Tiling]:
     step = rng.choice([1, 2, min(unit, 128), unit, old // 2, old])
     pins = {other: [value] for other, value in choices.items() if rng.random() < 0.5}
     pins[name] = [old + rng.choice([-step, step])]
-    if found := best_of_grid(task_of(tiling.parsed)._replace(pins=pins)):
+    task = task_of(tiling.parsed)
+    # The task's own pins keep out choices that trade accuracy for time.
+    if found := best_of_grid(task._replace(pins={**pins, **task.pins})):
         yield tiling_at(tiling.parsed, found.choices)
 
 
@@ -47,7 +49,7 @@ def share_of_best(ours: tiler.Tiling, steps: int) -> float:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("kernels", nargs="*", default=KERNELS)
-    parser.add_argument("--requests", type=int, default=20)
+    parser.add_argument("--requests", type=int, default=10)
     parser.add_argument("--steps", type=int, default=200)
     arguments = parser.parse_args()
     shares = {}
