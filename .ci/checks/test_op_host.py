@@ -2,6 +2,7 @@
 
 import shutil
 import subprocess
+import sys
 from pathlib import Path
 from random import Random
 
@@ -52,7 +53,8 @@ def test_an_operator_with_a_generated_host_passes_its_audit(tmp_path):
     tiler.load_kernel_file(EXAMPLES / "gated_silu_model.py")
     header = emit_op_host({"kernel": "gated_silu", "soc": "Ascend910B4"}, "f")
     folder = gated_silu(tmp_path / "gated_silu", header)
-    audit = ["tiler", "audit", folder, "--soc", SOC, "--attr", "beta=1.7", "--strict"]
+    audit = [sys.executable, "-m", "tiler", "audit", folder, "--soc", SOC]
+    audit += ["--attr", "beta=1.7", "--strict"]
     audit += ["--reference", EXAMPLES / "gated_silu_reference.py"]
     done = subprocess.run(audit, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
