@@ -2,6 +2,7 @@
 
 import asyncio
 import sys
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from http import HTTPMethod
 from time import perf_counter
@@ -19,6 +20,15 @@ _ALWAYS_ADMITTED = ("/healthz", "/metrics")
 _METHODS = frozenset(HTTPMethod.__members__)
 
 
+@dataclass(eq=False)
+class _Body:
+    """A request's body that has begun to arrive, or is waited for."""
+
+    deadline: float
+    wait: asyncio.Timeout | None = None  # while its next chunk is waited for
+    dropped: bool = False
+
+
 class Gate:
     def __init__(self, app: ASGIApp, settings: Settings, metrics: Metrics) -> None:
         self._app = app
@@ -26,7 +36,7 @@ class Gate:
         self._metrics = metrics
         self._too_large = f"the body is past the limit of {settings.max_body_bytes} B"
         self._open_requests = 0
-        self._awaited_bodies: dict[asyncio.Timeout, float] = {}  # with each one's deadline
+        self._awaited_bodies: set[_Body] = set()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
@@ -64,34 +74,40 @@ class Gate:
 
     def _drop_slowest_body(self) -> bool:
         """Makes room for a new request, so that slow clients cannot shut the others out."""
-        waits = [wait for wait in self._awaited_bodies if not wait.expired()]
+        waits = {
+            body: body.wait
+            for body in self._awaited_bodies
+            if body.wait and not body.wait.expired() and not body.dropped
+        }
         if waits:
-            slowest = min(waits, key=self._awaited_bodies.__getitem__)
-            del self._awaited_bodies[slowest]
-            slowest.reschedule(0)
+            slowest = min(waits, key=lambda body: body.deadline)
+            slowest.dropped = True
+            waits[slowest].reschedule(0)
         return bool(waits)
 
     def _limited(self, receive: Receive) -> Receive:
         """A chunked body declares no length, and a slow one would keep its place for ever."""
-        size, complete, deadline = 0, False, None
+        size, complete, body = 0, False, None
         seconds = self._settings.wait_seconds
 
         async def limited_receive() -> Message:
-            nonlocal size, complete, deadline
+            nonlocal size, complete, body
             if complete:
                 return await receive()
-            deadline = deadline or asyncio.get_running_loop().time() + seconds
-            wait = asyncio.timeout_at(deadline)
+            body = body or _Body(asyncio.get_running_loop().time() + seconds)
+            self._awaited_bodies.add(body)
             try:
-                async with wait:
-                    self._awaited_bodies[wait] = deadline
+                async with asyncio.timeout_at(body.deadline) as body.wait:
                     message = await receive()
             except TimeoutError:
-                if wait not in self._awaited_bodies:
-                    raise HTTPException(503, "the service is full, and the body was slow") from None
-                raise HTTPException(408, f"the body did not arrive within {seconds:g} s") from None
+                if not body.dropped:
+                    late = f"the body did not arrive within {seconds:g} s"
+                    raise HTTPException(408, late) from None
             finally:
-                self._awaited_bodies.pop(wait, None)
+                self._awaited_bodies.remove(body)
+            # Also where a chunk came in just before the timeout: its place is given away.
+            if body.dropped:
+                raise HTTPException(503, "the service is full, and the body was slow")
             size, complete = size + len(message.get("body", b"")), not message.get("more_body")
             if size > self._settings.max_body_bytes:
                 raise HTTPException(413, self._too_large)

@@ -123,15 +123,32 @@ def test_a_body_that_trickles_has_a_deadline():
     with_client(scenario, wait_seconds=0.2)
 
 
-def test_the_slowest_body_gives_its_place_to_a_new_request():
+@pytest.mark.parametrize("chunk_comes_at_once", [False, True])
+def test_the_slowest_body_gives_its_place_to_a_new_request(chunk_comes_at_once):
     async def scenario(client):
-        slow = [await started(client.post("/v1/tilings", content=trickle())) for _ in range(2)]
-        assert (await client.get("/v1/socs")).status_code == 200
-        assert "slow" in problem(await slow[0], 503)["detail"]
-        assert not slow[1].done()
-        slow[1].cancel()
+        async def slow_request(go_on):
+            waiting = asyncio.Event()
 
-    with_client(scenario, max_requests=2, wait_seconds=60)
+            async def body():
+                waiting.set()
+                await go_on.wait()
+                yield b" "
+                await asyncio.Event().wait()
+
+            task = asyncio.create_task(client.post("/v1/tilings", content=body()))
+            await waiting.wait()
+            return task
+
+        go_on = asyncio.Event()
+        slowest, other = await slow_request(go_on), await slow_request(asyncio.Event())
+        if chunk_comes_at_once:
+            go_on.set()
+        assert (await client.get("/v1/socs")).status_code == 200
+        assert "slow" in problem(await slowest, 503)["detail"]
+        assert not other.done()
+        other.cancel()
+
+    with_client(scenario, max_requests=2, wait_seconds=20)
 
 
 def test_a_service_full_of_work_answers_only_for_its_health():
