@@ -41,8 +41,14 @@ def with_client(scenario, **settings):
 
 async def started(request):
     task = asyncio.create_task(request)
-    await asyncio.sleep(0.05)
+    for _ in range(200):  # turns of the event loop, which a busy machine does not shorten
+        await asyncio.sleep(0)
     return task
+
+
+async def start_worker(client):
+    """AnyIO loses a process that is cancelled as it starts, which later upsets pytest."""
+    assert (await client.post("/job/ok")).json() == 1
 
 
 @pytest.mark.parametrize(
@@ -73,6 +79,7 @@ def test_a_batch_out_of_time_keeps_what_it_has(monkeypatch):
 
 def test_a_full_heavy_lane_refuses_heavy_work_only():
     async def scenario(client):
+        await start_worker(client)
         held = [await started(client.post("/job/sleep")) for _ in range(2)]
         refused = await client.post("/v1/tilings?engine=cpsat", json=ADD)
         problem(refused, 503)
@@ -153,9 +160,11 @@ def test_the_slowest_body_gives_its_place_to_a_new_request(chunk_comes_at_once):
 
 def test_a_service_full_of_work_answers_only_for_its_health():
     async def scenario(client):
+        await start_worker(client)
         working = await started(client.post("/job/sleep"))
         problem(await client.get("/v1/socs"), 503)
         assert (await client.get("/healthz")).status_code == 200
         working.cancel()
+        problem(await working, 503)
 
     with_client(scenario, max_requests=1)
