@@ -14,7 +14,7 @@ import optuna
 from tiler import Tiling
 from tiler.errors import TilerError
 from tiler.ir.exact import value_at
-from tiler.ir.expr import inputs_of
+from tiler.ir.node import inputs_of
 from tiler.request import Request
 from tiler.search.graphs import graph_of
 from tiler.search.stages import may_take

@@ -14,7 +14,8 @@ from tests.test_emit import softmax_with
 from tiler.emit import emit_function
 from tiler.ir.arrays import Block, Program
 from tiler.ir.exact import value_at
-from tiler.ir.expr import Scope, bounds
+from tiler.ir.expr import Scope
+from tiler.ir.node import bounds
 from tiler.ir.walk import Copier
 from tiler.request import parse_request
 from tiler.search.direct import Unsuited, search_directly

@@ -7,7 +7,8 @@ from typing import Any
 from cost_models.ops import Int
 from tiler.emit.header import double
 from tiler.errors import InvalidRequest
-from tiler.ir.expr import INT64_MAX, MAX_SHIFT, Expr, bounds
+from tiler.ir.expr import Expr
+from tiler.ir.node import INT64_MAX, MAX_SHIFT, bounds
 from tiler.ir.real import Real
 from tiler.ir.walk import nodes_of
 

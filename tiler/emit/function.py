@@ -16,8 +16,10 @@ from tiler.emit.sampling import check_samples, check_trace
 from tiler.emit.search import write_search
 from tiler.errors import Infeasible, InvalidRequest, ModelError
 from tiler.io.profile import with_profile
-from tiler.ir.expr import Expr, Scope, bounds, integer, larger
+from tiler.ir.expr import Expr, Scope, integer
 from tiler.ir.graph import Branch
+from tiler.ir.node import bounds
+from tiler.ir.operations import larger
 from tiler.ir.real import Real
 from tiler.ir.walk import Copier
 from tiler.kernels.kernel import Kernel

@@ -13,7 +13,8 @@ from numpy.typing import NDArray
 
 from cost_models.ops import POWERS_OF_TWO, Int
 from tiler.ir.exact import MEANING
-from tiler.ir.expr import INT64_MAX, Expr
+from tiler.ir.expr import Expr
+from tiler.ir.node import INT64_MAX
 from tiler.ir.walk import nodes_of
 
 Column: TypeAlias = NDArray[np.int64]  # a value for each candidate

@@ -5,7 +5,8 @@ import operator
 from collections.abc import Callable, Mapping
 
 from cost_models.ops import Int, ceil_log2
-from tiler.ir.expr import MAX_SHIFT, Expr
+from tiler.ir.expr import Expr
+from tiler.ir.node import MAX_SHIFT
 from tiler.ir.walk import nodes_of
 
 # Division rounds down, as in Python. An operand out of range is moved to the nearest in range.

@@ -4,7 +4,8 @@ from collections.abc import Container, Iterable
 from operator import attrgetter
 
 from cost_models.ops import Int
-from tiler.ir.expr import BUILDERS, Expr, Scope, larger
+from tiler.ir.expr import Expr, Scope
+from tiler.ir.operations import BUILDERS, larger
 
 
 def nodes_of(values: Iterable[Int], known: Container[str] = ()) -> list[Expr]:

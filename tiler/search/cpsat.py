@@ -10,7 +10,8 @@ from ortools.sat.python import cp_model
 from cost_models.ops import Bool, Int, lookup
 from tiler.errors import ModelError
 from tiler.ir.exact import MEANING
-from tiler.ir.expr import Expr, bounds
+from tiler.ir.expr import Expr
+from tiler.ir.node import bounds
 from tiler.ir.walk import nodes_of
 
 # CP-SAT wants all domains together to fit 64 bits. Interval bounds overshoot by far, so they are

@@ -14,7 +14,7 @@ import numpy as np
 from cost_models.ops import Bool, Int, lookup, maximum, minimum, where
 from tiler.errors import ModelError
 from tiler.ir.arrays import Column
-from tiler.ir.expr import INT64_MAX
+from tiler.ir.node import INT64_MAX
 from tiler.modelling import Plan
 from tiler.modelling.space import Advice, Tries
 from tiler.search.task import Candidate, DeadEnd, Task

@@ -12,8 +12,10 @@ import numpy as np
 
 from cost_models.ops import Int
 from tiler.ir.arrays import Block, Column, Program
-from tiler.ir.expr import Scope, add, equal, inputs_of
+from tiler.ir.expr import Scope
 from tiler.ir.graph import Branch
+from tiler.ir.node import inputs_of
+from tiler.ir.operations import add, equal
 from tiler.ir.walk import Copier
 from tiler.search.task import Candidate
 

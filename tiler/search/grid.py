@@ -15,8 +15,10 @@ from numpy.typing import NDArray
 from cost_models.ops import Int
 from tiler.errors import InvalidRequest
 from tiler.ir.arrays import Block, Column, Program, Run
-from tiler.ir.expr import INT64_MAX, Expr, Scope, below, larger, smaller
+from tiler.ir.expr import Expr, Scope
 from tiler.ir.graph import Branch
+from tiler.ir.node import INT64_MAX
+from tiler.ir.operations import below, larger, smaller
 from tiler.ir.walk import Copier, nodes_of
 from tiler.search.direct import Unsuited, search_directly
 from tiler.search.evolution import evolve

@@ -11,8 +11,10 @@ from operator import or_
 from typing import NamedTuple
 
 from cost_models.ops import Bool, Int
-from tiler.ir.expr import INT64_MAX, Expr, Scope, at_most, entry, inputs_of, larger, mixed, smaller
+from tiler.ir.expr import Expr, Scope
 from tiler.ir.graph import Branch, Choice
+from tiler.ir.node import INT64_MAX, inputs_of
+from tiler.ir.operations import at_most, entry, larger, mixed, smaller
 from tiler.ir.walk import Copier, nodes_of
 
 BEAM = 8  # candidates that go on from one stage to the next

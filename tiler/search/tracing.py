@@ -5,8 +5,10 @@ from typing import Any, NamedTuple
 
 from cost_models.ops import Bool, Int, lookup
 from tiler.errors import Infeasible, InvalidRequest, ModelError
-from tiler.ir.expr import Expr, Scope, bounds, integer, larger, smaller
+from tiler.ir.expr import Expr, Scope, integer
 from tiler.ir.graph import Branch, Choice, Rule, Step
+from tiler.ir.node import bounds
+from tiler.ir.operations import larger, smaller
 from tiler.modelling import Plan, Space
 from tiler.modelling.mistakes import mistake
 from tiler.modelling.space import Advice, Tries

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from tiler.answer import Tiling
 from tiler.errors import Infeasible
-from tiler.ir.expr import INT64_MAX
+from tiler.ir.node import INT64_MAX
 from tiler.request import Request
 from tiler.search.grid import best_of_grid
 from tiler.search.point import Point

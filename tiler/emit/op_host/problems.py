@@ -14,7 +14,8 @@ from cost_models.ops import Int, minimum
 from tiler.emit.op_host.forms import Case
 from tiler.emit.op_host.sources import USUAL_RANK
 from tiler.errors import InvalidRequest
-from tiler.ir.expr import Expr, bounds
+from tiler.ir.expr import Expr
+from tiler.ir.node import bounds
 from tiler.modelling.dtypes import DType
 from tiler.modelling.structs import Struct
 from tiler.modelling.values import MAX_ELEMENTS
