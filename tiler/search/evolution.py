@@ -35,14 +35,14 @@ class Effort(NamedTuple):
     patience: int = 2
 
 
-class _Genes(NamedTuple):
+class Genes(NamedTuple):
     """A column for each step, by its label, and for each choice's own values, by its name."""
 
     steps: dict[str, Column]
     own: dict[str, Column]
 
-    def at(self, places: Any) -> "_Genes":
-        return _Genes(*({name: column[places] for name, column in part.items()} for part in self))
+    def at(self, places: Any) -> "Genes":
+        return Genes(*({name: column[places] for name, column in part.items()} for part in self))
 
 
 def evolve(
@@ -54,11 +54,11 @@ def evolve(
 ) -> list[Candidate]:
     """Legal candidates, cheapest first. `steps` are those of the first parents, by label."""
     random = np.random.RandomState(0)  # unlike a Generator, the same in every NumPy
-    parents, count = _Genes(dict(steps), {}), len(next(iter(steps.values()), [0]))
+    parents, count = Genes(dict(steps), {}), len(next(iter(steps.values()), [0]))
     record, waited = (np.inf, np.inf), 0
     for _ in range(effort.generations):
         genes = parents.at(np.arange(effort.children) % count)
-        scored = _Generation(genes, count, effort.children, random).score(branch, sizes, pins)
+        scored = Generation(genes, count, effort.children, random).score(branch, sizes, pins)
         if scored is None:
             return []
         values, cycles, broken = scored
@@ -81,10 +81,10 @@ def evolve(
     ]
 
 
-class _Generation(NamedTuple):
+class Generation(NamedTuple):
     """`size` copies of the parents' genes. The first `unchanged` stay as they are."""
 
-    genes: _Genes
+    genes: Genes
     unchanged: int
     size: int
     random: "np.random.RandomState"
