@@ -17,6 +17,7 @@ from tiler.ir.exact import value_at
 from tiler.ir.expr import Scope
 from tiler.ir.node import bounds
 from tiler.ir.walk import Copier
+from tiler.kernels.registry import find_kernel
 from tiler.request import parse_request
 from tiler.search.direct import Unsuited, search_directly
 from tiler.search.graphs import graph_of
@@ -79,6 +80,19 @@ def test_a_built_in_model_is_traced_once_and_answers_as_if_traced_for_the_reques
         assert [best] == grid_candidates(task._replace(origin=None), 1)
         with suppress(Unsuited):
             assert search_directly(task) == best
+
+
+@pytest.mark.parametrize(
+    "kernel", [name for name in KERNELS if find_kernel(name).least_traced == 1]
+)
+def test_one_trace_serves_sizes_of_one_where_the_kernel_says_so(kernel):
+    with_ones = [keys for keys in random_requests(kernel, 60, most=5000) if 1 in keys["shape"]]
+    for keys in with_ones[:4]:
+        task = task_of(parse_request(keys))
+        larger = keys | {"shape": [size + 1 for size in keys["shape"]]}
+        assert graph_of(task)[0] is graph_of(task_of(parse_request(larger)))[0]
+        assert grid_candidates(task, 1) == grid_candidates(task._replace(origin=None), 1)
+    assert len(with_ones) >= 4
 
 
 TILES = "tiles = tv.split_tiles(s, cores.size, largest=most_rows)"

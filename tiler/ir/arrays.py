@@ -1,10 +1,11 @@
 """The NumPy back end: evaluates expressions for many candidates at once, in 64 bits.
 
-It writes them out as a Python generator with a line for each node, which runs faster than a loop
-over the nodes would. What depends on parameters alone is computed once, in Python integers.
+A program is a list of calls on numbered registers, one for each node. What depends on parameters
+alone is computed once, in Python integers.
 """
 
-from collections.abc import Callable, Generator, Mapping, Sequence
+import operator
+from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache, partial
 from typing import Any, NamedTuple, TypeAlias
 
@@ -18,6 +19,7 @@ from tiler.ir.node import INT64_MAX
 from tiler.ir.walk import nodes_of
 
 Column: TypeAlias = NDArray[np.int64]  # a value for each candidate
+_PARAMETERS, _INT64 = 0, 1  # the first two registers
 _MIXER = np.array(0x1E3779B97F4A7C15)  # an odd number with well-spread bits, for hashing
 
 
@@ -44,19 +46,16 @@ def _pick(index: Column, *table: Column) -> Column:
     return rows.take(starts + np.minimum(np.maximum(index, 0), len(table) - 1))
 
 
+def _take(table: Column, index: Column) -> Column:
+    return table.take(index, None, None, "clip")
+
+
 # Divisors are known to be positive here: see `Copier`.
-_ON_INTEGERS = {
-    "add": "{} + {}",
-    "sub": "{} - {}",
-    "mul": "{} * {}",
-    "div": "{} // {}",
-    "mod": "{} % {}",
-    "le": "{} <= {}",
-    "lt": "{} < {}",
-    "eq": "{} == {}",
-    "where": "{1} if {0} else {2}",
-    "min": "{0} if {0} < {1} else {1}",
-    "max": "{0} if {0} > {1} else {1}",
+_ON_INTEGERS = MEANING | {
+    "div": operator.floordiv,
+    "mod": operator.mod,
+    "min": lambda a, b: a if a < b else b,  # twice as fast as the built-in
+    "max": lambda a, b: a if a > b else b,
 }
 _ON_ARRAYS: dict[str, Callable[..., Any]] = {
     "add": np.add,
@@ -90,140 +89,180 @@ class Block(NamedTuple):
     wanted: Sequence[Int]
 
 
+Read: TypeAlias = Callable[[list[Any]], Sequence[Any]]
+
+
+def _reader(places: Sequence[int]) -> Read:
+    """Gives those registers as a sequence, even if there is only one."""
+    return operator.itemgetter(*places if places[1:] else [slice(places[0], places[0] + 1)])
+
+
+class _Code(NamedTuple):
+    """A block, with registers for its values. `live` are the columns of earlier blocks.
+
+    A call is its function, its result's register, and its two operands' or else their reader.
+    """
+
+    live: list[int]
+    given: list[int]
+    calls: list[tuple[Callable[..., Any], int, int, int, Read | None]]
+    wanted: Read
+
+
 class Program:
     """Blocks to run in turn. Between two of them, candidates may be dropped or repeated."""
 
     def __init__(self, blocks: Sequence[Block]) -> None:
-        writer = _Writer(blocks)
-        exec("\n    ".join(["def program(parameters):", *writer.lines]), writer.objects)
-        self._function = writer.objects["program"]
+        assembler = _Assembler(blocks)
+        self._code, self._registers = assembler.code, assembler.registers
 
     def start(self, parameters: Mapping[str, int]) -> "Run":
-        return Run(self._function(parameters))
+        registers = self._registers.copy()
+        registers[_PARAMETERS] = parameters
+        return Run(self._code, registers)
 
 
 class Run:
     """One pass through a program."""
 
-    __slots__ = ("_places", "_send")
+    __slots__ = ("_code", "_places", "_registers")
 
-    def __init__(self, generator: Generator[Any, Any, None]) -> None:
-        next(generator)
-        self._send = generator.send
+    def __init__(self, code: list[_Code], registers: list[Any]) -> None:
+        self._code, self._registers = iter(code), registers
         self._places: NDArray[np.intp] | None = None
 
     def next(self, *columns: Column) -> Any:
         """Runs the next block. Each wanted value is a column, or a scalar if all share it."""
-        places, self._places = self._places, None
-        return self._send((places, columns))
+        live, given, calls, wanted = next(self._code)
+        at, places, self._places = self._registers, self._places, None
+        if places is not None:
+            for register in live:
+                at[register] = at[register][places]
+        for index, register in enumerate(given):
+            at[register] = columns[index]
+        for function, result, a, b, read in calls:
+            at[result] = function(at[a], at[b]) if read is None else function(*read(at))
+        return wanted(at)
 
     def select(self, places: NDArray[np.intp]) -> None:
         """The next block goes on with the candidates at `places`."""
         self._places = places
 
 
-class _Writer:
-    """The `lines` of a program. They hold no text of a model's: that stays in `objects`."""
+class _Assembler:
+    """The `code` of each block, and the `registers` as they start, with the constants in them."""
 
     def __init__(self, blocks: Sequence[Block]) -> None:
-        self.lines = ["places, given = yield"]
-        self.objects: dict[str, Any] = {"int64": np.int64}
-        self._named: dict[int, str] = {}
-        self._arrays: set[str] = set()  # the scalars that also exist as arrays
-        self._columns: dict[str, str] = {}  # the variable of each column that is still needed
-        self._spare: list[str] = []
-        self._last_use: dict[str, str] = {}  # a node's name, or the number of a block
+        self.registers: list[Any] = [None, np.dtype(np.int64)]
+        # Registers, by a node's name or a constant's value.
+        self._scalars: dict[Any, int] = {}
+        self._arrays: dict[Any, int] = {}  # the scalars that also exist as arrays
+        self._columns: dict[str, int] = {}  # only those that are still needed
+        self._spare: list[int] = []
+        self._last_use: dict[str, object] = {}  # a node, or a block
 
         known: set[str] = set()
         schedule = []
-        for index, block in enumerate(blocks):
-            known.update(variable.name for variable in block.given)
+        for block in blocks:
+            known.update([variable.name for variable in block.given])
             schedule.append(nodes := nodes_of(block.wanted, known))
-            known.update(node.name for node in nodes)
-            for values, user in (*((n.args, n.name) for n in nodes), (block.wanted, str(index))):
-                self._last_use.update((v.name, user) for v in values if type(v) is Expr)
-        for index, (block, nodes) in enumerate(zip(blocks, schedule, strict=True)):
-            self._write_block(block, nodes, str(index))
+            for node in nodes:
+                known.add(node.name)
+                self._use(node.args, node)
+            self._use(block.wanted, block)
+        self.code = list(map(self._assemble, blocks, schedule))
 
-    def _write_block(self, block: Block, nodes: list[Expr], number: str) -> None:
-        if live := [f"{column} = {column}[places]" for column in self._columns.values()]:
-            self.lines.append("if places is not None: " + "; ".join(live))
-        if block.given:
-            self.lines.append(f"{', '.join(map(self._new_column, block.given))}, = given")
+    def _use(self, values: Sequence[Int], user: object) -> None:
+        for value in values:
+            if type(value) is Expr:
+                self._last_use[value.name] = user
+
+    def _assemble(self, block: Block, nodes: list[Expr]) -> _Code:
+        self._calls: list[Any] = []
+        live, given = list(self._columns.values()), list(map(self._new_column, block.given))
         for node in nodes:
             if node.op == "var":
-                self.lines.append(f"{node.name} = parameters[{self._object(node.label)}]")
+                label = self._register(node.label)
+                self._scalars[node.name] = self._call(operator.getitem, [_PARAMETERS, label])
             elif node.is_of_sizes:
-                self.lines.append(f"{node.name} = {self._on_integers(node)}")
+                operands = list(map(self._plain, node.args))
+                self._scalars[node.name] = self._call(_ON_INTEGERS[node.op], operands)
             else:
-                call = self._on_arrays(node)
-                self._release(node.args, node.name)
-                self.lines.append(f"{self._new_column(node)} = {call}")
-        self.lines.append(f"places, given = yield {', '.join(map(self._plain, block.wanted))},")
-        self._release([*block.wanted, *block.given], number)
+                function, operands = self._on_arrays(node)
+                self._release(node.args, node)
+                self._call(function, operands, self._new_column(node))
+        wanted = _reader(list(map(self._plain, block.wanted)))
+        self._release([*block.wanted, *block.given], block)
+        return _Code(live, given, self._calls, wanted)
 
-    def _on_integers(self, node: Expr) -> str:
-        args = [self._plain(arg) for arg in node.args]
-        if node.op in _ON_INTEGERS:
-            return _ON_INTEGERS[node.op].format(*args)
-        return self._call(MEANING[node.op], *args)
-
-    def _on_arrays(self, node: Expr) -> str:
+    def _on_arrays(self, node: Expr) -> tuple[Callable[..., Any], list[int]]:
         op, (a, *rest) = node.op, node.args
         if op == "table":
-            return f"{self._object(_table(*rest[0]))}.take({self._operand(a)}, mode='clip')"
+            return _take, [self._register(_table(*rest[0])), self._operand(a)]
         if op == "lookup" and not any(map(self._is_column, rest)):
-            table = self._call(_table, *map(self._plain, rest))
-            return f"{table}.take({self._operand(a)}, mode='clip')"
+            return _take, [self._call(_table, list(map(self._plain, rest))), self._operand(a)]
         if op == "where" and not self._is_column(a) and all(map(self._is_number_column, rest)):
-            return self._on_integers(node)
-        function, options = _ON_ARRAYS[op], []
+            return _ON_INTEGERS[op], list(map(self._plain, node.args))
+        function = _ON_ARRAYS[op]
         if op in ("div", "mod") and type(b := rest[0]) is int and b & (b - 1) == 0:
             function = np.right_shift if op == "div" else np.bitwise_and
             rest = [b.bit_length() - 1 if op == "div" else b - 1]
-        elif op in ("add", "sub") and all(map(self._is_column, node.args)):
+        elif op in ("add", "sub") and all(map(self._is_truth_column, node.args)):
             # Two truths may both be boolean arrays, which NumPy would add by `or`.
-            options = ["dtype=int64"] * all(map(_is_truth, node.args))
-        return self._call(function, *map(self._operand, (a, *rest)), *options)
+            function = partial(function, dtype=np.int64)
+        return function, [self._operand(a), *map(self._operand, rest)]
 
-    def _call(self, function: Callable[..., Any], *args: str) -> str:
-        return f"{self._object(function)}({', '.join(args)})"
+    def _call(self, function: Callable[..., Any], operands: list[int], result: int = 0) -> int:
+        """Appends a call, and returns its result's register, which is new unless given."""
+        result = result or self._register(None)
+        if len(operands) == 2:
+            self._calls.append((function, result, *operands, None))
+        else:
+            self._calls.append((function, result, 0, 0, _reader(operands)))
+        return result
 
-    def _object(self, value: Any) -> str:
-        name = self._named.setdefault(id(value), f"o{len(self._named)}")
-        self.objects[name] = value
-        return name
+    def _register(self, value: Any) -> int:
+        self.registers.append(value)
+        return len(self.registers) - 1
 
     def _is_column(self, value: Int) -> bool:
         return type(value) is Expr and value.name in self._columns
 
+    def _is_truth_column(self, value: Int) -> bool:
+        return self._is_column(value) and _is_truth(value)
+
     def _is_number_column(self, value: Int) -> bool:
         return self._is_column(value) and not _is_truth(value)
 
-    def _plain(self, value: Any) -> str:
+    def _plain(self, value: Any) -> int:
         if type(value) is Expr:
-            return self._columns.get(value.name, value.name)
-        return self._object(value) if type(value) is tuple else f"({int(value)})"
+            return self._columns.get(value.name) or self._scalars[value.name]
+        if type(value) is tuple:
+            return self._register(value)
+        if value not in self._scalars:
+            self._scalars[value] = self._register(int(value))
+        return self._scalars[value]
 
-    def _operand(self, value: Int) -> str:
+    def _operand(self, value: Int) -> int:
         """A scalar is made an array once, since NumPy would convert it in every call."""
+        key = value.name if type(value) is Expr else value
+        if register := self._columns.get(key) or self._arrays.get(key):
+            return register
         if type(value) is not Expr:
-            return self._object(_constant(value))
-        if value.name in self._columns:
-            return self._columns[value.name]
-        if value.name not in self._arrays:
-            self._arrays.add(value.name)
-            fits = value.lo >= -INT64_MAX and value.hi <= INT64_MAX
-            call = (np.array, value.name, "int64") if fits else (_to_64_bits, value.name)
-            self.lines.append(f"array_{value.name} = {self._call(*call)}")
-        return f"array_{value.name}"
+            register = self._register(_constant(value))
+        elif value.lo >= -INT64_MAX and value.hi <= INT64_MAX:
+            register = self._call(np.array, [self._scalars[key], _INT64])
+        else:
+            register = self._call(_to_64_bits, [self._scalars[key]])
+        self._arrays[key] = register
+        return register
 
-    def _new_column(self, node: Expr) -> str:
-        self._columns[node.name] = self._spare.pop() if self._spare else f"column_{node.name}"
+    def _new_column(self, node: Expr) -> int:
+        self._columns[node.name] = self._spare.pop() if self._spare else self._register(None)
         return self._columns[node.name]
 
-    def _release(self, values: Sequence[Int], user: str) -> None:
+    def _release(self, values: Sequence[Int], user: object) -> None:
         """Frees the columns that `user` is the last to read, so that their memory is used again."""
         for value in values:
-            if self._is_column(value) and self._last_use.get(value.name, user) == user:
+            if self._is_column(value) and self._last_use.get(value.name, user) is user:
                 self._spare.append(self._columns.pop(value.name))

@@ -1,7 +1,8 @@
 """Finds a task's graph: one trace serves all tasks that differ only in their sizes.
 
 The parameters are the sizes and, where the model allows, its integer attrs and a request's
-limits on cores and UB. A size of 1 stays a constant, since it often changes a problem's form.
+limits on cores and UB. A size of 1 often changes a problem's form, so it stays a constant
+unless the kernel says that it does not.
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -100,12 +101,12 @@ def _name(key: str, axis: int | None = None) -> Name:
 
 
 def _with_named_sizes(origin: Origin) -> tuple[Origin, dict[str, int]]:
-    make, shape, dtype, attrs = origin
+    make, shape, dtype, attrs, least = origin
     shapes = {name: value for name, value in attrs if type(value) is tuple and _are_sizes(value)}
-    named, values = named_shapes({"shape": shape} | shapes)
+    named, values = named_shapes({"shape": shape} | shapes, least)
     if shapes:
         attrs = tuple([(name, named.get(name, value)) for name, value in attrs])
-    return Origin(make, named["shape"], dtype, attrs), values
+    return Origin(make, named["shape"], dtype, attrs, least), values
 
 
 def _are_sizes(values: tuple[Any, ...]) -> bool:
@@ -117,7 +118,7 @@ def _with_named_attrs(origin: Origin, values: dict[str, int]) -> Origin:
     for index, (name, value) in enumerate(attrs):
         if type(value) is int and 1 < value <= MAX_ELEMENTS:
             attrs[index], values[_name(name)] = (name, _name(name)), value
-    return Origin(*origin[:3], tuple(attrs))
+    return Origin(*origin[:3], tuple(attrs), origin.least)
 
 
 def _traced(
@@ -128,7 +129,7 @@ def _traced(
 
     def symbolic(value: Any) -> Int:
         if type(value) is Name:
-            return tracer.parameter(value, 2, MAX_ELEMENTS)
+            return tracer.parameter(value, origin.least, MAX_ELEMENTS)
         return tuple(map(symbolic, value)) if type(value) is tuple else value
 
     if any_limits:

@@ -27,7 +27,9 @@ from tiler.search.stages import BEAM, Stage, may_take, stages_of
 from tiler.search.task import Candidate, Task
 
 MAX_CANDIDATES = 1 << 20
-_UNTRACED = 8  # tasks of a kind that are searched directly, before a trace is worth its time
+# Tasks of a kind that are searched directly. A trace takes about 50 more to win back its time, so
+# tracing sooner would slow down a workload of many kinds.
+UNTRACED = 128
 _BEAMS_UNDER_PINS = 96, 24  # after the first stage, and after later ones
 _COSTLY = 200  # nodes in a cost, from which it pays to drop repeated candidates first
 _FEW = 150  # candidates, which are scored sooner than their repeats are found
@@ -69,7 +71,7 @@ class Goal(NamedTuple):
 
 def best_of_grid(task: Task, under: int = INT64_MAX) -> Candidate | None:
     """The cheapest legal candidate, if there is any that costs `under` so many cycles."""
-    graph = shared_graph(task, after=_UNTRACED)
+    graph = shared_graph(task, after=UNTRACED)
     if graph is None:
         with suppress(Unsuited):
             return search_directly(task, under)

@@ -11,12 +11,16 @@ from tiler.modelling.mistakes import mistake
 
 
 class Origin(NamedTuple):
-    """The call that made a problem, `make(shape, dtype, **dict(attrs))`."""
+    """The call that made a problem, `make(shape, dtype, **dict(attrs))`.
+
+    Sizes from `least` up become the parameters of its graph.
+    """
 
     make: Callable[..., Any]
     shape: tuple[Any, ...]
     dtype: Any
     attrs: tuple[tuple[str, Any], ...]
+    least: int = 2
 
 
 class Task(NamedTuple):

@@ -75,12 +75,14 @@ def _require_launchable(plan: Plan, most_blocks: int) -> None:
 
 
 def task_of(request: Request) -> Task:
-    problem, pins = request.problem(), dict(request.pin)
-    if request.kernel.opt_in and (opt_in := request.kernel.opt_in(problem)):
+    kernel, problem, pins = request.kernel, request.problem(), dict(request.pin)
+    if kernel.opt_in and (opt_in := kernel.opt_in(problem)):
         pins.setdefault(opt_in.choice, opt_in.usual)
-    origin = Origin(request.kernel.problem, request.shape, request.dtype, request.attrs)
+    origin = Origin(
+        kernel.problem, request.shape, request.dtype, request.attrs, kernel.least_traced
+    )
     whole = host_view(request.soc) if request.max_cores or request.max_ub_bytes else None
-    return Task(request.kernel.model, problem, request.usable_soc(), pins, origin, whole)
+    return Task(kernel.model, problem, request.usable_soc(), pins, origin, whole)
 
 
 def tiling_at(request: Request, choices: Mapping[str, int]) -> Tiling:

@@ -39,6 +39,7 @@ KERNEL = Kernel(
     read=read,
     replay=replay,
     slack=0.04,
+    least_traced=1,
     on_cube_cores=True,
     shape_is_input=False,
     # Attr 2 is offset_x.

@@ -52,4 +52,5 @@ KERNEL = Kernel(
     read=read,
     replay=replay,
     slack=0.04,
+    least_traced=1,
 )

@@ -36,6 +36,7 @@ KERNEL = Kernel(
     read=read,
     replay=replay,
     slack=0.04,
+    least_traced=1,
     on_cube_cores=True,
     shape_is_input=False,
     host=Host(from_inputs=from_inputs, input_ranks=(2, 2, 1), same_dtype=(1,)),

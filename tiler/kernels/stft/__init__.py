@@ -40,6 +40,7 @@ KERNEL = Kernel(
     read=read,
     replay=replay,
     slack=0.045,
+    least_traced=1,
     on_cube_cores=True,
     host=Host(fixed_attrs={3: False, 4: True}),  # onesided and return_complex
 )
