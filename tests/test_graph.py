@@ -74,6 +74,37 @@ def test_a_dimension_without_a_size_is_named():
     assert "no size is given for length" in graph[-1].skipped
 
 
+SIZED_BY_DATA = """g (float[n, 8] x, int64 frames) => (float[] y) {
+    zero = Constant<value = int64 {0}>()
+    one = Constant<value = int64 {1}>()
+    steps = Range(zero, frames, one)
+    wrong = MatMul(x, steps)
+    real = Cast<to = 1>(steps)
+    y = Relu(real)
+}"""
+
+
+def test_a_lost_shape_is_traced_to_its_node_and_can_be_given(cli, tmp_path):
+    onnx.save(model := parsed(SIZED_BY_DATA), path := tmp_path / "model.onnx")
+    cause = "node 2 (Range) gives a size that depends on run-time values; give --dim steps:0=SIZE"
+    assert tile_graph(model, A2, {"n": 4})[-1].skipped.endswith(cause)
+    assert f"3 skipped: {cause}" in cli("graph", path, "--soc", A2, "--dim", "n=4").err
+    assert shapes(tile_graph(model, A2, {"n": 4, "steps:0": 300}))["Relu"] == [300]
+    for known in ("steps:1", "zero:0"):
+        with pytest.raises(tiler.InvalidRequest, match="no axis whose size inference leaves open"):
+            tile_graph(model, A2, {"n": 4, known: 300})
+
+
+def test_shapes_are_followed_past_an_stft_as_pytorch_exports_it():
+    text = """g (float[2, 100] x) => (float[] y) {
+        step = Constant<value = int64 {10}>()
+        length = Constant<value = int64 {20}>()
+        spectrum = STFT<onesided = 1>(x, step, "", length)
+        y = Relu(spectrum)
+    }"""
+    assert shapes(tile_graph(parsed(text), A2)) == {"Relu": [2, 9, 11, 2]}
+
+
 @pytest.mark.parametrize("size", [None, -1])
 def test_a_dimension_without_a_name_goes_by_its_place(size):
     model = model_of([helper.make_node("Relu", ["x"], ["y"])], [typed("x", "float32", [size, 9])])

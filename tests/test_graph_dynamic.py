@@ -114,3 +114,23 @@ def test_the_header_builds_without_warnings(cli, tmp_path):
     build = ["g++", "-std=c++17", "-Wall", "-Wextra", "-Werror", "main.cpp", "-o", "main"]
     subprocess.run(build, cwd=tmp_path, check=True)
     subprocess.run([tmp_path / "main"], check=True)
+
+
+@pytest.mark.parametrize(
+    "node",
+    [
+        "Conv<strides = [2], pads = [1, 2], dilations = [3]>(x, w)",
+        'Conv<strides = [3], auto_pad = "SAME_UPPER">(x, w)',
+        "ConvTranspose<strides = [2], pads = [1, 1], output_padding = [1], group = 2>(x, v)",
+        "MaxPool<kernel_shape = [3], strides = [2]>(x)",
+        "Pad(x, pads)",
+    ],
+)
+def test_a_dynamic_length_is_followed_through_windows_as_onnx_infers_it(node):
+    inputs = "float[2, 4, n] x, float[6, 4, 3] w, float[4, 5, 3] v"
+    pads = "pads = Constant<value = int64[6] {0, 0, 3, 0, 1, -2}>()"
+    model = parsed(f"g ({inputs}) => (float[] y) {{ {pads}\n y = {node} }}")
+    dynamic = infer(model, {}).tensors["y"].shape
+    for n in (4, 5, 6, 7, 100):
+        static = infer(model, {"n": n}).tensors["y"].shape
+        assert tuple(value_of(size, {"n": n}) for size in dynamic) == static

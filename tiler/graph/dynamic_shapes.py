@@ -67,7 +67,7 @@ def ties(conditions: Iterable[Condition]) -> dict[str, Size]:
 
 
 class _Unknown(Exception):
-    """A shape depends on values that only a run has."""
+    """No rule here gives the shape, as when it depends on values that only a run has."""
 
 
 class _Node(NamedTuple):
@@ -172,17 +172,58 @@ def _flatten(node: _Node) -> Shape:
     return prod(shape[:axis]), prod(shape[axis:])
 
 
+def _pad(node: _Node) -> Shape:
+    result, pads = list(node.shapes[0]), node.sizes(1, "pads")
+    axes = node.sizes(3) or range(len(result))
+    for axis, before, after in zip(axes, pads[: len(axes)], pads[len(axes) :], strict=True):
+        result[axis] += before + after
+        node.assume.within(0, result[axis])  # a pad may be negative
+    return tuple(result)
+
+
+def _windowed(node: _Node) -> Shape:
+    """A convolution or a pool, whose window slides along each axis after the channels."""
+    (batch, channels, *sizes), *weights = node.shapes
+    kind, padding, rank = node.proto.op_type, node.attribute("auto_pad", b"NOTSET"), len(sizes)
+    if all(isinstance(size, int) for size in sizes) or len(node.proto.output) > 1:
+        raise _Unknown
+    if node.attribute("ceil_mode") or node.attribute("output_shape"):
+        raise _Unknown
+    if weights:
+        channels = weights[0][0] if kind == "Conv" else weights[0][1] * node.attribute("group", 1)
+    kernel, pads = node.attribute("kernel_shape") or weights[0][2:], node.attribute("pads")
+    result = [batch, channels]
+    for axis, size in enumerate(sizes):
+        stride = node.attribute("strides", [1] * rank)[axis]
+        window = (kernel[axis] - 1) * node.attribute("dilations", [1] * rank)[axis] + 1
+        padded = pads[axis] + pads[axis + rank] if pads else 0
+        if kind == "ConvTranspose":
+            if padding.startswith(b"SAME"):
+                raise _Unknown
+            extra = node.attribute("output_padding", [0] * rank)[axis]
+            result.append(stride * (size - 1) + window + extra - padded)
+            node.assume.within(1, result[-1])
+        elif padding.startswith(b"SAME"):
+            result.append((size + stride - 1) // stride)
+        else:
+            node.assume.within(window, size + padded)
+            result.append((size + padded - window + stride) // stride)
+    return tuple(result)
+
+
 _BROADCASTING = (
     "Add And Div Equal Greater GreaterOrEqual Less LessOrEqual Max Mean Min Mod Mul Or PRelu Pow "
     "Sub Sum Where Xor"
 )
 _RULES: dict[str, Callable[[_Node], Shape]] = {
     **dict.fromkeys(_BROADCASTING.split(), lambda node: node.assume.broadcast(node.shapes)),
+    **dict.fromkeys(("AveragePool", "Conv", "ConvTranspose", "MaxPool"), _windowed),
     "Concat": _concat,
     "ConstantOfShape": lambda node: tuple(node.sizes(0)),
     "Expand": lambda node: node.assume.broadcast([node.shapes[0], node.sizes(1)]),
     "Flatten": _flatten,
     "MatMul": _matmul,
+    "Pad": _pad,
     "Range": _range,
     "Reshape": _reshape,
     "Slice": _slice,

@@ -10,11 +10,11 @@ from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
-from onnx import GraphProto, ModelProto, NodeProto, TensorProto, checker, defs, helper
+from onnx import GraphProto, ModelProto, NodeProto, TensorProto, TypeProto, checker, defs, helper
 from onnx.reference import ReferenceEvaluator
 from onnx.shape_inference import InferenceError, infer_shapes
 
-from tiler.graph.dims import input_dims, named_type
+from tiler.graph.dims import dim_names, input_dims, named_type
 from tiler.graph.dynamic_shapes import Condition, Conditions, dynamic_shapes, ties
 from tiler.graph.dynamic_values import dynamic_values
 from tiler.graph.tensors import Tensor, dim_param, of_stored, of_type
@@ -40,6 +40,7 @@ class Inferred(NamedTuple):
     tensors: Mapping[str, Tensor]
     faults: Mapping[int, str]  # by a node's index: why ONNX rejects it
     conditions: tuple[Condition, ...]  # on the dynamic dimensions, for these shapes to hold
+    open_dims: Mapping[str, list[str]]  # by tensor: each TENSOR:AXIS that inference could not size
 
 
 def infer(model: ModelProto, sizes: Mapping[str, int]) -> Inferred:
@@ -51,11 +52,12 @@ def infer(model: ModelProto, sizes: Mapping[str, int]) -> Inferred:
         inference, tensors = _Inference(model, dims), _initializers(graph)
         for given in graph.input:
             if given.name not in tensors or model.ir_version >= _OVERRIDABLE_FROM_IR:
-                tensors[given.name] = of_type(named_type(given), dims)
+                tensors[given.name] = of_type(named_type(given.name, given.type), dims)
         faults = inference.walk(graph, tensors)
         # A dimension that must equal another size becomes it, so that shapes compare equal.
         if not (tied := ties(inference.conditions)):
-            return Inferred(tensors, faults, (*required, *inference.conditions))
+            conditions = (*required, *inference.conditions)
+            return Inferred(tensors, faults, conditions, inference.open_dims)
         required += [Condition(Polynomial.named(name), "==", size) for name, size in tied.items()]
         dims = {name: value_of(size, tied) for name, size in dims.items()}
 
@@ -82,6 +84,8 @@ class _Inference:
     def __init__(self, model: ModelProto, sizes: Mapping[str, Size]) -> None:
         self.sizes = sizes
         self.conditions = Conditions()
+        self.open_dims: dict[str, list[str]] = {}
+        self.carried: dict[str, Size] = {}  # dynamic sizes, by the names under which ONNX has them
         self.context = checker.C.CheckerContext()
         self.context.ir_version = model.ir_version
         self.opsets = {
@@ -107,6 +111,8 @@ class _Inference:
                 faults[index] = " ".join(str(error).split())
                 continue
             for name, tensor in zip(node.output, outputs, strict=False):
+                if tensor and tensor.shape is None:
+                    tensor = self.with_given_sizes(name, tensor)
                 # An annotation may be stale, so it counts only where nothing else could tell.
                 is_open = name in declared and (tensor is None or tensor.shape is None)
                 if is_open and all(given and given.shape is not None for given in inputs):
@@ -115,6 +121,15 @@ class _Inference:
                 if name and tensor:
                     tensors[name] = tensor
         return faults
+
+    def with_given_sizes(self, name: str, tensor: Tensor) -> Tensor:
+        """Only the caller can know a size that depends on data, such as NonZero's count."""
+        named = named_type(name, TypeProto.FromString(tensor.type))
+        ours = [dim for dim in dim_names(named) if dim.rpartition(":")[0] == name]
+        self.open_dims[name] = ours
+        if not any(dim in self.sizes for dim in ours):
+            return tensor
+        return of_type(named, {**self.sizes, **self.carried})
 
     def outputs(self, node: NodeProto, tensors: MutableMapping[str, Tensor]) -> Outputs:
         operator = node.op_type if node.domain in STANDARD_DOMAINS else None
@@ -137,6 +152,10 @@ class _Inference:
 
     def ask_onnx(self, original: NodeProto, tensors: Mapping[str, Tensor]) -> Outputs:
         inputs = {name: tensors[name] for name in names_read(original) if name in tensors}
+        signal = inputs.get(next(iter(original.input), "")) if original.op_type == "STFT" else None
+        if signal and signal.shape and len(signal.shape) == 2:
+            # PyTorch exports a real signal without its last axis of 1, and runtimes accept that.
+            inputs[original.input[0]] = signal.shaped((*signal.shape, 1))
         model = self.model_of(original, inputs)
         node = model.graph.node[0]
         if (node.domain, node.op_type) in self.function_names:
@@ -148,6 +167,7 @@ class _Inference:
         inferred = infer_shapes(model, check_type=True, strict_mode=True).graph.value_info
         dims = (size for tensor in inputs.values() for size in tensor.shape or ())
         sizes = {dim_param(size): size for size in dims if not isinstance(size, int)}
+        self.carried |= sizes
         found = {info.name: of_type(info.type, sizes) for info in inferred}
         if not node.domain and any(tensor.is_dynamic for tensor in inputs.values()):
             return self.with_dynamic_sizes(node, inputs, [found.get(name) for name in node.output])

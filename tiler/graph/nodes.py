@@ -27,20 +27,24 @@ class View(NoLaunch):
         self.position = position
 
 
+class _NoShape(Skip):
+    """One of the node's tensors has no known shape."""
+
+
 class Mapped(NamedTuple):
     found: Match
     notes: tuple[str, ...]
 
 
 class Nodes:
-    """The main graph's nodes, given its `tensors`. `why_unknown` explains a missing shape."""
+    """The main graph's nodes, given its `tensors`. `why_unknown` explains each missing shape."""
 
     def __init__(
         self,
         model: ModelProto,
         tensors: Mapping[str, Tensor],
         overrides: Overrides,
-        why_unknown: str,
+        why_unknown: Mapping[str, str],
     ) -> None:
         self.protos: Sequence[NodeProto] = list(model.graph.node)
         self._results = {output.name for output in model.graph.output}
@@ -86,6 +90,8 @@ class Nodes:
         if key not in self._seen:
             try:
                 self._seen[key] = self._map(proto, inputs, swapped)
+            except _NoShape:
+                raise  # its message names this node's own tensor, so no other node may share it
             except Skip as reason:
                 self._seen[key] = reason
         if isinstance(outcome := self._seen[key], Skip):
@@ -132,7 +138,8 @@ class Nodes:
         if not name:
             return None
         if (tensor := self._tensors.get(name)) is None or tensor.shape is None:
-            raise Skip(f"the shape of {name!r} is not known: {self._why_unknown}")
+            why = self._why_unknown.get(name, "the model does not declare it")
+            raise _NoShape(f"the shape of {name!r} is not known: {why}")
         return Operand(tensor.shape, tensor.dtype, tensor.value())
 
     def has_shapes(self, proto: NodeProto) -> bool:

@@ -10,11 +10,12 @@ from onnx import ModelProto, NodeProto
 from tiler.answer import Tiling
 from tiler.errors import Infeasible, InvalidRequest
 from tiler.graph import model_file
-from tiler.graph.dims import input_dims, parse_dims
+from tiler.graph.dims import declared_dims, input_dims, parse_dims
 from tiler.graph.inference import Inferred, infer
 from tiler.graph.magnitudes import Magnitudes
 from tiler.graph.nodes import Mapped, Nodes, View, operator_of
 from tiler.graph.tilings import DynamicRequest, GraphTilings, NodeTiling
+from tiler.graph.unknown_shapes import no_size_for, why_unknown
 from tiler.graph.warmth import Cache
 from tiler.io.profile import read_profile
 from tiler.kernels.registry import find_kernel, find_soc
@@ -49,7 +50,8 @@ def tile_graph(
     Args:
         model: An ONNX model or its path. It is not changed, and external weights are not read.
         soc: The chip's name.
-        dims: Sizes for dynamic dimensions, by name. The others stay dynamic.
+        dims: Sizes for dynamic dimensions, by name. The others stay dynamic. A size that depends
+            on data is given under `TENSOR:AXIS`.
         mapping: The kernel for an operator's type or a node's name, in place of the usual one.
         attrs: Attrs that a node does not hold, under `NAME`, `KERNEL.NAME` or `OPERATOR.NAME`.
         max_cores, max_ub_bytes, engine, check, store, label, profile: As for `solve`.
@@ -70,7 +72,9 @@ def tile_graph(
     sizes = parse_dims(dims, graph)
     unbound = tuple(name for name in input_dims(graph) if name not in sizes)
     inferred = infer(source.model, sizes)
-    nodes = Nodes(source.model, inferred.tensors, overrides, _why_unknown(unbound, inferred.faults))
+    for name in sizes.keys() - set(declared_dims(graph)).union(*inferred.open_dims.values()):
+        raise InvalidRequest(f"dims.{name}", "is no axis whose size inference leaves open")
+    nodes = Nodes(source.model, inferred.tensors, overrides, why_unknown(graph, inferred, unbound))
 
     def solve(request: Request) -> Tiling:
         return solve_request(request, engine, check, store, label, profile)
@@ -91,7 +95,7 @@ class _Pass:
         solve: Callable[[Request], Tiling],
     ) -> None:
         self.nodes, self.faults, self.chip, self.solve = nodes, inferred.faults, chip, solve
-        self.unsized = _why_unknown(unbound, {})
+        self.unsized = no_size_for(unbound)
         bounds = [condition for condition in inferred.conditions if condition.sign == "<="]
         guesses = [dict.fromkeys(unbound, size) for size in _TYPICAL_SIZES]
         self.typical = next((g for g in guesses if all(c.holds(g) for c in bounds)), guesses[0])
@@ -193,11 +197,3 @@ def _require_sense(request: Request) -> None:
         request.problem()
     except (InvalidRequest, Infeasible) as error:
         raise Skip(str(error)) from None
-
-
-def _why_unknown(unbound: Sequence[str], faults: Mapping[int, str]) -> str:
-    if unbound:
-        return f"no size is given for {', '.join(unbound)}"
-    if faults:
-        return f"ONNX rejects node {min(faults)}"
-    return "it depends on run-time values, external data or an unknown operator"
