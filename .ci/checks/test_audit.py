@@ -207,6 +207,39 @@ def test_the_timeline_is_written_but_never_among_the_sources(tmp_path):
     assert json.loads((tmp_path / "trace.json").read_text())["traceEvents"]
 
 
+def test_the_struct_that_a_kernel_registers_wins_over_the_hosts_macro_struct(tmp_path):
+    entry = "    GET_TILING_DATA("
+    own = (
+        "    struct Own : RowScaleTilingData {}; REGISTER_TILING_DEFAULT(Own);\n"
+        "    { GET_TILING_DATA(own, tiling); static_assert(std::is_same_v<decltype(own), Own>); }\n"
+        "    static_assert(AscendC::F32_NEG_INF == 0xff800000);\n"
+    )
+    folder, _ = edited(PROJECT, tmp_path / "copy", "op_kernel/row_scale.cpp", entry, own + entry)
+    result = tiler.audit(folder, SOC, [4, 8], "float32")
+    assert result.ok, result.failures
+
+
+def test_a_repositorys_shared_headers_and_sources_are_found_as_in_vllm_ascend(tmp_path):
+    refusing = """#include "../tiling_base/limit.h"
+#include "error/refuse.h"
+namespace optiling {"""
+    folder, _ = edited(EXAMPLE, tmp_path / "moe" / "op", TILING, "namespace optiling {", refusing)
+    last = "return context->SetBlockDim"
+    files = {
+        folder / TILING: (folder / TILING).read_text().replace(last, f"REFUSE(Limit());\n{last}"),
+        tmp_path / "common/include/tiling_base/limit.h": "int Limit();\n",
+        tmp_path / "common/src/tiling_base/limit.cpp": "int Limit()\n{\n    return 7;\n}\n",
+        tmp_path / "utils/inc/error/refuse.h": (
+            '#define REFUSE(n) REPORT_INNER_ERR_MSG("E1", "over %d.", n); return ge::GRAPH_FAILED\n'
+        ),
+    }
+    for file, text in files.items():
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_text(text)
+    (failure,) = tiler.audit(folder, SOC, [999], "float16").failures
+    assert ": over 7. Give the inputs up" in failure.message
+
+
 def test_a_template_key_picks_the_kernels_arguments_and_siblings_are_linked(tmp_path):
     """As in ops-nn: the key packs an index, and a helper lives in a folder that is depended on."""
     folder = Path(shutil.copytree(EXAMPLE, tmp_path / "activation" / "gated_silu"))

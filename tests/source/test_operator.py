@@ -71,6 +71,20 @@ def test_a_host_that_divides_by_zero_is_caught_at_its_line(operator):
     assert (fault.file, fault.line) == place_of("host_crash")
 
 
+def test_a_refusal_that_is_only_printed_is_reported(operator):
+    with pytest.raises(Refused, match=r"refuses the request: \[ERROR\] 64 rows$"):
+        operator.case(shape=[64, 8], attrs={"plant": "printed"}, inputs={"scale": [8]})
+
+
+def test_a_host_that_overruns_its_stack_is_caught_at_its_line(operator):
+    case = operator.case(shape=[4, 8], attrs={"plant": "overrun"})
+    with pytest.raises(HostFailed, match="uses a bad address") as failure:
+        operator.tile(operator.resized(case, 100_000))
+    fault = failure.value.fault()
+    assert (fault.file, fault.line) == place_of("overrun")
+    assert operator.tile(case).launch.block_dim == 4
+
+
 def test_code_for_another_chip_is_an_error_only_when_called(operator):
     with pytest.raises(Unsupported, match="TileForAnotherChip") as error:
         operator.case(attrs={"plant": "other_chip"})

@@ -103,9 +103,8 @@ class _Auditor:
             except TilerError as error:
                 yield Failure(str(error), dict(request))
         if len(refusals) == len(given.combinations):
-            yield Failure(
-                f"{refusals[0]}{what_to_give(self.operator.definition, request)}", dict(request)
-            )
+            advice = what_to_give(self.operator.definition, request)
+            yield Failure(str(refusals[0]).rstrip(".") + advice, dict(request))
         else:
             yield from (LeftOut(_reason(refusal)) for refusal in refusals)
 

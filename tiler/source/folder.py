@@ -1,4 +1,4 @@
-"""Finds an operator's sources, in a folder of ops-math or ops-nn or a project made by msopgen."""
+"""Finds an operator's sources, in a repository such as ops-math or a project made by msopgen."""
 
 import os
 import re
@@ -16,6 +16,9 @@ from tiler.source.toolkit import header_flags, include_line, stand_in
 _COMMENT_OR_STRING = re.compile(r'//[^\n]*|/\*.*?\*/|("(?:[^"\\\n]|\\.)*")', re.S)
 _INCLUDE = re.compile(r'^\s*#\s*include\s*["<]([^">\n]+\.\w+)[">]', re.M)
 _NOT_HOST = {"op_api", "config", "tests", "build", "build_out"}
+# Where a repository keeps the headers that its operators share: ops-math and ops-nn in the first,
+# and vllm-ascend in the other two.
+_SHARED_HEADERS = ("common/inc", "common/include", "utils/inc")
 # How a file or a folder says that it is for another architecture.
 _OTHER_CHIPS = {
     2201: re.compile(r"arch(?!22|32)\d\d|regbase|_simt|_apt\b|ascend950|ascend910_95", re.I),
@@ -63,7 +66,7 @@ class Folder:
             raise InvalidRequest("folder", f"{given} has no {' and no '.join(missing)} in it")
         if root is not None and not Path(root).expanduser().is_dir():
             raise InvalidRequest("root", f"{root} is not a folder")
-        repositories = (up for up in path.parents if (up / "common" / "inc").is_dir())
+        repositories = (up for up in path.parents if _shared_headers(up))
         return cls(path, Path(root or next(repositories, path.parent)).expanduser().resolve())
 
     def host_files(self, architecture: int) -> list[Path]:
@@ -120,6 +123,10 @@ class Folder:
         names = " ".join(re.findall(r"DEPENDENCIES((?:\s+[a-z]\w*)+)", text)).split()
         return [found for name in names if (found := self.sibling(name))]
 
+    def shared_sources(self) -> list[Path]:
+        """The repository's own C++ files, which define what its shared headers declare."""
+        return [file for file, _ in _sources(self.root / "common" / "src" / "tiling_base")]
+
     def sibling(self, name: str) -> "Folder | None":
         for group in self._groups:
             if any((group / name / part).is_dir() for part in ("op_host", "op_kernel")):
@@ -133,9 +140,8 @@ class Folder:
 
     def unit(self, file: Path, side: str) -> Unit:
         """Follows the includes of `file`, which belongs to `side`: op_host or op_kernel."""
-        common = self.root / "common" / "inc"
         places = [file.parent, self.path / side, self.path / "op_kernel", self.path]
-        places += [common, common / side]
+        places += [place for top in _shared_headers(self.root) for place in (top, top / side)]
         places = [place for place in dict.fromkeys([*places, self.root]) if place.is_dir()]
         code: dict[Path, str] = {}
         headers: dict[str, str] = {}
@@ -164,7 +170,9 @@ class Folder:
             rest = "/".join(parts[index:])
             if other and (found := _first_file(rest, [other.path / side, other.path])):
                 return found
-        return _first_file(name, [other.path / side for other in self.dependencies()])
+        depended_on = [other.path / side for other in self.dependencies()]
+        shared = _shared_headers(self.root)
+        return _first_file(name, depended_on) or _first_file("/".join(parts), shared)
 
     @cached_property
     def _groups(self) -> list[Path]:
@@ -172,6 +180,10 @@ class Folder:
         if not (self.root / "common").is_dir():
             return [self.path.parent, self.root]
         return [self.path.parent, *sorted(self.root.glob("*/")), *sorted(self.root.glob("exp*/*/"))]
+
+
+def _shared_headers(root: Path) -> list[Path]:
+    return [root / name for name in _SHARED_HEADERS if (root / name).is_dir()]
 
 
 def _sources(folder: Path) -> Iterator[tuple[Path, Path]]:

@@ -13,7 +13,7 @@ from tiler.source.folder import Folder, Unit, code_of
 from tiler.source.toolkit import INCLUDE, include_line
 
 # Several hosts share a process, so none may share a symbol with another.
-_FLAGS = ("-O0", "-g1", "-w", "-fpermissive", "-fno-gnu-unique")
+_FLAGS = ("-O0", "-g1", "-w", "-fpermissive", "-fno-gnu-unique", "-fno-builtin-printf")
 _LINK_FLAGS = ("-Wl,-Bsymbolic", "-ldl")
 
 
@@ -74,16 +74,14 @@ def _included_sources(folder: Folder, source: Path) -> list[Path]:
 def _shared_sources(
     folder: Folder, units: dict[Path, Unit], architecture: int
 ) -> dict[Path, Folder]:
-    """The host files, not yet built, of each folder that is depended on or included from."""
+    """The host files, not yet built, of the repository and of each folder that is used."""
     read = {file for unit in units.values() for file in unit.code}
     owners = {owner for file in read if (owner := folder.owner_of(file))}
     owners.update(other for owner in {folder, *owners} for other in owner.dependencies())
-    return {
-        file: owner
-        for owner in sorted(owners, key=lambda owner: owner.path)
-        for file in owner.host_files(architecture)
-        if file not in read
-    }
+    files = dict.fromkeys(folder.shared_sources(), folder)
+    for owner in sorted(owners, key=lambda owner: owner.path):
+        files.update(dict.fromkeys(owner.host_files(architecture), owner))
+    return {file: owner for file, owner in files.items() if file not in read}
 
 
 def _missing_symbols(library: Path) -> dict[str, str]:

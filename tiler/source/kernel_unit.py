@@ -87,7 +87,9 @@ def unit_text(
         macros[f"DTYPE_{name}"] = KERNEL_TYPES.get(dtype, "uint8_t")
         macros[f"ORIG_DTYPE_{name}"] = dtype
         macros[f"FORMAT_{name}"] = f"FORMAT_{port.formats[combination]}"
-    macros["TILER_TILING"] = _tiling_type(entry, macro_struct_of(notes, definition.op_type, key))
+    macros["TILER_TILING"] = _tiling_type(entry)
+    # As in the toolkit, a REGISTER_TILING_DEFAULT in the entry hides the host's macro struct.
+    macro_struct = macro_struct_of(notes, definition.op_type, key)
     arguments = [
         f"TypeFromId<{value}>::type" if is_type else value
         for index, is_type in enumerate(entry.takes_types)
@@ -104,6 +106,7 @@ def unit_text(
                 for name, c_type in KERNEL_TYPES.items()
             ),
             *_macro_structs(notes, definition.op_type),
+            f"using tiler_default_tiling = {macro_struct};\n" if macro_struct else "",
             _source(entry),
             f'extern "C" void tiler_entry(uint8_t** args) {{ {function}({tensors}); }}\n',
         ]
@@ -119,10 +122,10 @@ def _source(entry: Entry) -> str:
     return f'#line 1 "{entry.file}"\n{code}\n'
 
 
-def _tiling_type(entry: Entry, macro_struct: str | None) -> str:
+def _tiling_type(entry: Entry) -> str:
     """What GET_TILING_DATA declares."""
     code = "".join(entry.unit.code.values())
-    chosen = macro_struct or "tiler_default_tiling"
+    chosen = "tiler_default_tiling"
     for condition, struct in reversed(_KEYED_STRUCT.findall(code)):
         chosen = f"std::conditional_t<({condition}), {' '.join(struct.split())}, {chosen}>"
     return chosen

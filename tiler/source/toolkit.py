@@ -36,7 +36,7 @@ KERNEL_TYPES = {
 
 _TOOLKIT_HEADER = re.compile(
     r"(acl|adv_api|ascendc|base|basic_api|exe_graph|graph|impl|lib|log|op_common|platform|register"
-    r"|runtime|tiling|util|utils|kernel_tiling|op_host/util|op_kernel)/.*"
+    r"|runtime|tiling|toolchain|util|utils|kernel_tiling|op_host/util|op_kernel)/.*"
     r"|(op_host/)?(infershape_\w+_util|tiling_base_(util|class))\.h"
     r"|kernel_(operator\w*|type|utils|log|common|tensor|tpipe)\.h|securec\.h"
 )

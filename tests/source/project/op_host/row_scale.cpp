@@ -6,6 +6,13 @@
 ge::graphStatus TileForAnotherChip(gert::TilingContext* context);
 
 namespace optiling {
+static void Overrun(int64_t rows)
+{
+    int64_t starts[8];
+    static int64_t row;
+    for (row = 0; row < rows; ++row) starts[row] = 1 << 30;  // at overrun
+}
+
 static ge::graphStatus TilingFunc(gert::TilingContext* context)
 {
     const gert::Shape& x = context->GetInputShape(0)->GetStorageShape();
@@ -16,6 +23,8 @@ static ge::graphStatus TilingFunc(gert::TilingContext* context)
     const std::string plant = context->GetAttrs()->GetStr(1);
     if (plant == "other_chip") return TileForAnotherChip(context);  // at other_chip
     while (plant == "host_hang") {}  // at host_hang
+    if (plant == "printed") return std::printf("tiling\n[ERROR] "), std::printf("%d rows\n[ERROR] failed\n", int(x[0])), ge::GRAPH_FAILED;
+    if (plant == "overrun") Overrun(x[0]);
 
     int64_t cores = platform_ascendc::PlatformAscendC(context->GetPlatformInfo()).GetCoreNumAiv();
     if (plant == "host_crash") cores = std::min(cores, x[0] / 8);

@@ -8,7 +8,9 @@
 #include <dlfcn.h>
 #include <execinfo.h>
 #include <list>
+#include <sys/mman.h>
 #include <sys/time.h>
+#include <ucontext.h>
 
 namespace tiler_host {
 
@@ -27,7 +29,7 @@ struct Result {
 
 Usage usage;
 static Result result;
-static std::string error_log;
+static std::string error_log, printed;
 static fe::PlatFormInfos platform;
 static sigjmp_buf way_out;
 
@@ -117,18 +119,55 @@ void log_error(const char* file, int line, const char* format, ...) {
     if (error_log.size() < 4096) error_log += std::string(file) + ":" + std::to_string(line) + ": " + text + "\n";
 }
 
+// Some hosts give the reason for a refusal only by printf, so what they print is kept.
+extern "C" int printf(const char* format, ...) {
+    char text[512];
+    va_list values;
+    va_start(values, format);
+    const int length = vsnprintf(text, sizeof(text), format, values);
+    va_end(values);
+    if (printed.size() > 1 << 16) printed.erase(0, 1 << 15);
+    return printed += text, length;
+}
+
+// The first line that says "error", since callers add vaguer ones. Without one, the last line.
+static std::string printed_reason() {
+    std::istringstream lines(printed);
+    std::string reason;
+    for (std::string line; !strcasestr(reason.c_str(), "error") && std::getline(lines, line);) {
+        if (!line.empty()) reason = line;
+    }
+    return reason;
+}
+
 static void* frames[MOST_FRAMES];
-static int frame_count;
+static Status stopped_as;
 static const char* cause;
 
 [[noreturn]] static void leave(Status status, const char* why) {
-    frame_count = backtrace(frames, MOST_FRAMES), cause = why;
-    siglongjmp(way_out, status);
+    // Walking a stack that the host has overwritten can crash too. The frames found until then stay.
+    if (!cause) stopped_as = status, cause = why, backtrace(frames, MOST_FRAMES);
+    siglongjmp(way_out, stopped_as);
 }
 void unsupported(const char* name) { leave(UNSUPPORTED, name); }
 static void on_signal(int number) {
     if (number == SIGVTALRM) leave(HUNG, "does not return");
     leave(CRASHED, number == SIGFPE ? "divides by zero" : number == SIGABRT ? "aborts" : "uses a bad address");
+}
+
+// The host runs on a stack of its own, between two pages that it cannot touch. Overrunning a local
+// array then stops at the guilty line, where it would have overwritten the Python process's stack.
+static void on_own_stack(void (*function)()) {
+    constexpr size_t STACK_BYTES = 8 << 20, GUARD_BYTES = 64 << 10;
+    static char* const stack = [] {
+        char* start = static_cast<char*>(mmap(nullptr, STACK_BYTES + 2 * GUARD_BYTES, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
+        return mprotect(start + GUARD_BYTES, STACK_BYTES, PROT_READ | PROT_WRITE), start + GUARD_BYTES;
+    }();
+    static ucontext_t caller, callee;
+    getcontext(&callee);
+    callee.uc_stack = {stack, 0, STACK_BYTES}, callee.uc_link = &caller;
+    makecontext(&callee, function, 0);
+    swapcontext(&caller, &callee);
 }
 
 // Runs `work`, which returns a graphStatus, and turns a crash or a hang into a result.
@@ -137,27 +176,37 @@ static const Result* guarded(Work work) {
     static const int signals[] = {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGABRT, SIGVTALRM};
     [[maybe_unused]] static const int unwinder_loaded = backtrace(frames, 1);  // which cannot be done in a handler
     struct sigaction action = {}, before[std::size(signals)];
-    action.sa_handler = on_signal, action.sa_flags = SA_NODEFER;
+    action.sa_handler = on_signal, action.sa_flags = SA_NODEFER | SA_ONSTACK;
+    static char handler_stack[256 << 10];
+    stack_t for_handler = {handler_stack, 0, sizeof(handler_stack)}, stack_before;
+    sigaltstack(&for_handler, &stack_before);
     for (size_t i = 0; i < std::size(signals); ++i) sigaction(signals[i], &action, &before[i]);
     const itimerval limit = {{}, {MOST_SECONDS, 0}}, off = {};
     setitimer(ITIMER_VIRTUAL, &limit, nullptr);
-    result = {}, usage = {}, error_log.clear(), mirrors.clear();
+    result = {}, usage = {}, error_log.clear(), printed.clear(), mirrors.clear();
+    cause = nullptr, std::fill_n(frames, MOST_FRAMES, nullptr);
     if (const int status = sigsetjmp(way_out, 0)) {
         result.status = status, error_log = cause;
         Dl_info ours, theirs;
         dladdr(&result, &ours);
-        for (int i = 0, kept = 0; i < frame_count; ++i) {
+        for (int i = 0, kept = 0; i < MOST_FRAMES && frames[i]; ++i) {
             if (dladdr(frames[i], &theirs) && theirs.dli_fbase == ours.dli_fbase) result.frames[kept++] = (char*)frames[i] - (char*)ours.dli_fbase;
         }
     } else {
-        try {
-            result.status = work() == ge::GRAPH_SUCCESS ? DONE : REFUSED;
-        } catch (const std::exception& error) {
-            result.status = CRASHED, error_log = std::string("throws: ") + error.what();
-        }
+        static Work* current;
+        current = &work;
+        on_own_stack([] {
+            try {
+                result.status = (*current)() == ge::GRAPH_SUCCESS ? DONE : REFUSED;
+            } catch (const std::exception& error) {
+                result.status = CRASHED, error_log = std::string("throws: ") + error.what();
+            }
+        });
+        if (result.status == REFUSED && error_log.empty()) error_log = printed_reason();
     }
     setitimer(ITIMER_VIRTUAL, &off, nullptr);
     for (size_t i = 0; i < std::size(signals); ++i) sigaction(signals[i], &before[i], nullptr);
+    sigaltstack(&stack_before, nullptr);
     result.log = error_log.c_str(), result.usage = usage;
     return &result;
 }

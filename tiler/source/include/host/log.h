@@ -41,6 +41,9 @@ void invalid(const char* file, int line, const char* what, const Name& name, con
 #define DLOG_ERROR 3
 constexpr int OP = 63;  // the module that operators log under
 inline int CheckLogLevel(int, int) { return 0; }
+// A repository with log macros of its own builds them on these, and on REPORT_INNER_ERR_MSG.
+inline int AlogCheckDebugLevel(int, int) { return 0; }
+#define AlogRecord(...) ((void)0)
 
 #define OP_LOGD(...) ((void)0)
 #define OP_LOGI(...) ((void)0)
@@ -49,7 +52,7 @@ inline int CheckLogLevel(int, int) { return 0; }
 #define D_OP_LOGD(...) ((void)0)
 #define D_OP_LOGI(...) ((void)0)
 #define D_OP_LOGW(...) ((void)0)
-#define REPORT_INNER_ERR_MSG(...) ((void)0)
+#define REPORT_INNER_ERR_MSG(code, ...) ::tiler_host::error(__FILE__, __LINE__, __VA_ARGS__)
 #define OP_LOGE(op, ...) ::tiler_host::error(__FILE__, __LINE__, __VA_ARGS__)
 #define D_OP_LOGE(op, ...) ::tiler_host::error(__FILE__, __LINE__, __VA_ARGS__)
 #define OP_LOGE_WITHOUT_REPORT(op, ...) ::tiler_host::error(__FILE__, __LINE__, __VA_ARGS__)
