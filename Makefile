@@ -2,12 +2,12 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: run test bench
+.PHONY: run test bench bytecode
 
 run: $(VENV)/.runtime
 	$(BIN)/tiler solve expandv --soc Ascend910B2 --shape 8,1 --dtype float16 --attr out_shape=8,4096
 
-test: $(VENV)/.development
+test: bytecode
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
@@ -16,9 +16,13 @@ test: $(VENV)/.development
 
 # ANSWERS names a folder of the vendor's recorded answers, to compare with those too.
 # TIMINGS names runs.csv, beside the other device timings, to hold the cost model to them.
-bench: $(VENV)/.development
+bench: bytecode
 	$(BIN)/python -m benchmarks $(if $(ANSWERS),--answers '$(ANSWERS)') \
 		$(if $(TIMINGS),--timings '$(TIMINGS)')
+
+# An installed package has it. Without it, each process that a test or a benchmark starts is slow.
+bytecode: $(VENV)/.development
+	$(BIN)/python -m compileall -q api benchmarks cost_models tiler
 
 $(BIN)/pip:
 	$(PYTHON) -m venv $(VENV)

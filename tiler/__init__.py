@@ -3,6 +3,10 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+# Imported deep inside our own modules, it takes a quarter longer: Python then maps and unmaps a
+# piece of its stack over and over.
+import numpy  # noqa: F401
+
 from tiler.answer import Estimate, Tiling
 from tiler.checking import check, execute
 from tiler.errors import Infeasible, InvalidRequest, ModelError, TilerError

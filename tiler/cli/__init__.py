@@ -1,5 +1,7 @@
 """The `tiler` command. Each module in `commands` is one subcommand, its function `command`."""
 
+import atexit
+import gc
 import io
 import pkgutil
 import sys
@@ -23,10 +25,18 @@ def _overview(
     version: Annotated[bool, typer.Option("--version", callback=_print_version)] = False,
 ) -> None:
     """Find, check and tune tilings for Ascend C kernels."""
+    if not gc.isenabled():  # the start is over: see `main`
+        gc.freeze()
+        gc.enable()
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
     """Exits 0 on success, 1 if there is no tiling or a check fails, and 2 on bad usage."""
+    if arguments is None:
+        # What the start makes lives until the process ends. Searching it for garbage, as it grows
+        # and again at the exit, would take a fifth of a short command's time.
+        gc.disable()
+        atexit.register(gc.freeze)
     arguments = list(sys.argv[1:] if arguments is None else arguments)
     if isinstance(sys.stdout, io.TextIOWrapper):  # users' text may not suit the locale
         sys.stdout.reconfigure(errors="backslashreplace")

@@ -58,7 +58,7 @@ class Machine(Ledger):
         return Trace(self.launched_cores, self.footprint_bytes, cores)
 
     @cached_property
-    def rng(self) -> np.random.Generator:
+    def rng(self) -> "np.random.Generator":  # in quotes, since NumPy imports it on first use
         return np.random.default_rng(0)
 
     def require_key(self, *keys: int) -> None:

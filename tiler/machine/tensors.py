@@ -208,7 +208,7 @@ def _pool(dtype: DType) -> NDArray[Any]:
     return np.tile(sample(dtype, _POOL_PERIOD, np.random.default_rng(0)), 2)
 
 
-def sample(dtype: DType, elements: int, rng: np.random.Generator) -> NDArray[Any]:
+def sample(dtype: DType, elements: int, rng: "np.random.Generator") -> NDArray[Any]:
     """Test data in which a misplaced element shows."""
     kind = dtype.numpy
     if kind.kind in "iu":
