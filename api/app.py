@@ -29,7 +29,7 @@ def create_app(settings: Settings | None = None) -> FastAPI:
         summary="Tilings for Ascend C kernels",
         version=version("ascend-tiler"),
         redoc_url=None,
-        # Unless it is off, each request looks for it.
+        # FastAPI's telemetry is unused, and would cost every request a look-up.
         telemetry={"tracing": False, "metrics": False, "logs": False},
         swagger_ui_parameters={"validatorUrl": None},  # its badge would come from another host
     )

@@ -105,7 +105,7 @@ class Gate:
                     raise HTTPException(408, late) from None
             finally:
                 self._awaited_bodies.remove(body)
-            # Also where a chunk came in just before the timeout: its place is given away.
+            # A dropped body has lost its place to a new request, even if a chunk has just come.
             if body.dropped:
                 raise HTTPException(503, "the service is full, and the body was slow")
             size, complete = size + len(message.get("body", b"")), not message.get("more_body")

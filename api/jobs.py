@@ -123,7 +123,10 @@ def solve_within_limits(keys: object, solving: Solving, limits: Limits, light: b
 
 
 def _affordable_level(answer: Answer, limits: Limits, light: bool) -> Level:
-    """`full`, within the limits. Past them, only a fault that `bounds` finds is worth a verdict."""
+    """The level for a request for `full`, which is refused past the service's limits.
+
+    A tiling that already fails at `bounds` gets that verdict in place of the refusal.
+    """
     full = weigh_full_check(answer)
     # Effort is about microseconds on an idle machine, so it is given room to be four times off.
     in_time = 4 * full.effort <= limits.seconds * 1e6

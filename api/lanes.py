@@ -39,7 +39,7 @@ class Lane:
 
     async def run(self, request: Request, function: Callable[..., T], *arguments: object) -> T:
         """Waits for a turn and runs the job, unless its client leaves."""
-        await request.body()  # looking for a disconnect would drop an unread one
+        await request.body()  # first, since watching for a disconnect discards the body
         with anyio.CancelScope() as job:
             watch = asyncio.create_task(_cancel_once_client_leaves(request, job))
             try:

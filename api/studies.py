@@ -44,7 +44,7 @@ class NewStudy(BaseModel):
 
 
 class Outcome(BaseModel):
-    """One of the two."""
+    """A trial's result: either `time_us` or `error`."""
 
     model_config = ConfigDict(extra="forbid", strict=True)
 

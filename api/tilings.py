@@ -56,7 +56,8 @@ async def solve(request: Request) -> Response:
     request.scope["route"] = shortcut  # for the metrics; FastAPI records only its own routes
     solving, raw = solving_of(request), _prefers_raw(request.headers.get("accept", ""))
     body = await request.body()
-    # Yielding before and after lines up the solves of concurrent requests, on warm CPU caches.
+    # Yielding to the event loop on both sides makes concurrent requests solve back to back, while
+    # the solver's code is still in the CPU's cache.
     await asyncio.sleep(0)
     reply = jobs.solve_at_once(body, solving, raw)
     await asyncio.sleep(0)

@@ -56,7 +56,8 @@ def fit(
         return np.concatenate([errors * np.sqrt(2 / (np.hypot(1, errors) + 1)), shift / spreads])
 
     def slopes(shift: NDArray[np.float64]) -> NDArray[np.float64]:
-        # The softening bends within a step, so its slope is taken exactly.
+        # Only the model is differentiated by finite steps. The robust loss curves too sharply for
+        # that, so its derivative is exact.
         size = np.hypot(1, errors_at(shift))
         steps, softening = _STEP * np.eye(len(shift)), np.sqrt((size + 1) / 2) / size
         rises = np.array([errors_at(shift + step) - errors_at(shift - step) for step in steps])

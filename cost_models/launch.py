@@ -10,7 +10,7 @@ from cost_models.socs import Soc
 
 _SCALE = 1 << 16  # bytes to which a memory rate refers, so that it is a whole number of cycles
 _KNEE_SCALE = 64
-_SHARES = 256  # to a whole
+_SHARES = 256  # fractions are counted in 256ths, to stay integers
 
 
 class Cost(NamedTuple):
@@ -68,7 +68,8 @@ def _traffic(soc: Soc, footprint: Int) -> _Traffic:
     still_held = round(soc.constants.l2_held_share * soc.l2_bytes * _SHARES)
     held = where(footprint <= soc.l2_bytes, _SHARES, still_held // maximum(footprint, soc.l2_bytes))
     if soc.warm:
-        # Its own traffic evicts warm inputs before it reaches them: all, at twice the size of L2.
+        # A launch larger than L2 evicts warm inputs before it reads them. None is left once its
+        # tensors are twice the size that L2 holds.
         hits = maximum(2 * held - _SHARES, 0)
         read = read - round((read - cached) * soc.warm) * hits // _SHARES
     return _Traffic(read, cached, written - (written - kept) * held // _SHARES)

@@ -77,7 +77,11 @@ def stretches(cores: Sequence[CoreTrace], byte_cycles: Sequence[float]) -> list[
 
 
 class _Translator:
-    """`filling` holds the regions written since their last read. A further write keeps its slot."""
+    """Turns steps into tasks that name the clocks which they wait for.
+
+    `filling` has the regions written since their last read. Another write to one of those goes to
+    the same slot of its queue.
+    """
 
     def __init__(self, of_span: dict[Span, tuple[str, ...]], byte_cycles: Sequence[float]) -> None:
         self._regions, self._byte_cycles = of_span, byte_cycles

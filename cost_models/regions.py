@@ -32,7 +32,8 @@ def _collect(steps: list[Step], users: dict[Span, set[Pipe]], seen: set[int]) ->
 
 
 def _cut(users: Mapping[Span, set[Pipe]]) -> dict[Span, tuple[str, ...]]:
-    # Copies come first: the rows inside a buffer must not crowd out a small one that is copied.
+    # Only MAX_REGIONS cuts are kept. Prefer the starts of spans that a copy uses, and then of large
+    # ones, or a buffer's many rows would crowd out a small buffer that is copied.
     rank: dict[int, tuple[bool, int]] = {}
     for span, used_by in users.items():
         own = used_by != {"vector"}, span.stop - span.start

@@ -79,7 +79,8 @@ def cycles_alone(steps: list[Step]) -> float:
 
 def _phases(trace: Trace, soc: Soc) -> Iterator[_Phase]:
     rates = byte_cycles(soc, trace.footprint_bytes)
-    # So scaled, loads that would just saturate the memory take `overlap_knee` longer.
+    # The scale of the backlog. It is set so that loads which just saturate the memory take the
+    # share `overlap_knee` longer, as in the cost model's `overlap`.
     pressure = soc.constants.overlap_knee**2 / (rates[0] * load_bytes_per_cycle(soc))
     ahead = list(zip(trace.cores, stretches(trace.cores, rates), strict=True))
     while ahead:

@@ -27,7 +27,7 @@ _MODEL_TILINGS = 256
 
 
 class Submission(NamedTuple):
-    """What matters of an answer. `schedule_mode` is None where the answer does not say."""
+    """The parts of an answer that a check reads. `schedule_mode` is None if it has none."""
 
     request: Request
     launch: Launch
@@ -60,7 +60,10 @@ def parse_answer(answer: Answer) -> Submission:
 
 
 def check(answer: Answer, level: Level = "auto") -> Verdict:
-    """`full` computes every element; `bounds` proves the rest in a time that does not grow.
+    """The verdict on `answer`: a Tiling, or a dict with its request, launch values and bytes.
+
+    At the `level` `full`, every element is computed. `bounds` checks addresses and rules, in a time
+    that does not grow with the tensors.
 
     `auto` is `full` where that is quick. A wrong tiling gives a verdict, never an exception.
     """
@@ -69,7 +72,8 @@ def check(answer: Answer, level: Level = "auto") -> Verdict:
     submission = parse_answer(answer)
     replay = submission.replay()
     machine, verdict = replay.run()
-    # What the replay does not ask of the launch, the model does. A Tiling is the model's own.
+    # If the replay requires no key or workspace size, compare them with the model's. A Tiling came
+    # from the model, so it needs no comparing.
     asks_model = verdict.ok and machine.unjudged and not isinstance(answer, Tiling)
     if asks_model and (fault := _against_model(submission, machine.unjudged)):
         return verdict._replace(faults=(fault,))
@@ -79,7 +83,8 @@ def check(answer: Answer, level: Level = "auto") -> Verdict:
         return verdict
     require_computable(machine)
     budget = 2 * machine.effort + QUICK_EFFORT
-    if not verdict.ok:  # the bounds run stopped early, so its effort is mostly the tensors'
+    if not verdict.ok:
+        # The bounds run stopped at its fault, so its effort understates a full run's.
         budget = QUICK_EFFORT if level == "auto" else min(100 * budget, MAX_EFFORT)
     try:
         return replay.run({}, budget, syncs=machine.has_synced or not verdict.ok)[1]

@@ -126,9 +126,9 @@ class Pictures:
 
 
 def explain(tiling: Tiling, against: str | None = None) -> Pictures:
-    """`against` names the choice of the second curve. By default it is the tile's size.
+    """The pictures of `tiling`. `against` names the choice that the second curve varies.
 
-    So it is too if this tiling, unlike others of its kernel, does not make that choice.
+    The tile's size is the default, and is also used if this tiling makes no such choice.
     """
     kernel = tiling.parsed.kernel
     if against is not None and against not in list(kernel.choices):
@@ -220,7 +220,8 @@ def _core_groups(trace: Trace, spans: dict[int, list[Span]]) -> Iterator[CoreGro
     for core, own in zip(trace.cores, sizes_by_core, strict=True):
         counts = Counter[tuple[int, bool]]()
         for source, sizes in own.items():
-            # A core with one store has no tile of its own to be compared with.
+            # A store is a tail if it is shorter than a full tile. A core with a single store cannot
+            # show the full size, so take that from the other cores.
             peers = sizes_by_core if sizes.total() == 1 else [own]
             full = max(size for peer in peers for size in peer.get(source, ()))
             counts.update({(size, size < full): times for size, times in sizes.items()})

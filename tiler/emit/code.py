@@ -140,8 +140,10 @@ class Code:
         return f"int64_t(uint64_t({a}) {_INFIX[op]} uint64_t({b}))"
 
 
-_ORDERINGS = ("le", "lt", "min")  # to which the largest int64 is as good as any larger number
-_IMMUNE = ("le", "lt", "eq", "table", "gcd")  # within their bounds, whatever their operands are
+# For these, a constant past 64 bits can be replaced by the largest int64.
+_ORDERINGS = ("le", "lt", "min")
+# Their results stay within their bounds even if an operand has wrapped.
+_IMMUNE = ("le", "lt", "eq", "table", "gcd")
 
 
 def _operand(value: Int) -> str:

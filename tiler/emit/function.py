@@ -166,7 +166,7 @@ def _branches(pattern: Pattern, optional_forks: int) -> list[Branch]:
 
 
 def _struct_of(kernel: Kernel[Any], task: Task, plan: Plan) -> Struct | None:
-    """A key that is computed still selects a struct: by branching, if the keys have several."""
+    """The plan's struct. If the key is symbolic and the structs differ, the trace forks here."""
     key = plan.tiling_key
     if isinstance(key, Expr) and isinstance(kernel.struct, Mapping):
         one_struct = len(set(kernel.struct.values())) == 1

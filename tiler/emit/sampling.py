@@ -46,7 +46,8 @@ def check_samples(pattern: Pattern) -> list[str]:
 
 def check_trace(pattern: Pattern, branches: Sequence[Branch]) -> None:
     """Raises ModelError if the model acted otherwise on symbols than it does on numbers."""
-    # An op_host's adapted kernel takes a problem's numbers, which `at` would judge as a shape.
+    # --op-host wraps a kernel so that its shape is the problem's numbers. `at` would validate those
+    # as a real shape, so they are bound unchecked.
     kernel = pattern.request.kernel
     request_at = pattern.at if find_kernel(kernel.name) is kernel else pattern.bound
     for size in (1, 48, 1001, 65536):

@@ -83,7 +83,8 @@ class _StageWriter(NamedTuple):
         code, stage = self.code, self.stage
         cycles = code.name(stage.cycles)
         with code.block(f"if (uint64_t({cycles}) < uint64_t({self._record}))"):
-            if self.last or self.slack:  # then later stages may skip even this candidate
+            if self.last or self.slack:
+                # With slack, later stages may prune this candidate itself, so record it now.
                 choices = ", ".join(map(code.name, stage.choices.values()))
                 test = "" if self.last else f"if ({cycles} < best.cycles) "
                 code.add(f"{test}best = {{{cycles}, {self.branch}, {{{choices}}}}};")

@@ -52,7 +52,7 @@ class Conditions(dict[Condition, None]):
 
 
 def ties(conditions: Iterable[Condition]) -> dict[str, Size]:
-    """Dimensions that must equal a size in which none of them occurs."""
+    """Substitutions for the dimensions that must equal another size. None refers to another."""
     tied: dict[str, Size] = {}
     used: set[str] = set()
     for left, sign, right in conditions:

@@ -83,7 +83,7 @@ def dynamic_values(
 
 
 def _moved(node: NodeProto, inputs: Sequence[Tensor | None], evaluate: Evaluate) -> list[Array]:
-    """Runs the node on each element's number, and then looks the elements up."""
+    """ONNX cannot hold a symbolic size. So run the node on indices, and look the sizes up."""
     elements: list[Size] = []
     constants = {name: t for name, t in zip(node.input, inputs, strict=True) if t}
     moved = node.input[_MOVED[node.op_type]]

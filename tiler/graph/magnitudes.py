@@ -39,7 +39,7 @@ _OF_ALL_INPUTS: dict[str, Callable[[Sequence[Size]], Size]] = {
 
 
 class Magnitudes:
-    """`conditions` are what the nodes that were let through need of the dynamic dimensions."""
+    """Bounds each integer tensor. `conditions` keep those that must fit int32 within it."""
 
     def __init__(self, protos: Sequence[NodeProto], tensors: Mapping[str, Tensor]) -> None:
         self._protos, self._tensors = protos, tensors

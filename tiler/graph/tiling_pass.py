@@ -108,7 +108,7 @@ class _Pass:
             cache = Cache(find_soc(self.chip["soc"]).l2_bytes)
             protos = self.nodes.protos
             tiled = [self.visit(index, proto, folds, cache) for index, proto in enumerate(protos)]
-            # A product that gets no tiling cannot stand in for a transpose.
+            # If a matmul gets no tiling, the transpose that was folded into it must run after all.
             failed = [n.index for n in tiled if n.launches and not (n.tiling or n.dynamic)]
             needed = folds.keys() & {name for index in failed for name in protos[index].input}
             if not needed:

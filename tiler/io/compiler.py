@@ -65,7 +65,11 @@ def precompiled_header(source: str, flags: Sequence[str] = ()) -> list[str]:
 
 
 def _build(source: str, flags: Sequence[str], name: str, suffix: str) -> Path:
-    """An entry is a folder for the command. In it, a result is named for the files that it read."""
+    """Compiles `source`, unless the cache has the result.
+
+    The cache has a folder for each source and command. In it, each result is named by a hash of the
+    headers that were included, so an edit to a header gives a new build.
+    """
     compiler = find_compiler()
     command = (compiler, *_COMMON_FLAGS, *flags)
     entry = (
@@ -91,7 +95,7 @@ def _build(source: str, flags: Sequence[str], name: str, suffix: str) -> Path:
 
 
 def _result(entry: Path, suffix: str) -> Path | None:
-    """Where the result belongs, given what the files of the last build hold now."""
+    """The result's path, from the present contents of the files that the last build included."""
     try:
         rule = os.fsdecode((entry / "rule").read_bytes()).replace("\\\n", " ")
         words = re.findall(r"(?:\\[ #]|\S)+", rule)[1:]

@@ -50,7 +50,7 @@ class Profile(NamedTuple):
 
 
 def _is_profile(path: Path) -> bool:
-    """Whatever its values, so that a profile that no longer loads can be fitted again."""
+    """Looks at the keys only, so that a profile with bad values may be replaced by a new fit."""
     try:
         keys = as_mapping(parse_json(_contents(path)), "json")
     except InvalidRequest:

@@ -208,7 +208,7 @@ class _Assembler:
             function = np.right_shift if op == "div" else np.bitwise_and
             rest = [b.bit_length() - 1 if op == "div" else b - 1]
         elif op in ("add", "sub") and all(map(self._is_truth_column, node.args)):
-            # Two truths may both be boolean arrays, which NumPy would add by `or`.
+            # On two boolean arrays NumPy's `add` is a logical or, so ask for integers.
             function = partial(function, dtype=np.int64)
         return function, [self._operand(a), *map(self._operand, rest)]
 

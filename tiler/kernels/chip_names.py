@@ -1,7 +1,7 @@
 """Says what is wrong with a name that is no chip's.
 
 Real chips' names differ by one character, and a tiling for more cores than the chip has can hang
-it. So the nearest name is never offered, only the one that a slip of the fingers hides.
+it. So a name is suggested only for a plain typo, and never just because it is the nearest.
 """
 
 import re

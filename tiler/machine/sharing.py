@@ -52,7 +52,9 @@ def require_no_race(name: str, touches: list[Touch], *, computes: bool) -> None:
 
 def _meetings(touches: list[Touch]) -> Iterator[tuple[Touch, Touch]]:
     """Each touch in order, with the furthest-reaching earlier one of each kind by another core."""
-    furthest: dict[str, list[Touch]] = {}  # of two different cores, so one is always another's
+    # By kind, the two touches that reach furthest. They are of different cores, so one of them is
+    # always another core's.
+    furthest: dict[str, list[Touch]] = {}
     for touch in touches:
         for pair in furthest.values():
             for earlier in pair:
@@ -67,7 +69,7 @@ def _meetings(touches: list[Touch]) -> Iterator[tuple[Touch, Touch]]:
 
 
 def _other_source(one: Touch, other: Touch) -> str | None:
-    """A tensor whose loads behind two stores neither coincide nor keep in step with the stores."""
+    """An input of which two overlapping stores used different parts, so their values may differ."""
     mine, theirs = _sources(one), _sources(other)
     for name in mine.keys() & theirs.keys():
         if all(a != b for a, b in zip(mine[name], theirs[name], strict=True)):
@@ -78,7 +80,8 @@ def _other_source(one: Touch, other: Touch) -> str | None:
 def _sources(store: Touch) -> dict[str, tuple[int, int, Fraction]]:
     """For each tensor, the start of the last load that flowed into `store`.
 
-    It is given as it is, from the store's start, and from that start scaled by their lengths.
+    The start is given three ways: absolute, relative to the store's start, and relative with
+    scaling by their lengths. Two stores used corresponding parts of it if any of the three agree.
     """
     stored, _, start = store.history[store.moment]
     wanted, found = _buffers(stored, "read"), {}

@@ -66,7 +66,8 @@ def split_big_small(
         share <= maximum(elements, block),
         "one core writes whole 32 B blocks and so would write past the output; allow two cores",
     )
-    # A choice, although it follows, so that tilings that share the work otherwise can be scored.
+    # `per_core` follows from `cores`. It is a choice all the same, so that `estimate` can score
+    # someone else's tiling with another share.
     per_core = s.choose("per_core", 1, round_up(elements, block), tries=lambda _: share)
     s.require("even_shares", per_core == share, "per_core follows from cores")
     return BigSmall(elements, block, unit, cores, per_core)

@@ -42,7 +42,7 @@ def merged_view(output: Shape, inputs: Sequence[Shape]) -> View:
 
 
 def _is_one(size: Int) -> bool:
-    """A view that keeps a 1 is still right, so a trace need not follow every dynamic size there."""
+    """Whether to drop a dimension. Keeping a 1 is harmless, so a trace need not fork on each."""
     one = size == 1
     return one.scope.decide(one, optional=True) if isinstance(one, Expr) else bool(one)
 

@@ -57,9 +57,10 @@ class Space(ABC):
         self.require(rule, need <= have, advice)
 
     def at_least(self, cycles: Callable[[], Int]) -> None:  # noqa: B027
-        """Promises that no tried candidate costs less, so that a search may skip the rest.
+        """Gives a lower bound on the cost, with which a search can skip candidates.
 
-        It may use the choices made so far. One after each level of them makes generated C++ fast.
+        The bound may use the choices made so far. Generated C++ is fastest with one after each
+        group of choices, since it can then skip all the loops inside.
         """
 
     def cores(
@@ -70,7 +71,8 @@ class Space(ABC):
         odd = count // 2 * 2 + 1
 
         def tries(k: Int) -> Int:
-            # In strides of 8, since an early good count lets `at_least` skip most of the others.
+            # Visit the counts 8 apart, so that a good one comes early and `at_least` can then rule
+            # out most of the others.
             return count - 8 * k % odd
 
         return self.choose("cores", 1, most, tries=tries, count=odd, keep=keep, rule="core_count")

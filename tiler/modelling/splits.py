@@ -5,7 +5,8 @@ from typing import NamedTuple
 from cost_models.ops import Int, ceil_div, lookup, maximum, minimum, where
 from tiler.modelling.space import Space
 
-# Above any UB, so that a pin that is too large meets the capacity rule and its amounts.
+# Larger than any UB. A tile that is pinned too large then fails `ub_capacity`, whose message says
+# how many bytes it needs, and not a bare range check.
 MAX_TILE = 1 << 20
 _MORE_TILES = tuple(more for more in (0, 1, 2, 3, 4, 7, 12, 24) for _ in range(2))
 

@@ -112,7 +112,8 @@ class Match(NamedTuple):
     inputs: Mapping[str, int] = {}  # from the kernel's name for an input to its place in the call
     usual: Mapping[str, Any] = {}  # attrs that the user may replace
     lacking: Sequence[str] = ()  # attrs that only the user can give
-    objection: Callable[[Mapping[str, Any]], str | None] = lambda attrs: None  # to those
+    # Given the user's values for those attrs, says why they cannot be right, if so.
+    objection: Callable[[Mapping[str, Any]], str | None] = lambda attrs: None
     is_copy: bool = False  # the result has the input's bytes, so a compiler would launch nothing
     narrows: bool = False  # it needs the attr narrow_int64, which only its values can justify
 

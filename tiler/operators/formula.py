@@ -29,7 +29,7 @@ class Formula:
         return f"d{self._sizes.index(size)}"
 
     def offset(self, index: Size) -> str:
-        """As `size`, for what may be 0 at run time, which no entry of a shape may."""
+        """The text for an index. A shape cannot hold 0, so a dynamic index goes there plus 1."""
         return self.size(index) if isinstance(index, int) else f"{self.size(index + 1)} - 1"
 
     def dims(self, shape: Shape) -> list[str]:

@@ -231,7 +231,8 @@ def _own_kernel(call: Call, name: str) -> Match:
 def _tensor_attrs(call: Call, kernel: Kernel[Any]) -> Iterator[tuple[str, Any]]:
     """Those that stand for the shape, dtype or values of one of the call's tensors."""
     for name, attr in kernel.attrs.items():
-        # An operator's folder has the attr `x` for values beside `x_shape`.
+        # A kernel made from an operator's folder has `x` for an input's values and `x_shape` for
+        # its shape. Only the second says which input that is.
         tied = kernel.attrs.get(f"{name}_shape", attr) if attr.kind == "values" else attr
         side, position = tied.tensor or ("", 0)
         tensors = {"Input": call.inputs, "Output": call.outputs}.get(side, ())

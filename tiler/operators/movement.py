@@ -10,7 +10,7 @@ from tiler.operators.call import Call, Mapper, Match, Skip, require
 from tiler.operators.formula import Formula, literal
 from tiler.operators.sizes import Size, slice_start
 
-_MAX_READINGS = 5040  # of a profile's shapes, that are tried in search of its permutation
+_MAX_READINGS = 5040  # the most permutations to try against a profile's shapes
 GATHERS = "gathers have no kernel yet"
 
 
@@ -37,7 +37,10 @@ def transpose(call: Call) -> Match:
 
 
 def _profiled_order(call: Call) -> list[int]:
-    """The one permutation that gives the output's shape, but for those that move nothing."""
+    """Works out `perm` from the shapes, and raises Skip if several fit.
+
+    A profiled Transpose did move data, so the identity counts only if nothing else fits.
+    """
     shape, result = call.input(0).shape, call.output.shape
     require(sorted(map(str, shape)) == sorted(map(str, result)), "its sizes are not its input's")
     given = call.axes("perm", len(shape))

@@ -7,7 +7,7 @@ from tiler.modelling.shapes import merged_view, require_broadcast
 from tiler.operators.call import Call, Mapper, Match, Shape, require
 from tiler.operators.formula import ROUNDS_INTEGERS, Formula, literal
 
-_MAX_READINGS = 5000  # of a profile's shapes, that are tried in search of its axes
+_MAX_READINGS = 5000  # the most sets of axes to try against a profile's shapes
 
 
 def _listed(axes: list[int] | range) -> str:

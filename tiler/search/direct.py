@@ -46,7 +46,7 @@ def _steps(count: int, axis: int) -> Column:
 
 
 class Direct(Tracer):
-    """Of a tracer, it keeps only the walk through the branches."""
+    """Runs the model on arrays. It inherits only the walk through the model's branches."""
 
     best: Candidate | None = None
     record = INT64_MAX  # the cycles to beat
@@ -133,7 +133,8 @@ class Direct(Tracer):
         costs = np.asarray(where(self._legal, plan.cost.cycles, INT64_MAX))
         if costs.dtype != np.int64:
             raise ModelError("the cost must be an int")
-        # Transposed, the first step is the most significant, which is the rule for ties.
+        # Ties go to the lowest first step, then the lowest second, and so on. `argmin` does that
+        # once the first step is the first axis.
         costs = costs.reshape((1,) * (len(self._shape) - costs.ndim) + costs.shape).T
         cycles = costs.item(first := costs.argmin())
         if cycles < self.record:

@@ -34,7 +34,8 @@ def search_exactly(task: Task, start: Candidate | None = None, work: float = WOR
             rules.append(branch.cycles <= best.cycles - (hint is None))
         share = max(work, 0) / (len(alive) - done)
         if best is None:
-            # The rules alone are a far smaller model, and a large cost needs a start to improve.
+            # First find any legal tiling. Without the cost CP-SAT's model is far smaller, and with
+            # it CP-SAT needs a solution to start from.
             legal = minimise(0, branch.variables, rules, work=share)
             if legal.values is None:
                 work -= legal.work

@@ -21,7 +21,7 @@ CACHED_GRAPHS = 256  # a matmul's takes about 0.4 MB
 
 
 class Name(str):
-    """Stands for a parameter in an origin."""
+    """In a task's `origin`, a size or attr that is traced as a symbol."""
 
 
 def graph_of(task: Task) -> tuple[list[Branch], dict[str, int]]:

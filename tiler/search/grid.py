@@ -31,14 +31,14 @@ MAX_CANDIDATES = 1 << 20
 # tracing sooner would slow down a workload of many kinds.
 UNTRACED = 128
 _BEAMS_UNDER_PINS = 96, 24  # after the first stage, and after later ones
-_COSTLY = 200  # nodes in a cost, from which it pays to drop repeated candidates first
-_FEW = 150  # candidates, which are scored sooner than their repeats are found
+_COSTLY = 200  # for a cost of this many nodes, drop duplicate candidates before scoring
+_FEW = 150  # below this, scoring duplicates is quicker than finding them
 _REPEATS = 16  # the most tries that are taken to give one tiling
 _RECORD = "cycles to beat"
 
 
 class _Search(NamedTuple):
-    """One stage as a program. `loops` says of each level whether it counts."""
+    """One stage as a program. `loops` says of each level whether it has a loop counter."""
 
     program: Program
     loops: list[bool]
@@ -134,14 +134,15 @@ def _search(branch: Branch, sizes: Mapping[str, int], goal: Goal) -> list[Candid
     if len(searches) == 1:
         scored = _run(searches[0], sizes, [])
         return _candidates(branch, searches[0], scored, goal.limit) if scored else []
-    # A stage runs under the first tries of later choices, and those know nothing of pins.
+    # An early stage scores its candidates with later choices at their first try, which may suit a
+    # pin badly. So under pins, more candidates go on to the next stage.
     widths = _BEAMS_UNDER_PINS if pins else (BEAM, BEAM)
     found, kept = _through_stages(branch, searches, sizes, widths, goal.limit)
     if pins and not kept:
         searches = _searches_of(branch, pins, merged=True)
         with suppress(InvalidRequest):  # too many candidates
             found, kept = _through_stages(branch, searches, sizes, widths, goal.limit)
-    # Few cores make long shares, for which the tries are coarse.
+    # With few cores each has a long share, and the tries for that lie far apart.
     if pins or goal.few_cores or not found:
         found += evolve(branch, sizes, goal.pins, kept)
     return found
@@ -154,7 +155,7 @@ def _through_stages(
     widths: tuple[int, int],
     limit: int,
 ) -> tuple[list[Candidate], dict[str, Column]]:
-    """The best candidates, and the steps of those that the last stage with any has kept."""
+    """The best candidates, and the steps of the beam at the last stage that had any legal."""
     found: list[Candidate] = []
     kept: dict[str, Column] = {}
     for search in searches:

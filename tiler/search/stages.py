@@ -32,7 +32,8 @@ class Level:
 
     name: str
     steps: list[Expr]
-    count: Int = None  # without one, it is the level of the sizes or of the kept candidates
+    # None for the outermost levels: the sizes, and the last stage's beam
+    count: Int = None
     filters: list[Bool] = field(default_factory=list)
     fingerprint: Int = None
     rules: list[tuple[str, Bool]] = field(default_factory=list)
@@ -61,7 +62,7 @@ def may_take(branch: Branch, pins: Mapping[str, Sequence[int]]) -> bool:
 def stages_of(
     branch: Branch, pins: Mapping[str, Sequence[int | str]], *, merged: bool = False
 ) -> list[Stage]:
-    """A pin's value is a number, or the label of a parameter. A pin has no stage to wait for.
+    """The branch's stages. A pin's value is a number or a parameter's label, known from stage 0.
 
     `merged` makes one stage of the first two. Under a pin, the first stage alone may find nothing
     legal, since it takes only the first try of each later choice.

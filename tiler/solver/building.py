@@ -1,4 +1,4 @@
-"""From a model's choices to the answer, holding the model to its side of the bargain."""
+"""Builds the answer from a model's choices, and checks that what the model returns is valid."""
 
 from collections.abc import Mapping
 

@@ -5,7 +5,7 @@ from tiler.request import Request
 from tiler.search.grid import grid_candidates
 from tiler.solver.building import task_of
 
-_WITNESSES = 1024  # legal tilings from one search, each of which clears its value
+_WITNESSES = 1024  # legal tilings to take from one search; a value in any of them is legal
 
 
 def dropped_pins(request: Request, chosen: dict[str, int]) -> tuple[str, ...]:

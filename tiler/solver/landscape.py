@@ -54,7 +54,8 @@ def choice_curve(tiling: Tiling, name: str) -> Curve:
     free = request._replace(pin=tuple(pin for pin in request.pin if pin[0] != name))
     values = domains_at(task_of(request), tiling.choices).values(name)
     if len(values) > MAX_POINTS:
-        # Rules such as divisibility leave few round values legal; the search's own are.
+        # Under a rule such as divisibility few round values are legal, so also take the values of
+        # the search's best candidates.
         tried = {c.choices.get(name, chosen) for c in grid_candidates(task_of(free), _RUNNERS_UP)}
         centre = max(tried | {chosen})
         ladder = {step << shift >> 1 for step in (2, 3) for shift in range(62)}

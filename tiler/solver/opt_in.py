@@ -1,4 +1,4 @@
-"""Tells a caller what the values that need a pin would give."""
+"""Notes how much faster an answer could be with a value that is taken only when pinned."""
 
 from dataclasses import replace
 

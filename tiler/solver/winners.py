@@ -27,7 +27,7 @@ def measured_winner(request: Request, store: StoreName, label: str | None) -> Ti
     keys, opened = request_keys(request), database(store)
     with opened.transaction() as connection:
         rows = connection.execute(_STUDIES, {"keys": keys}).all()
-    # For each label, the study under the most exact key speaks, even if it has no winner.
+    # For each label only the study under the most exact key counts, even with no winner.
     rows = sorted(rows, key=lambda row: -keys.index(row.request_key))
     studies = {row.label: row.winner for row in rows}
     winners = {name: winner for name, winner in studies.items() if winner is not None}

@@ -129,7 +129,7 @@ class _Auditor:
             yield from self._sweep(case, axes[0], huge_sizes(case, axes[0]))
 
     def _with_rows(self, request: Mapping[str, Any], case: Case) -> list[Case]:
-        """A case of two dimensions too, if the host does not tile it as it tiles one."""
+        """A 2-D version of a 1-D case, if the host tiles rows otherwise than a flat tensor."""
         if len(case.shape) != 1:
             return []
         with suppress(Refused, Unfitting):
@@ -165,7 +165,7 @@ class _Auditor:
                 yield Failure(str(error), self.judge.request(base.with_size(axis, size)))
 
     def _heed_assertion(self, case: Case, answer: Answer) -> None:
-        """A kernel may say by an assertion which sizes it takes. Audit is to choose no others."""
+        """Leaves out a size that audit chose, if only the kernel's own assertion fails there."""
         faults = answer.check.faults
         if not self.job.strict and {fault.kind for fault in faults} == {"assertion"}:
             raise _Asserted(f"the kernel refuses {case}: {faults[0]}")

@@ -1,4 +1,4 @@
-"""Tells an operator's fault from that of a wrong guess, which must never be claimed as one."""
+"""Decides whether a fault is the operator's, or comes from a shape or attr that audit guessed."""
 
 from collections.abc import Mapping
 from contextlib import suppress
@@ -23,7 +23,7 @@ _MILD = ("_last_block", "_within_512")
 
 
 class Unfitting(TilerError):
-    """The host takes a guess, but the kernel does not bear it out."""
+    """The host accepts a guessed case, but the kernel fails in a way that the guess may explain."""
 
 
 def fitted(
@@ -42,7 +42,7 @@ def fitted(
             return case, answer
         if case.inferred and not tried and _is_elementwise(operator, case):
             return case, answer
-        # Where the shape is a guess too, another shape is the likelier cure, as a square is.
+        # If the shape is guessed too, try other shapes first: the operator may need a square.
         if not shape and is_borne_out(case, answer):
             return case, answer
         tried.append((case, answer))
@@ -57,7 +57,7 @@ def fitted(
 
 
 def may_be_too_small(operator: Operator, case: Case, answer: Answer) -> bool:
-    """Whether a guessed input may be what fails. One that is too large passes at other sizes."""
+    """Whether the kernel may read out of bounds only because a guessed input is too small."""
     kinds = {fault.kind for fault in answer.check.faults}
     return (
         "gm_read_out_of_bounds" in kinds
@@ -105,7 +105,7 @@ def _is_sound_elsewhere(judge: Judge, case: Case) -> bool:
 
 
 def _is_elementwise(operator: Operator, case: Case) -> bool:
-    """Whether all its tensors have one shape, which the host tiles as it would any as large."""
+    """Whether all tensors have one shape, and the tiling depends only on the count of elements."""
     tensors = case.tensors()
     if any(t.shape != case.shape or t.value or t.below for t in tensors):
         return False

@@ -37,8 +37,9 @@ class Guesser:
     def cases(self, given: Given, combination: int, tries: int) -> Iterator[Case]:
         """The cases that agree with `given` and that the host takes, the likeliest first.
 
-        A host checks one thing after another. So a change that takes it further, or to another
-        complaint, is kept and built on. If it takes none, the likeliest one's refusal is raised.
+        A host checks its conditions one after another. So when a changed guess gets further through
+        them, or draws a different complaint, the search goes on from that guess. If the host takes
+        none, the first guess's refusal is raised.
         """
         choices = self._choices(given, combination)
         order, start = count(), (0,) * len(choices)
@@ -86,7 +87,7 @@ class Guesser:
         def follow(key: str, tensor: Tensor) -> Tensor:
             if (rule := rules.get(key)) in VALUES:
                 return tensor._replace(value=rule(sized.shape))
-            # Tensors that are the leading one's shape have followed it, in a list each by itself.
+            # `with_size` has already resized the tensors that have the leading one's shape.
             return (
                 tensor
                 if rule in (None, RELATED["same"])
@@ -264,7 +265,7 @@ def _reshaped(case: Case, shape: Dims) -> Case:
 
 
 def _neighbours(choices: list[_Choice], picks: tuple[int, ...]) -> Iterator[tuple[int, ...]]:
-    """One change each. Then one rule for neighbouring inputs, which are often alike."""
+    """`picks` with one choice changed; then with one rule for a run of inputs, often alike."""
     for pick in range(max((len(choice.options) for choice in choices), default=0)):
         for index, choice in enumerate(choices):
             if pick < len(choice.options):

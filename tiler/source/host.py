@@ -26,7 +26,7 @@ DEVICE_MEMORY_BYTES = 64 << 30
 
 
 class Usage(NamedTuple):
-    """How a host used its request; see include/host/tensors.h."""
+    """What a host read of its request, which ranks guesses. `Usage` in include/host/tensors.h."""
 
     questions: int = 0
     past_rank: int = 0

@@ -14,11 +14,11 @@ from tiler.source.recording.coverage import IDLE
 from tiler.source.reference import Reference
 from tiler.source.report import Answer
 
-# A case of up to this many elements is computed. A reference, or a kernel whose calls depend on
-# its values, has it computed up to the larger size.
+# A case of up to QUICK_ELEMENTS is run with values. With a reference, or for a kernel whose calls
+# depend on its values, so is any case of up to MAX_COMPUTED_BYTES.
 QUICK_ELEMENTS = 1_100_000
 MAX_COMPUTED_BYTES = 1 << 30
-# Of a run, whatever its size.
+# The fixed cost of a run, whatever its size.
 _START_SECONDS = 0.03
 
 
@@ -92,7 +92,7 @@ class Judge:
 
 
 class Pace:
-    """Runs cases of rising size, and foresees from each what the next can afford."""
+    """Runs cases of rising size, and predicts each one's time from the one before."""
 
     def __init__(self, judge: Judge) -> None:
         self._judge = judge

@@ -105,7 +105,8 @@ def difference(name: str, got: NDArray[Any], wanted: NDArray[Any], source: str) 
         wrong = actual != expected
         if tolerance := TOLERANCES.get(got.dtype.name):
             sizes = np.abs(expected[np.isfinite(expected)])
-            # The inputs are near 1, so a few small results may be what is left of larger terms.
+            # In a short output, small values may be what is left when terms near 1 cancel. So the
+            # absolute tolerance has a floor.
             typical = max(np.median(sizes), 1 / sizes.size) if sizes.size else 0
             wrong = ~np.isclose(actual, expected, tolerance, tolerance * typical, equal_nan=True)
     if not wrong.any():

@@ -11,7 +11,7 @@ from tiler.source.operator import Operator
 
 
 def case_flags(operator: Operator, case: Case) -> list[str]:
-    """The flags of `tiler audit` for `case`, less each that goes without saying."""
+    """The flags of `tiler audit` for `case`, without those that audit would fill in alike."""
     definition = case.definition
     request: dict[str, Any] = {
         "shape": ",".join(map(str, case.shape)) or "[]",
@@ -37,7 +37,7 @@ def case_flags(operator: Operator, case: Case) -> list[str]:
 
 
 def _gives(operator: Operator, request: dict[str, Any], case: Case) -> bool:
-    """Whether `request` means `case`. A guess will not do, where a fault would be blamed on it."""
+    """Whether `request` gives `case` again, with no guess that its fault could be blamed on."""
     try:
         first = next(operator.guesses(request, case.combination, tries=1))
         return (

@@ -34,7 +34,7 @@ T = TypeVar("T")
 _SECONDS = 30.0
 # Twice with the tiling that is checked, and once with the operator's own.
 _RUNS_OF_A_FULL_CHECK = 3
-# These come from the kernel's flags, and leave the values of a run as they are meant.
+# Faults of the kernel's flags. They do not change the values that a run on the CPU computes.
 _OF_SYNCHRONISATION = {"missing_sync", "flag_unbalanced"}
 
 
@@ -56,7 +56,7 @@ class Asked(NamedTuple):
     tensors: tuple[tuple[tuple[str, int, str], Any], ...]
 
     def request(self, definition: Definition) -> dict[str, Any]:
-        """As the operator's. An attr gives its attr of that name, or the values of that input."""
+        """The operator's request. A model's attr sets the attr, or the input's values, by name."""
         attrs = {name: value for name, value in self.attrs if value is not None}
         sides = {"Input": definition.inputs, "Output": definition.outputs}
         given: dict[str, Any] = {
@@ -202,7 +202,7 @@ def _run(asked: Asked, soc: Soc, launch: Launch, inputs: Mapping[str, ArrayLike]
 
 
 def case_of(operator: Operator, asked: Asked) -> tuple[Case, Tiled | None]:
-    """And the operator's own tiling, if its host has one."""
+    """The case for a request, and the operator's own tiling of it unless its host refuses."""
     try:
         case = operator.parse(asked.request(operator.definition))
     except Refused as refusal:

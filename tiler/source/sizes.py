@@ -106,8 +106,8 @@ def _changes(operator: Operator, case: Case, axis: int, most: int) -> list[int]:
                     break
             size, before = rung, its_regime
 
-    # New keys, which are other code, and the limits of what is taken come first.
-    # Then the largest, where the tiles change.
+    # First the sizes at which the key changes or the host starts to refuse, since those run other
+    # code. Then the largest of the rest, which is where the count of tiles changes.
     found = sorted(changes(), key=lambda change: (change[0], -change[1]))
     return [size for _, size in found[:MAX_CHANGES]]
 

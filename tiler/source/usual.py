@@ -76,7 +76,10 @@ def related_rules(port: Port, may_be_absent: bool) -> list[Rule]:
 
 
 def attr_options(attr: AttrDef, given: Given) -> list[Any]:
-    """An optional attr keeps its default, unless that is a list, which may be only a stand-in."""
+    """Values to try. An optional attr keeps its default.
+
+    If audit chooses the shape, a list attr may change too: its default is often only a placeholder.
+    """
     is_free = attr.required or (given.shape is None and attr.type.startswith("List"))
     if attr.default is not None and not is_free:
         return [attr.default]

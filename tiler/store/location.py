@@ -23,7 +23,7 @@ _ADDRESS_KEYS = ("host", "hostaddr", "port", "user", "dbname", "service")
 
 
 class Location(NamedTuple):
-    """One of the two is set. It prints without its password."""
+    """A store's file or its URL, never both. It prints without its password."""
 
     file: Path | None = None
     url: "URL | None" = None

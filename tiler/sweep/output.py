@@ -106,7 +106,7 @@ def resume(
 
 
 def _is_about(outcome: Outcome, item: Item) -> bool:
-    """By what the item holds besides its request and weight."""
+    """Whether a written row has this item's profiled time and given answer."""
     written = outcome.profiled_us, (outcome.given or {}).get("digest")
     return written == (item.profiled_us, item.given and digest(item.given))
 

@@ -157,7 +157,8 @@ class _Sweep:
                 parts = re.split(r"[/|]", text) if attr.kind in _LISTED_KINDS else [text]
                 self.attrs[attr_name] = grid.add([[attr.from_text(part) for part in parts]])
         self.shape = grid.shape(shape, "shape")
-        for unused in grid.unused:  # another shape's, which must not repeat this one's requests
+        # A --dim that only another --shape uses would repeat each of these requests.
+        for unused in grid.unused:
             grid.axes[grid.named[unused]] = [[None]]
         self.axes: list[Values] = [[defaults.socs], [defaults.dtypes], *grid.axes]
 

@@ -52,7 +52,7 @@ class _Chunks:
 def solve_locally(
     job: Job, items: Iterator[Item], lines: int, jobs: int | None
 ) -> Generator[Done, None, None]:
-    """Unless `jobs` says otherwise: in this process, until the rest is seen to be worth more."""
+    """Starts in this process, and moves to a pool once enough work is left, unless given `jobs`."""
     chunks, cores = _Chunks(items), jobs or _usable_cores()
     if jobs is None or cores == 1:
         spent, reached = 0.0, 0

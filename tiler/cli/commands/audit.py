@@ -129,7 +129,8 @@ def _lines(report: Report, *, detailed: bool) -> Iterator[str]:
         yield from _kind_lines(problems)
     shown = {site_of(problem.finding) for problem in report.problems}
     for answer in report.answers:
-        # A fault has no problem if the operator's process ended before it was summed up.
+        # Faults become `problems` at the end of an audit. If the operator's process died before
+        # that, they are only in the answers.
         for level, findings in (
             ("fault", answer.check.faults),
             ("note", answer.check.notes * detailed),

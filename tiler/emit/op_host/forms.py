@@ -62,7 +62,7 @@ def cases_of(served: Served, describe: Describe | None = None) -> list[Case]:
 
 
 def _forms(served: Served) -> Iterator[tuple[tuple[int, ...], Held]]:
-    """The key of each source, and what the lists are held to."""
+    """Each form: a rank, dtype or option for every source, and the pattern of each shape."""
     sources, target = served.sources, served.broadcast_to
     shapes = [source.name for source in sources if source.kind == "shape"]
     alone = sum(source.kind in (*LISTS, "axis") for source in sources) == 1
@@ -77,7 +77,7 @@ def _forms(served: Served) -> Iterator[tuple[tuple[int, ...], Held]]:
 
 
 def _merged(shapes: Sequence[str], target: str, rank: int) -> Iterator[Held]:
-    """Once axes are merged, the other shapes vary along every second one."""
+    """The two patterns of a merged broadcast, whose axes are in turn broadcast and not."""
     whole = [f"d{axis}" for axis in range(rank)]
     for varies in (0, 1):
         part = [size if axis % 2 == varies else 1 for axis, size in enumerate(whole)]

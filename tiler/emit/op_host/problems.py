@@ -25,7 +25,7 @@ _NUMBER, _OBJECT = 0, 1
 
 
 class Parts(NamedTuple):
-    """A problem: its `outline`, and the `objects` and the integers that go into that in turn."""
+    """A pickled problem, `outline`, with its integers and shared `objects` taken out in order."""
 
     outline: bytes
     objects: tuple[Hashable, ...]
@@ -65,7 +65,10 @@ class Parts(NamedTuple):
 
 
 class Size(NamedTuple):
-    """Stands at these `places` of a problem's numbers. A search takes it as counted from 1."""
+    """One size, found at these `places` of a problem's numbers.
+
+    A search's sizes start at 1, so it is passed shifted, with `least` as 1.
+    """
 
     places: list[int]
     least: int
@@ -113,7 +116,10 @@ def groups_of(cases: Sequence[Case]) -> list[Group]:
 
 
 def _grouped(members: Sequence[tuple[Case, Parts]]) -> list[Group]:
-    """A number is a size if any problem of its outline has a size there. The others must agree."""
+    """Groups problems that have one outline and the same constants.
+
+    A number counts as a size, and no constant, if it is symbolic in any problem of the outline.
+    """
     by_outline, groups = defaultdict(list), []
     for member in members:
         by_outline[member[1][:2]].append(member)

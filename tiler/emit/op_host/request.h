@@ -19,8 +19,8 @@ struct Source {
     std::vector<ge::DataType> dtypes;  // one for each option
 };
 
-// What was read. `at` counts from a list's end, and is 1 before its start.
-// A float is held as its bits, and an option or a dtype as its place among the options.
+// A value read from the context. `at[0]` is a list's last entry, and entries past `length` are 1. A
+// float is held as its bits, and an option or a dtype as its index among the options.
 struct Value { size_t length; int64_t at[kMaxRank]; };
 
 template <class Get>
@@ -198,7 +198,8 @@ struct Operator {
     std::vector<Winner> winners;
 };
 
-// An attr without a place is a constant, unless the operator has something that it could stand for.
+// An attr with no `index=` or `tensor=` is compiled in. Refuse an operator that has an unread attr
+// or one-element integer input, since that could be the same attr with another value.
 inline Reason RequirePlaces(Context* context, const Operator& op)
 {
     const auto is_read = [&](Side side, size_t index) {

@@ -47,7 +47,7 @@ def search_of(pattern: Pattern) -> Generated:
 
 
 def with_stated_limits(pattern: Pattern) -> Request:
-    """A limit that has a name is the platform's."""
+    """The request without its symbolic limits, which the platform gives at run time."""
     named: dict[str, Any] = {key: None for key, _ in pattern.numbers if key in dict(_LIMITS)}
     return pattern.request._replace(**named)
 

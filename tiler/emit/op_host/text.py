@@ -162,7 +162,8 @@ inline ge::graphStatus {name}_TilingParse(gert::TilingParseContext*) {{ return g
 class _Readers:
     """The functions from what a host has read to a search's sizes.
 
-    A list is 1 before its start, so the function of a high rank often serves the lower ones too.
+    Shapes are read from the last axis and padded with 1, so the function for a high rank often
+    serves the lower ranks too.
     """
 
     def __init__(self) -> None:

@@ -7,7 +7,7 @@ from tiler.modelling.values import as_ascii
 
 _SYNONYMS = {"chip": "soc", "soc_version": "soc", "data_type": "dtype", "pins": "pin"}
 _SYNONYMS |= {"shapes": "shape", "dtypes": "dtype"}
-_SIGN = r"[=+\-@\uff1d\uff0b\uff0d\uff20]"  # East Asian spreadsheets also run the wide ones
+_SIGN = r"[=+\-@\uff1d\uff0b\uff0d\uff20]"  # signs that start a formula, ASCII or full-width
 _FORMULA = re.compile(rf"['\s]*{_SIGN}")
 
 

@@ -65,7 +65,8 @@ def from_inputs(a: Shape, b: Shape, c: Shape, **attrs: Any) -> dict[str, Any]:
         raise InvalidRequest("shape", "a and b must have as many batch axes")
     sizes = matmul.sizes_of(a, b, c, attrs)
     batch, broadcast_a, broadcast_b = [], [], []
-    # Each axis that may broadcast triples the forms of request, so with four of them none may.
+    # Each axis that may broadcast triples the searches in a generated host. With four batch axes
+    # that is too many, so none may.
     may_broadcast = axes < BATCH_AXES
     for axis in range(axes):
         of_a, of_b = (shape[axis] if len(shape) > 2 else 1 for shape in (a, b))

@@ -88,7 +88,8 @@ def _join_memory(problem: Scan, soc: Soc, rows: Int) -> Int:
 def _tree(rows: Int) -> tuple[Int, Int]:
     """Calls of a one-way scan, and its operations for each register of a row.
 
-    The steps are exact at powers of two and linear in between; each group also loads its source.
+    The count is exact where `rows` is a power of two, and interpolated in between. It includes the
+    load of each group's source row.
     """
     levels = ceil_log2(rows)
     return levels, ((STEP * levels + (STEP + 2)) * rows - (STEP << levels)) // 2 - 1
@@ -159,7 +160,7 @@ def _two_way(layout: Layout, price: Prices, soc: Soc, run: Run) -> Work:
 def _join(layout: Layout, join: Join, price: Prices, levels: Int) -> tuple[list[Work], Int]:
     """Phase 2 on the busiest core of each kind of N slice, and the rows that all cores add to."""
     problem, shares = layout.problem, layout.shares
-    # What a longer copy than the documented one does is unknown, so it earns nothing.
+    # A copy of more rows than the documented limit is priced as copies at that limit.
     sizes = [minimum(rows, MAX_COPY_ROWS) for rows in (join.chunk, join.main_chunk)]
 
     def level_terms(index: Int) -> list[Int]:
@@ -189,7 +190,7 @@ def _join(layout: Layout, join: Join, price: Prices, levels: Int) -> tuple[list[
 
 
 def lower_bound(problem: Scan, key: Key, soc: Soc) -> Int:
-    """What the least share that the key allows must cost."""
+    """A lower bound on the key's cost, from the smallest share that a core could get."""
     each = maximum(soc.vector_cores // problem.m, 1)
     m = ceil_div(problem.m, soc.vector_cores)
     rows = ceil_div(problem.r, each) if key.splits_r else problem.r
@@ -218,7 +219,7 @@ def lower_bound_of(shares: Shares, problem: Scan, key: Key, soc: Soc) -> Int:
 def _least(
     problem: Scan, key: Key, soc: Soc, m: Int, rows: Int, elements: Int, ragged: Int, levels: Int
 ) -> Int:
-    """But for the launch, where a core scans `rows` of each of `m`, with `elements` in all."""
+    """A lower bound without the start-up, for a core that scans `rows` of each of `m`."""
     price, moved = prices(problem, soc), (1, m * rows, elements, m * rows * ragged)
     if key.two_way:
         per_row = lookup(minimum(problem.n, MAX_FOLDED_N) - 1, folded_rows(soc, problem.dtype))

@@ -49,7 +49,7 @@ class Scan(NamedTuple):
 
     @property
     def with_twin(self) -> int:
-        """Bytes of UB for each byte of data, once its float32 twin is counted."""
+        """Bytes of UB for each byte of data: 16-bit values also need a float32 copy."""
         return 3 if self.widens else 1
 
     @property

@@ -91,7 +91,10 @@ def cores(problem: Scan, most: Int, most_slices: Int) -> Tries:
 
 
 def slices(problem: Scan, most: Int, cores: Int) -> Tries:
-    """Even slices in blocks, registers or elements, or wider ones that spare a ragged end."""
+    """Widths of a slice of N: even ones, rounded to a block, to a register or not at all.
+
+    Where N is not whole blocks, also wider ones, which leave less to the slow ragged last slice.
+    """
     n, pieces = problem.n, maximum(cores // problem.m, 1)
     least = problem.padded(ceil_div(n, pieces))
     widest = maximum(round_down(n // maximum(pieces - 1, 1), problem.block), least)
@@ -123,11 +126,13 @@ def r_shares(problem: Scan, key: Key, cores: Int) -> Tries:
     if key.number == 1111:
         return only(rows)
     fewer = 1 << maximum(ceil_log2(cores) - 1, 1)
-    # At the first level, half the shares are added to, each by a whole number of cores.
+    # Phase 2 first adds to half of the shares. Two thirds of the cores as shares gives each of
+    # those three cores, and half gives four.
     by_three = cores // 3 * 2
     counts = [fewer, fewer // 2, fewer // 4, cores - 1, by_three, by_three + 1, cores // 4 * 2]
     sizes = [rows, *(ceil_div(problem.r, maximum(count, 2)) for count in counts)]
-    if key.two_way:  # the fewest shares that are folded no longer than these
+    if key.two_way:
+        # A fold is padded to a power of two of rows, so try the fewest shares that fill one.
         sizes += [even_piece(problem.r, times << ceil_log2(rows)) for times in (1, 2)]
     return {"tries": sizes}
 
@@ -222,7 +227,9 @@ def folded_rows(problem: Scan, key: Key, soc: Soc, shares: Shares) -> Tries:
     longest = minimum(ceil_log2(shares.r.tail) - 1, longest)
     powers = [1 << maximum(longest - less, 0) for less in range(MAX_LOG2_FOLD_LEN)]
     sizes = powers[:3]
-    if not problem.reverse:  # shorter main tiles carry less, if the tail's fold has room to spare
+    if not problem.reverse:
+        # The tail tile is padded to a power of two anyway. Filling it shortens the main tiles, and
+        # so their carry passes.
         tiles = Split.of(shares.r.size, sizes[0])
         rest = tiles.total - (1 << ceil_log2(tiles.tail))
         least = ceil_div(rest, maximum(tiles.pieces - 1, 1))

@@ -42,7 +42,8 @@ def cost(soc: Soc, problem: Dequantize, rank: int, tiles: Tiles) -> Cost:
     off_line = tiles.elements % LINE * (along.pieces > 1) + row % LINE * (row < n)
     store = rates.either(off_line == 0, rates.store(soc, 4), rates.store(soc, 4, False))
     stages = Stages(load, compute, store)
-    # Coordinates take up to a division a dimension; later tiles' hide behind the tile before.
+    # Finding a tile's coordinates takes up to a division for each dimension. Only the first tile's
+    # count, since the scalar unit does the others while the tile before runs.
     scalar = rates.scalar_loop(soc, accesses=0, divides=1)(rank + 1)
 
     range_bytes = 4 * (prod(problem.max_shape) + prod(problem.min_shape) * (len(ranges) - 1))

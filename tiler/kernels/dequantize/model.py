@@ -47,7 +47,8 @@ def model(s: Space, problem: Dequantize, soc: Soc) -> Plan:
     fewest = ceil_div(extent, longest)
 
     def tiles_worth_trying(k: Int) -> Int:
-        # Even pieces, in enough counts that one fills every core; odd k starts stores on lines.
+        # Cut the axis evenly into `fewest`, `fewest + 1`, ... pieces, so that some count fills
+        # every core. An odd k rounds the piece so that each store starts on a 512 B line.
         grain = maximum(k % 2 * (LINE // gcd(inner, LINE)), 1)
         return minimum(ceil_div(extent, (fewest + k // 2) * grain), longest // grain) * grain
 

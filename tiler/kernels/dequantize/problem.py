@@ -55,7 +55,7 @@ class Dequantize(NamedTuple):
     max_shape: Shape
     mode: str
     elements: Int
-    view: View  # the shortest, but for scoring others' tilings
+    view: View  # fully merged, except when someone else's tiling is scored
     cuts: list[Cut]
 
     @classmethod

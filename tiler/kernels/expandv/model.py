@@ -36,7 +36,8 @@ def model(s: Space, problem: Expand, soc: Soc) -> Plan:
     largest = maximum(round_down(soc.ub_bytes // (BUFFERS * itemsize), block), block)
 
     def tiles_worth_trying(k: Int) -> Int:
-        # Only the last store is exposed: try the fewest tiles, then one more that is short.
+        # Every store but the last hides behind the scalar loop. So try the fewest tiles, and then
+        # the same with one more short tile at the end.
         work = per_core - k * block
         return ceil_div(work, ceil_div(maximum(work, 1), largest) * block) * block
 

@@ -182,7 +182,9 @@ class _Busiest:
             yield from self.scopes(loop.body, times, weight)
             tile.columns = full
             return
-        if name in _SIDES:  # a last tile saves 3/4 of what it lacks: its calls cost as much as ever
+        if name in _SIDES:
+            # A short last tile makes as many calls as a full one, so it saves only about 3/4 of the
+            # time of the elements that it lacks.
             weight = (weight + 3 * weight * share // (count * getattr(tile, _SIDES[name]))) // 4
         yield from self.scopes(loop.body, times * count, weight)
 
@@ -201,7 +203,7 @@ class _Busiest:
 def _period(soc: Soc, meter: Meter, buffers: Int) -> Int:
     """The cycles from one tile to the next, once the pipes are full."""
     load, vector, store = meter.load, meter.vector, meter.store
-    # An entry comes round again only when its copy has landed and its values are done with.
+    # A queue's buffer can be used again only once its copy has finished and its values are used.
     inward = load + rates.load_latency(soc) + meter.until_freed
     outward = vector - meter.until_taken + store + rates.store_latency(soc)
     trips = {TILE_IN: inward, TILE_OUT: outward, THROUGH: inward + outward}

@@ -22,7 +22,7 @@ INT32_MAX = 2**31 - 1
 def narrows_int64(formula: Formula, programs: Sequence[Program]) -> bool:
     if any(map(_is_narrowed, walk(formula.results))):
         return True
-    # Beside other work, a program also rearranges int64 by way of int32.
+    # A program that computes as well also passes int64 through int32 just to rearrange it.
     stores = any(output.dtype is INT64 for output in formula.outputs)
     return stores and any(_casts_down(step) for program in programs for step in program.steps)
 

@@ -76,7 +76,8 @@ class Compiled:
 @lru_cache(maxsize=512)
 def _compiled(texts: tuple[str, str, str], sizes: Dims, dtype: DType) -> Compiled:
     formula = parse(*texts, sizes, dtype)
-    # With d2 in one place and 768 in another, axes merge only if both are called the same.
+    # A formula may call one size d2 in one place and 768 in another. Axes merge only where their
+    # sizes are written alike, so substitute such equalities and parse again.
     same, pins = list(sizes), []
     for condition in formula.conditions:
         pair = condition.left, condition.right

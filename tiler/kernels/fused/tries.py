@@ -44,7 +44,7 @@ def cores_of_dimension(cut: Cut, dimension: Dimension, extent: Int, left: Int) -
 
 
 def buffers(cut: Cut) -> list[int]:
-    """A streamed tile can shrink instead of giving up its second buffer."""
+    """Queue depths to try. A streamed tile can be any size, so it is always double-buffered."""
     return [2] if cut.streamed else [2, 1]
 
 

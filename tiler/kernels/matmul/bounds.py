@@ -10,7 +10,7 @@ from cost_models.socs import BLOCK_BYTES, Soc
 from tiler.kernels.matmul.problem import FRACTAL, UNBATCHED, Batches, Blocking, Matmul
 from tiler.modelling import Space
 
-_SHALLOWEST = 4  # times the fewest steps along K: the most that the quick search tries
+_SHALLOWEST = 4  # the quick search tries at most this many times the fewest steps along K
 _MOST_BYTES = 1 << 44  # counting no more keeps the products within 64 bits
 
 
@@ -62,7 +62,7 @@ def least_of_block(soc: Soc, p: Matmul, m: Int, n: Int, base: Base | None = None
     if base is None:
         return Least(following, loaded, hedge, following)
 
-    # Whichever pipe is the busiest, one step shows of those before it and after it.
+    # The busiest pipe hides the others, except for one step while the pipeline fills and drains.
     steps = blocks * k_steps * (1 if base.k is not None else _SHALLOWEST)
     first_load, last_write = (once[0] * columns + once[1] * rows) // steps, fixpipe // blocks
     multiplying = first_load + on_chip + minimum(mte1, mmad) // steps + last_write
@@ -90,8 +90,8 @@ def _passes(
 ) -> tuple[tuple[Int, Int], tuple[Int, Int]]:
     """How often A and B are loaded at the least, with A in the outer loop and with B there.
 
-    An operand is loaded for each block of the other, unless some of its lines span K in L1. Then
-    it is loaded once, and the other once for each such part of it.
+    An operand is loaded again for each block of the other, unless a part of it stays in L1 with all
+    of K. Then it is loaded once, and the other once for each such part.
     """
 
     def with_outer(outer: int) -> tuple[Int, Int]:

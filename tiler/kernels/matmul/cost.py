@@ -112,7 +112,8 @@ def product_time(soc: Soc, p: Matmul, m: Int, n: Int, t: Blocking) -> Timing:
     mmad = cube.mmad(soc, p.dtype.itemsize)(high * wide * deep, steps)
     fixpipe = cube.fixpipe(soc)(high * wide * FRACTAL**2, blocks)
 
-    # With two L0 buffers, the shorter of a step's load and its Mmad shows only once.
+    # With double-buffered L0, loads into L0 overlap the Mmads: of the shorter of the two, only one
+    # step adds to the time.
     shorter = minimum(mte1, mmad)
     on_chip = mte1 + mmad - (t.db_l0a + t.db_l0b == 4) * (shorter - shorter // steps)
     if p.mdl:  # a short last step along K does not hide the next block's first load
@@ -122,8 +123,9 @@ def product_time(soc: Soc, p: Matmul, m: Int, n: Int, t: Blocking) -> Timing:
     # MDL refills L1 a tile at a time, and Norm at any step.
     refills = maximum(loads_a.copies, loads_b.copies) if p.mdl else steps
     use = on_chip // refills
-    # A tile's L1 buffer is free once its last block is in L0, up to two Mmads before its end.
-    # Of that last step's loads into L0, about half are the other operand's.
+    # `held` is how long a tile occupies its L1 buffer while in use. The buffer is free once the
+    # tile's last block is in L0, up to two Mmads before the tile is finished. About half of the
+    # last step's loads into L0 are the other operand's.
     held = maximum(mte1 // refills, use - 2 * (on_chip - mte1) // steps) - mte1 // (2 * steps)
     latency = rates.load_latency(soc)
 
@@ -138,7 +140,8 @@ def product_time(soc: Soc, p: Matmul, m: Int, n: Int, t: Blocking) -> Timing:
         both = maximum(loads_a.copies // k_steps * loads_b.copies // blocks, 1)
     first_tiles = copy_a + copy_b
     double = loads_a.double & loads_b.double
-    # Between the refills of both, MTE2 gets ahead by up to the two steps that L0 holds.
+    # While only the more frequently copied operand is refilled, MTE2 gains a lead of up to the two
+    # steps that L0 holds. That shortens the stall when both are refilled at once.
     frequent = where(loads_a.copies > loads_b.copies, copy_a, copy_b)
     lead = minimum((refills // both - 1) * (use - frequent), 2 * on_chip // steps)
     stalls = (
@@ -146,14 +149,16 @@ def product_time(soc: Soc, p: Matmul, m: Int, n: Int, t: Blocking) -> Timing:
         + (loads_a.copies - both) * stall(copy_a, loads_a.double)
         + (loads_b.copies - both) * stall(copy_b, loads_b.double)
     )
-    if p.mdl:  # nor does a short last tile hide the next block's first copies
+    if p.mdl:
+        # A short last tile along K is too brief to hide the next block's first copies to L1.
         tile = minimum(t.step_ka, t.step_kb)
         last_use = on_chip // steps * ((k_steps - 1) % tile + 1)
         shows = loads_a.first + loads_b.first + (latency + held - use - last_use)
         after_block = shows * (tile < k_steps)
         between_blocks = after_block * (blocks - 1)
         stalls = maximum(stalls, between_blocks)
-    # Time that the cube spares while MTE2 is the slower goes to refilling, up to a tile ahead.
+    # With one L0C buffer the cube waits for each Fixpipe write. MTE2 meanwhile prefetches up to a
+    # tile, so that wait overlaps with the stalls for L1 (`spare`).
     mte2 = loads_a.cycles + loads_b.cycles
     multiplied = on_chip + stalls
     last_write = fixpipe // blocks

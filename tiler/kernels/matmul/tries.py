@@ -180,7 +180,8 @@ def choose_mdl_blocking(s: Space, soc: Soc, p: Matmul, m: Int, n: Int) -> Blocki
         """A tile has one block along M or N or, if it spans K, a share of those that `fit`."""
         several = (step_k >= k_steps) & (blocks > 1)
         parts = where(several, maximum(8 // sixteenths, 1), 1)  # as small a share as along K
-        # A step tries one block and many. Where both tiles span K, `first` swaps their order.
+        # Try one block, and then as many as fit. Where both operands' tiles span K, the one marked
+        # `first` tries many first.
         many = several & (s.step(name, 1 + several, stage=2) != first * both_span)
         return _choose(s, name, even_piece(blocks, maximum(fit * many // parts, 1)))
 
@@ -198,7 +199,7 @@ def choose_mdl_blocking(s: Space, soc: Soc, p: Matmul, m: Int, n: Int) -> Blocki
 def choose_norm_blocking(s: Space, soc: Soc, p: Matmul) -> Blocking:
     """For a single core's `p`, in the Norm template. L1 keeps what it can."""
     base = _choose_base(s, soc, p, p.m, p.n)
-    db_l0c = _choose(s, "db_l0c", 1)  # the unit flag does the work of a second
+    db_l0c = _choose(s, "db_l0c", 1)  # the unit flag overlaps Fixpipe with no second buffer
     k_steps, rows, columns = ceil_div(p.k, base.k), ceil_div(p.m, base.m), ceil_div(p.n, base.n)
     # The operand that would be loaded again most goes outside, where it can stay.
     order = _choose(s, "order", 1 * (p.m * (columns - 1) > p.n * (rows - 1)))

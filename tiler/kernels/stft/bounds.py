@@ -28,7 +28,7 @@ def least_of_split(
     one, c = split_rates(soc, p, True), combine_rates(soc)
     stages = Stages(one.load, one.compute * 2, one.store * 2)
     split = queued(soc, stages, tiles=n, tile=p.n_fft, tail=p.n_fft)
-    # A round of the last phase costs more than the row that it starts with.
+    # The last phase, as if in one round: a further round costs more than a further row.
     load = 4 * (c.load(m * n, 0) + c.load_rows(m - 1))
     gather = (c.gather * 2)(m * round_up(n, 8), 0) + (c.add * 2)(m * n, 0)
     store = c.store(m * n, 0) + c.store_rows(m - 1)

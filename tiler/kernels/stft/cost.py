@@ -120,7 +120,8 @@ def stft_cost(
     product = _mean_turn(soc, p, shares, timing)
     message, table = cube.message(soc), index_table_cycles(soc, mask)
 
-    # Two vector cores take turns on their cube core, and each one's message hides the other's turn.
+    # Two vector cores take turns on their cube core. While one sends its message, the other's
+    # product runs.
     around = split + combine + message + product
     paired = around + (PRODUCTS - 1) * (product + maximum(product, message))
     others = shares.row_cores * shares.frame_cores

@@ -84,7 +84,9 @@ def _require_limits(s: Space, p: Stft, soc: Soc) -> None:
         s.fits("C10_offsets", offset, 2**32 - 1, "elements for a 32-bit offset", advice)
     s.fits_width("hopLength", p.hop, u32)
     s.fits("C3_ub_capacity", ub_need(1, REGISTER_BYTES), soc.ub_bytes, "B", "allow more UB")
-    two_rows = p.n_fft > 2 * soc.cube_cores  # on some core, and then G3 leaves no way round
+    # With more rows than vector cores some core has two, and G3 then needs its frames to fit the
+    # mask.
+    two_rows = p.n_fft > 2 * soc.cube_cores
     most = 2 * soc.cube_cores * (largest_mask(soc, 1) // 8)
     s.fits("G3_frames_fit_mask", p.frames * two_rows, most, "frames", lambda: _advice(p, soc))
 

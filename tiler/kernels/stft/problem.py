@@ -51,7 +51,8 @@ class Stft(NamedTuple):
     normalized: bool
     frames: int
     pitch: int  # of the plan's rows and of the stored frames
-    # Only in others' tilings whose matmuls differ in blocking: what each cube core multiplies.
+    # Set only to score someone else's tiling whose four matmuls differ: the pair of products that
+    # each cube core runs.
     turns: frozenset[tuple[tuple[int, int, Blocking], ...]] = frozenset()
 
     @classmethod

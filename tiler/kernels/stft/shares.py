@@ -64,7 +64,8 @@ def require_request(machine: Machine, p: Stft, f: Fields) -> None:
     require(isclose(scale, p.scale, rel_tol=1e-5), "wrong_constant", detail)
     reach = max(2 * p.batch * p.length, f["batch"] * p.frames * p.pitch)
     require(reach < 2**32, "offset_overflow", f"offsets reach {reach}, past 32 bits (C10)")
-    # The planes are laid out for the `batch` field, and the last is used for the true batch.
+    # The `batch` field spaces the workspace's four products. The kernel writes only as far into the
+    # last as the request's real batch goes.
     need = SYSTEM_WORKSPACE_BYTES + round_up(8 * f["batch"] * p.frames * p.pitch, 512)
     need += 4 * (3 * f["batch"] + p.batch) * p.n_fft * p.frames
     machine.require_workspace(need)  # C9

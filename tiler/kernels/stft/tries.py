@@ -40,7 +40,7 @@ def choose_splits(s: Space, p: Stft, soc: Soc) -> tuple[Int, Int, Int]:
 
 
 def _choose_cores(s: Space, name: str, hi: Int, total: Int, left: Int) -> Int:
-    """Core counts from `left` down, but for those whose largest share one core fewer gives too."""
+    """Core counts from `left` down. A count is skipped if fewer cores give the same share."""
     most = minimum(left, total)
     return s.choose(
         name, 1, hi, tries=lambda k: most - k, count=most, keep=lambda n: even_piece(total, n) == n
@@ -75,7 +75,8 @@ def _choose_frames(s: Space, p: Stft, soc: Soc, left: Int, row_cores: Int) -> In
             keep=lambda share: no_multiple(share, 8) & (share * left >= p.frames),
         )
 
-    # A longer share must be whole masks, on a core with one row: also try those on either side.
+    # A share of more frames than the mask holds must be a multiple of that number, on a core with
+    # one row (G3). So for each size of mask, also try the multiples next to the even share.
     rooms = largest_mask(soc, 1) // REGISTER_BYTES * (row_cores == p.n_fft)
     room = _ROOM_GRAIN * s.step("room in the mask", 1 + rooms)
     grain = maximum(room, 1)

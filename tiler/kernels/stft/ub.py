@@ -1,4 +1,7 @@
-"""Rule C3, forwards and backwards: three double queues of a chunk, and eight masks' worth."""
+"""Rule C3: the UB that a chunk and a mask need, and the largest of each that fits.
+
+UB holds three double-buffered queues of a chunk, and eight buffers of the mask's size.
+"""
 
 from cost_models.socs import REGISTER_BYTES, Soc
 from tiler.modelling import Int, round_down, round_up

@@ -90,7 +90,8 @@ class _Blocks:
     def __init__(self, count: int) -> None:
         count = min(count, 1 << 16)  # a function that reaches past UB is never run
         self._read, self._written = [0] * count, [0] * count
-        # By buffer: of all steps, and of those that may be anywhere in it.
+        # The same levels by buffer: of any step that touches it, and of steps that may touch all of
+        # it.
         self._any_read, self._any_written = Counter[int](), Counter[int]()
         self._all_read, self._all_written = Counter[int](), Counter[int]()
 

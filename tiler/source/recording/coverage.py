@@ -22,7 +22,8 @@ def unwritten(log: Log, footprint: Footprint, others: Sequence[Footprint]) -> It
         return
     amount = f"{(stops - starts).sum()} of the {tensor.bytes} B of {tensor.name}"
     detail = f"{amount} are never written, from byte {starts[0]}"
-    # A kernel may mean to leave parts of what is already there, but not by rounding down.
+    # A kernel may mean to write only part of a tensor that already has values. Bytes that a
+    # DataCopy dropped by rounding down are a fault even there.
     if (position := _cut_short(log, footprint, starts)) is not None:
         detail += "; this DataCopy rounds its length down to 32 B"
         yield found("fault", "output_unwritten", detail, *log.where(position))

@@ -113,7 +113,10 @@ class Footprint:
         return clash
 
     def _set_alike(self, sets: Runs) -> NDArray[np.bool_]:
-        """For each, whether all cores that write its line set the same elements, and lose none."""
+        """For each SetValue, whether every core that writes its cache line sets the same elements.
+
+        Then no element is lost, whichever core writes the line back last.
+        """
         _, line = np.unique(sets.starts // SCALAR_LINE_BYTES, return_inverse=True)
         cores, within = self._log.cores_at(sets.positions), sets.starts % SCALAR_LINE_BYTES
 

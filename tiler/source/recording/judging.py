@@ -31,7 +31,7 @@ def run_without_values(job: Job) -> Run:
     """Where the kernel reads a value, it gets 1, and in a second run 0. Its calls must agree."""
     soc, values = job.decoder.soc, given_values(job.tensors)
     log, too_long = record(job, values, Conditions(leftover=None))
-    # What stops a kernel after a guess may be the guess.
+    # If the kernel stops after reading a made-up value, that value may be the cause.
     if log.guess and (
         log.met or not _same_work(log, record(job, values, Conditions(None, guess=0))[0])
     ):
@@ -92,7 +92,7 @@ def _run_on(job: Job, values: Values, *, twice: bool) -> tuple[Run, Log]:
 
 
 def _check(job: Job, log: Log, too_long: TooLong | None) -> Checked:
-    """A fault before a launch was stopped for its length is an answer all the same."""
+    """Checks the log. If the launch was cut short for its length, only a fault is an answer."""
     checked = check(log, job.decoder.soc)
     if too_long and not checked.has_fault:
         raise too_long

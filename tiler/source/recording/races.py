@@ -27,7 +27,7 @@ from tiler.source.recording.steps import (
     unrolled,
 )
 
-_PASSES = 3  # of a loop, after which its pipes stand to each other as they did before
+_PASSES = 3  # of a loop to follow; later passes repeat the same order between the pipes
 _PIPES: tuple[Pipe, ...] = get_args(Pipe)
 _INDEX = {pipe: index for index, pipe in enumerate(_PIPES)}
 _SCALAR = _INDEX["scalar"]

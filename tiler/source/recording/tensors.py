@@ -175,7 +175,7 @@ def _fill(
 def _table(tensors: Sequence[Argument], bases: Mapping[Argument, int]) -> NDArray[np.uint64]:
     """A list of tensors: the offset of their pointers, each rank and shape, and the pointers.
 
-    Above a rank stands the tensor's index, or for the first, their number.
+    The upper 32 bits of a rank's word hold the tensor's index or, for the first tensor, the count.
     """
     shapes = []
     for index, tensor in enumerate(tensors):

@@ -70,7 +70,7 @@ def _for_permutations(lowered: Lowered, operands: list[_Operand], load: Access) 
         if strides == (last.extents[0], ONE) and load.strides[others[-1].last] != ZERO:
             yield Cut(row, others[-1], "runs", (last,))
     for row in others:
-        # With as few more axes as make both sides one copy each.
+        # Add the fewest further axes with which the load and the store are one copy each.
         rest = [axis for axis in others if axis != row]
         subsets = (also for count in range(1, 4) for also in combinations(rest, count))
         cuts = (Cut(row, last, "blocks", also) for also in subsets)

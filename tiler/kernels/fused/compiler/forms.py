@@ -56,9 +56,10 @@ class Gathered(NamedTuple):
 
 
 class Lines(NamedTuple):
-    """A tile in an operand's own order: lines of the tile's rows, each a block of `inner` axes.
+    """A tile as it lies in the operand's memory: `[across, tile's rows, *inner]`.
 
-    An axis is its number and its extent, and with no axis `across` the lines there is just one.
+    Each index of `across` is one contiguous line, and with no such axis there is a single line. An
+    axis is given as its number and its extent.
     """
 
     across: tuple[int, Size] | None

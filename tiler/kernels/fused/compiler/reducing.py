@@ -14,7 +14,7 @@ from tiler.kernels.fused.compiler.tile import FLOATS_IN_BLOCK, Tile
 from tiler.kernels.fused.language.terms import INT32
 from tiler.modelling.dtypes import DType
 
-# From so many rows on, three calls on blocks beat one across each row's lanes, which is slow.
+# From this many rows on, three BlockReduce calls beat one WholeReduce, whose repeats are slow.
 _MANY_ROWS = 12
 
 
@@ -36,7 +36,7 @@ def of_rows(op: str, source: Value, form: Form) -> Step:
 
 
 class _Reducer(NamedTuple):
-    """The calls that reduce each of so many repeats of `mask` elements, `step` elements apart."""
+    """WholeReduce and BlockReduce, over `repeats` runs of `mask` elements, `step` apart."""
 
     target: Target
     op: str

@@ -57,7 +57,7 @@ class Turn(Step):
 def _copy_runs(
     target: Target, to: InUb, source: InUb, count: Int, blocks: Int, to_step: Int, step: Int
 ) -> None:
-    """`count` runs of so many `blocks`, which are so many steps of a run apart on each side."""
+    """Copies `count` runs of `blocks` blocks, from every `step`-th run to every `to_step`-th."""
     fields = {"blockCount": count, "blockLen": blocks}
     fields |= {"srcStride": (step - 1) * blocks, "dstStride": (to_step - 1) * blocks}
     target.call("DataCopy", dst=to, src=source, params=Params("DataCopyParams", fields))

@@ -27,7 +27,7 @@ FLOATS_IN_BLOCK = BLOCK_BYTES // 4
 
 
 class Dimension(NamedTuple):
-    """What one loop walks, and its own number of cores share, in multiples of `grain`.
+    """The axes that one loop walks. Its own number of cores share it, in multiples of `grain`.
 
     "row" and "column" are the tile's axes. "outer" is all other kept axes, and "depth" all other
     reduced ones; those two go one index at a time.
@@ -189,7 +189,7 @@ class Tile:
         return round_up(self.room(form), FLOATS_IN_BLOCK)
 
     def lines(self, layout: Lines) -> tuple[Int, Int, Int]:
-        """How many there are, the elements of a row in each, and those from one to the next."""
+        """The number of lines, the elements of one row in a line, and the lines' pitch."""
         block = prod(extent.value(self.sizes) for _, extent in layout.inner)
         count = layout.across[1].value(self.sizes) if layout.across else 1
         return count, block, round_up(self.most_rows * block, BLOCK_BYTES // layout.itemsize)

@@ -3,7 +3,7 @@
 
 namespace tiler_host {
 
-// How a host used its request, which tells a fitting guess from an unfitting one.
+// What a host read of its request. Audit ranks its guesses by this.
 struct Usage {
     int64_t questions;      // how many it asked, which is how far it came before a refusal
     int64_t past_rank;      // reads of a dimension that a shape does not have

@@ -79,7 +79,7 @@ void GatherMask(const LocalTensor<T>& dst, const LocalTensor<T>& src0, const Loc
     TILER_GATHER_MASK;
     kept = p.repeatTimes && (mask || !reduceMode) ? tiler::read_register<uint64_t>(tiler::KEPT_REGISTER) : 0;
 }
-// A fixed pattern keeps a number that needs no values, so a run without values can go on.
+// With a fixed pattern the count of kept elements needs no values, so a run without them can go on.
 template <class T, GatherMaskMode = GatherMaskMode::VERSION_V2>
 void GatherMask(const LocalTensor<T>& dst, const LocalTensor<T>& src0, uint8_t src1Pattern, bool reduceMode,
                 uint32_t mask, const GatherMaskParams& p, uint64_t& kept) {

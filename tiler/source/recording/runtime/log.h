@@ -90,7 +90,7 @@ inline Tensor* tensor_of(const Global& tensor) {
     return uint64_t(tensor.tensor_) < uint64_t(launch->tensor_count) ? &launch->tensors[tensor.tensor_] : nullptr;
 }
 
-// Passes on to a call's first tensor whether the others are known, and says whether it is.
+// Marks a call's destination as having known values if all its sources do, and returns that.
 inline bool follow_values(std::initializer_list<Value> values) {
     const Value* target = nullptr;
     bool known = true;
