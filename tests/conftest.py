@@ -6,7 +6,6 @@ from hypothesis import settings
 
 from tiler.cli import main
 from tiler.kernels import registry
-from tiler.search import grid
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=40)
 settings.load_profile("seeded")
@@ -40,12 +39,6 @@ def own_build_cache(tmp_path_factory):
         if not os.environ.get("TILER_CACHE"):
             patch.setenv("TILER_CACHE", str(tmp_path_factory.mktemp("builds")))
         yield
-
-
-@pytest.fixture(autouse=True)
-def trace_soon(monkeypatch):
-    """So that a test's few requests meet both the direct search and the graph's."""
-    monkeypatch.setattr(grid, "UNTRACED", 8)
 
 
 @pytest.fixture(autouse=True)

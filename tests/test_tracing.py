@@ -83,7 +83,7 @@ def test_a_built_in_model_is_traced_once_and_answers_as_if_traced_for_the_reques
 
 
 @pytest.mark.parametrize(
-    "kernel", [name for name in KERNELS if find_kernel(name).least_traced == 1]
+    "kernel", [name for name in KERNELS if find_kernel(name).sharing.least == 1]
 )
 def test_one_trace_serves_sizes_of_one_where_the_kernel_says_so(kernel):
     with_ones = [keys for keys in random_requests(kernel, 60, most=5000) if 1 in keys["shape"]]

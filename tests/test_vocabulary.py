@@ -26,7 +26,7 @@ OWNERS = {
     "rates": (tv.rates, ""),
 }
 MADE_BY_TILER = {"Space", "Soc", "Machine", "Core", "Buffer", "Tensor"}
-SET_BY_TILER = {"self", "by_simulation", "opt_in", "source_digest", "misspelt"}
+SET_BY_TILER = {"self", "by_simulation", "opt_in", "sharing", "source_digest", "misspelt"}
 
 
 def parameters(function):

@@ -38,7 +38,7 @@ class Estimate(NamedTuple):
         return {
             "time_us": self.time_us,
             "bound_by": self.bound_by,
-            "pipes_us": self.pipes_us,
+            "pipes_us": dict(self.busy_us),
             "floor_us": self.floor_us,
         }
 
@@ -106,7 +106,7 @@ class Tiling:
             "data": self.data.hex(),
             "choices": self.choices,
             "cost": self.cost.to_dict(),
-            "search": self.search._asdict(),
+            "search": {"engine": self.search.engine, "status": self.search.status},
             "notes": list(self.notes),
         }
         if self.check is not None:

@@ -13,6 +13,7 @@ from tiler.machine.faults import Verdict
 from tiler.machine.launch import Launch
 from tiler.modelling import Plan, Space
 from tiler.modelling.dtypes import DTYPES
+from tiler.modelling.sharing import Sharing
 from tiler.modelling.structs import Fields, Struct
 from tiler.modelling.values import Attr
 
@@ -107,8 +108,7 @@ class Kernel(Generic[P]):
     # Generated code skips what the model's `at_least` shows cannot win by more than this share.
     # At 0 it gives the very answers that the library does.
     slack: float = 0
-    # The least size that a shared trace stands for: 1 if the model treats a 1 like any other size.
-    least_traced: int = 2
+    sharing: Sharing = field(default_factory=Sharing)
     # The choices of the tiling that the kernel comes with, which tuning then has to beat.
     baseline: Callable[[P, Soc], Mapping[str, int]] | None = None
     # Whether block_dim counts cube cores rather than vector cores.

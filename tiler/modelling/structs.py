@@ -180,6 +180,8 @@ def _flatten(ctype: Array | Struct, value: Any, values: list[Any]) -> None:
 
 def _nest(ctype: Array | Struct, values: Iterator[Any]) -> Any:
     if isinstance(ctype, Struct):
+        if ctype.is_flat:
+            return dict(zip(ctype.members, values))  # noqa: B905  (`values` goes on past them)
         return {
             name: next(values) if isinstance(member, Scalar) else _nest(member, values)
             for name, member in ctype.members.items()

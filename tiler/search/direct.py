@@ -1,6 +1,6 @@
 """The quick search with no graph: the model itself runs on arrays, each step on its own axis.
 
-A trace costs as much as tens of these searches. So this one answers the first requests of each
+A trace costs as much as ten of these searches. So this one answers the first requests of each
 kind, and models that cannot be traced with symbolic sizes. It finds what the graph's search does.
 """
 

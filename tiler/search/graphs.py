@@ -29,8 +29,8 @@ def graph_of(task: Task) -> tuple[list[Branch], dict[str, int]]:
     return shared_graph(task) or (trace(task).branches, {})
 
 
-def shared_graph(task: Task, after: int = 0) -> tuple[list[Branch], dict[str, int]] | None:
-    """None if the model needs plain sizes, and for the first `after` tasks of each kind."""
+def shared_graph(task: Task, *, waits: bool = False) -> tuple[list[Branch], dict[str, int]] | None:
+    """None if the model needs plain sizes, and if it `waits`, for the first tasks of each kind."""
     if task.origin is None:
         return None
     soc, whole = task.soc, task.whole_chip
@@ -42,7 +42,7 @@ def shared_graph(task: Task, after: int = 0) -> tuple[list[Branch], dict[str, in
         kind = _kind(task.model, origin, base, any_limits)
         if not kind.is_traced:
             kind.tasks += 1
-            if kind.tasks <= after:
+            if waits and kind.tasks <= origin.sharing.after:
                 return None
             kind.branches = _traced(task.model, origin, base, any_limits)
             kind.is_traced = True
@@ -101,12 +101,12 @@ def _name(key: str, axis: int | None = None) -> Name:
 
 
 def _with_named_sizes(origin: Origin) -> tuple[Origin, dict[str, int]]:
-    make, shape, dtype, attrs, least = origin
+    make, shape, dtype, attrs, sharing = origin
     shapes = {name: value for name, value in attrs if type(value) is tuple and _are_sizes(value)}
-    named, values = named_shapes({"shape": shape} | shapes, least)
+    named, values = named_shapes({"shape": shape} | shapes, sharing.least)
     if shapes:
         attrs = tuple([(name, named.get(name, value)) for name, value in attrs])
-    return Origin(make, named["shape"], dtype, attrs, least), values
+    return Origin(make, named["shape"], dtype, attrs, sharing), values
 
 
 def _are_sizes(values: tuple[Any, ...]) -> bool:
@@ -118,7 +118,7 @@ def _with_named_attrs(origin: Origin, values: dict[str, int]) -> Origin:
     for index, (name, value) in enumerate(attrs):
         if type(value) is int and 1 < value <= MAX_ELEMENTS:
             attrs[index], values[_name(name)] = (name, _name(name)), value
-    return Origin(*origin[:3], tuple(attrs), origin.least)
+    return Origin(*origin[:3], tuple(attrs), origin.sharing)
 
 
 def _traced(
@@ -129,7 +129,7 @@ def _traced(
 
     def symbolic(value: Any) -> Int:
         if type(value) is Name:
-            return tracer.parameter(value, origin.least, MAX_ELEMENTS)
+            return tracer.parameter(value, origin.sharing.least, MAX_ELEMENTS)
         return tuple(map(symbolic, value)) if type(value) is tuple else value
 
     if any_limits:

@@ -27,9 +27,6 @@ from tiler.search.stages import BEAM, Stage, may_take, stages_of
 from tiler.search.task import Candidate, Task
 
 MAX_CANDIDATES = 1 << 20
-# Tasks of a kind that are searched directly. A trace takes about 50 more to win back its time, so
-# tracing sooner would slow down a workload of many kinds.
-UNTRACED = 128
 _BEAMS_UNDER_PINS = 96, 24  # after the first stage, and after later ones
 _COSTLY = 200  # for a cost of this many nodes, drop duplicate candidates before scoring
 _FEW = 150  # below this, scoring duplicates is quicker than finding them
@@ -71,7 +68,7 @@ class Goal(NamedTuple):
 
 def best_of_grid(task: Task, under: int = INT64_MAX) -> Candidate | None:
     """The cheapest legal candidate, if there is any that costs `under` so many cycles."""
-    graph = shared_graph(task, after=UNTRACED)
+    graph = shared_graph(task, waits=True)
     if graph is None:
         with suppress(Unsuited):
             return search_directly(task, under)

@@ -8,19 +8,17 @@ from cost_models.socs import Soc
 from tiler.errors import Infeasible, InvalidRequest, ModelError
 from tiler.modelling import Plan, Space
 from tiler.modelling.mistakes import mistake
+from tiler.modelling.sharing import Sharing
 
 
 class Origin(NamedTuple):
-    """The call that made a problem, `make(shape, dtype, **dict(attrs))`.
-
-    Sizes from `least` up become the parameters of its graph.
-    """
+    """The call that made a problem, `make(shape, dtype, **dict(attrs))`."""
 
     make: Callable[..., Any]
     shape: tuple[Any, ...]
     dtype: Any
     attrs: tuple[tuple[str, Any], ...]
-    least: int = 2
+    sharing: Sharing = Sharing()
 
 
 class Task(NamedTuple):

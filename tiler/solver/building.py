@@ -78,9 +78,7 @@ def task_of(request: Request) -> Task:
     kernel, problem, pins = request.kernel, request.problem(), dict(request.pin)
     if kernel.opt_in and (opt_in := kernel.opt_in(problem)):
         pins.setdefault(opt_in.choice, opt_in.usual)
-    origin = Origin(
-        kernel.problem, request.shape, request.dtype, request.attrs, kernel.least_traced
-    )
+    origin = Origin(kernel.problem, request.shape, request.dtype, request.attrs, kernel.sharing)
     whole = host_view(request.soc) if request.max_cores or request.max_ub_bytes else None
     return Task(kernel.model, problem, request.usable_soc(), pins, origin, whole)
 

@@ -3,6 +3,7 @@
 import csv
 import json
 from collections.abc import Iterable
+from functools import lru_cache
 from types import SimpleNamespace
 from typing import Any, Literal, NamedTuple, Protocol, TypeAlias
 
@@ -12,6 +13,8 @@ from tiler.request import KEYS
 FormatName: TypeAlias = Literal["jsonl", "csv"]
 Record: TypeAlias = dict[str, Any]
 Place: TypeAlias = tuple[str, str]  # a key of a record, and perhaps one inside its value
+
+_json = json.JSONEncoder(check_circular=False).encode
 
 
 class Outcome(NamedTuple):
@@ -70,7 +73,7 @@ class JsonLines:
     header = ""
 
     def encode(self, record: Record) -> str:
-        return json.dumps(record) + "\n"
+        return _json(record) + "\n"
 
     def start(self, head: Record) -> str:
         return json.dumps(head)[:-1] + ","
@@ -137,6 +140,7 @@ class Csv:
 
 
 _MAX_CELL = 32_000  # a spreadsheet holds no more
+_text = lru_cache(maxsize=64)(as_text)  # most words are the same in every row
 _write_row = csv.writer(SimpleNamespace(write=str), lineterminator="\n").writerow
 
 
@@ -147,10 +151,10 @@ def _csv_line(record: Record, places: Iterable[Place]) -> str:
         if inner and value is not None:
             value = value.get(inner) if type(value) is dict else None
         if type(value) is str:
-            value = as_text(value if key == "data" else value[:_MAX_CELL])
+            value = value if key == "data" else _text(value[:_MAX_CELL])
         elif value is not None and type(value) not in (int, float):
             # As in `as_text`, a semicolon could start a cell; in JSON it is always inside a string.
-            value = json.dumps(value).replace(";", r"\u003b")[:_MAX_CELL] if value != {} else None
+            value = _json(value).replace(";", r"\u003b")[:_MAX_CELL] if value != {} else None
         cells.append(value)
     line: str = _write_row(cells)
     return line

@@ -105,11 +105,13 @@ def model_digest(job: Job, item: Item) -> str | None:
     if isinstance(item.request, dict):
         with suppress(TilerError):
             source = find_kernel(item.request.get("kernel")).source_digest
-    return _digest(source, job.profile) if source or job.profile else None
+    return _digest(source, job.profile)
 
 
 @lru_cache(maxsize=64)
-def _digest(source: str, profile: Shipped | None) -> str:
+def _digest(source: str, profile: Shipped | None) -> str | None:
+    if not source and not profile:
+        return None
     contents = source.encode() + (b"" if profile is None else profile.contents)
     return "0x" + hashlib.sha256(contents).hexdigest()[:16]
 
@@ -144,7 +146,11 @@ def _record(job: Job, item: Item, result: Tiling | str) -> Record:
         level = "auto" if job.check == "none" else job.check
         record["given"] = compare(item.given, item.request, tiling, level)
         record["given"]["digest"] = digest(item.given)
-    if model := model_digest(job, item):
+    if model := (
+        _digest(tiling.parsed.kernel.source_digest, job.profile)
+        if tiling
+        else model_digest(job, item)
+    ):
         record["model_digest"] = model
     if tiling is None or item.given is not None:
         record["line"] = item.line

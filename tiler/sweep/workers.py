@@ -1,5 +1,7 @@
 """Spreads chunks over processes or a Dask cluster, and hands them back in order."""
 
+import atexit
+import gc
 import logging
 import multiprocessing
 import os
@@ -105,11 +107,19 @@ def _usable_cores() -> int:
 @contextmanager
 def _processes(count: int) -> Iterator[Pool]:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # or each would start one for every core
-    executor = ProcessPoolExecutor(count, multiprocessing.get_context("spawn"), _follow_parent)
+    executor = ProcessPoolExecutor(count, multiprocessing.get_context("spawn"), _start_worker)
     try:
         yield Pool(executor, 4 * count)
     finally:
         executor.shutdown(cancel_futures=True)
+
+
+def _start_worker() -> None:
+    # At its usual pace the collector takes a tenth of the time, on answers that are in the cache.
+    gc.freeze()
+    gc.set_threshold(10_000)
+    atexit.register(gc.freeze)
+    _follow_parent()
 
 
 def _follow_parent() -> None:

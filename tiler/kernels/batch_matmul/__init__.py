@@ -3,6 +3,7 @@ from tiler.kernels.batch_matmul.model import model, read
 from tiler.kernels.batch_matmul.problem import STRUCT, BatchMatmul, axes_attr, from_inputs
 from tiler.kernels.batch_matmul.replay import replay
 from tiler.kernels.kernel import Host, Kernel
+from tiler.modelling.sharing import Sharing
 
 KERNEL = Kernel(
     name="batch_matmul",
@@ -39,7 +40,7 @@ KERNEL = Kernel(
     read=read,
     replay=replay,
     slack=0.04,
-    least_traced=1,
+    sharing=Sharing(least=1),
     on_cube_cores=True,
     shape_is_input=False,
     # Attr 2 is offset_x.

@@ -4,6 +4,7 @@ from tiler.kernels.cumsum.problem import Scan
 from tiler.kernels.cumsum.reading import read
 from tiler.kernels.cumsum.replay import replay
 from tiler.kernels.kernel import Kernel
+from tiler.modelling.sharing import Sharing
 from tiler.modelling.values import axis_attr, boolean_attr
 
 KERNEL = Kernel(
@@ -52,5 +53,5 @@ KERNEL = Kernel(
     read=read,
     replay=replay,
     slack=0.04,
-    least_traced=1,
+    sharing=Sharing(least=1, after=256),  # a direct search skips most keys, and a trace cannot
 )

@@ -3,6 +3,7 @@ from tiler.kernels.matmul.model import model, read
 from tiler.kernels.matmul.problem import STRUCT, Matmul, from_inputs
 from tiler.kernels.matmul.replay import replay
 from tiler.kernels.matmul.rules import CHOICES
+from tiler.modelling.sharing import Sharing
 from tiler.modelling.values import boolean_attr
 
 KERNEL = Kernel(
@@ -36,7 +37,7 @@ KERNEL = Kernel(
     read=read,
     replay=replay,
     slack=0.04,
-    least_traced=1,
+    sharing=Sharing(least=1),
     on_cube_cores=True,
     shape_is_input=False,
     host=Host(from_inputs=from_inputs, input_ranks=(2, 2, 1), same_dtype=(1,)),

@@ -6,6 +6,7 @@ from tiler.kernels.stft.replay import replay
 from tiler.modelling.values import boolean_attr, integer_attr
 
 __all__ = ["KERNEL", "dft_plan"]
+from tiler.modelling.sharing import Sharing
 
 KERNEL = Kernel(
     name="stft",
@@ -40,7 +41,7 @@ KERNEL = Kernel(
     read=read,
     replay=replay,
     slack=0.045,
-    least_traced=1,
+    sharing=Sharing(least=1),
     on_cube_cores=True,
     host=Host(fixed_attrs={3: False, 4: True}),  # onesided and return_complex
 )
