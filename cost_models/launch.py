@@ -20,6 +20,7 @@ class Cost(NamedTuple):
     pipes: Callable[[], dict[str, Int]]  # busy cycles on the busiest core, with launch and memory
     floor: Callable[[], Int]  # the roofline: no tiling can be faster
     hedge: Int = 0
+    risk: Int = 0  # see `risking`
 
     @property
     def predicted_cycles(self) -> Int:
@@ -32,6 +33,19 @@ class Cost(NamedTuple):
     def hedged(self, cycles: Int) -> "Cost":
         """With a charge for a risk, which counts in the search but not in the predicted time."""
         return self._replace(cycles=self.cycles + cycles, hedge=self.hedge + cycles)
+
+    def risking(self, level: Int) -> "Cost":
+        """For a tiling that meets a fault of the kernel itself, which no rule may forbid.
+
+        Each `level` above 0 makes it count 16 times as much in a search, so that only a pin or a
+        lack of others leads to it. A study keeps to the level of the model's answer.
+        """
+        return self.hedged(weighted(self.cycles, level) - self.cycles)._replace(risk=level)
+
+
+def weighted(cycles: Int, risk: Int) -> Int:
+    """What `cycles` count as under `Cost.risking`, for a model's lower bounds."""
+    return cycles * (1 << 4 * risk)
 
 
 class _Traffic(NamedTuple):

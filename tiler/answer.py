@@ -22,6 +22,7 @@ class Estimate(NamedTuple):
     bound_by: str
     floor_us: float
     busy_us: tuple[tuple[str, float], ...]
+    risk: int = 0  # the model's level, from `Cost.risking`
 
     @property
     def pipes_us(self) -> dict[str, float]:
@@ -32,7 +33,7 @@ class Estimate(NamedTuple):
         mhz, pipes = soc.mhz, cost.pipes()
         busy = tuple([(name, cycles / mhz) for name, cycles in pipes.items()])
         bound_by = max(pipes, key=pipes.__getitem__)
-        return cls(cost.predicted_cycles / mhz, bound_by, cost.floor() / mhz, busy)
+        return cls(cost.predicted_cycles / mhz, bound_by, cost.floor() / mhz, busy, cost.risk)
 
     def to_dict(self) -> dict[str, Any]:
         return {

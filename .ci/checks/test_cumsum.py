@@ -9,6 +9,8 @@ import tiler
 from benchmarks.versus_vendor import like_for_like
 from cost_models.simulator import simulate
 from tiler.checking import parse_answer, trace_of
+from tiler.kernels.cumsum.flags import risk
+from tiler.kernels.cumsum.problem import KEYS
 from tiler.request import parse_request
 from tiler.search.exact import search_exactly
 from tiler.search.grid import best_of_grid
@@ -50,14 +52,38 @@ def test_the_api_rules_are_notes_on_the_vendors_answers(vendor):
     checks = [tiler.check(answer, "bounds") for answer in vendor]
     assert all(verdict.ok for verdict in checks)
     kinds = Counter(note.kind for verdict in checks for note in verdict.notes)
-    assert kinds == {"api_copy_rows": 16, "register_in_ub": 2}
+    flags = {"missing_sync": 58, "flag_unbalanced": 57}
+    assert kinds == {"api_copy_rows": 16, "register_in_ub": 2} | flags
+
+
+def noted(verdict):
+    return {note.kind for note in verdict.notes}
+
+
+def test_a_flag_fault_is_a_risk_just_where_the_vendors_tiling_has_none(vendor):
+    for answer in vendor:
+        request, theirs = parse_answer(answer).request, noted(tiler.check(answer, "bounds"))
+        problem, key = request.problem(), answer["tiling_key"]
+        assert (risk(problem, KEYS[1012], request.soc, 1) == 0) == ("missing_sync" in theirs)
+        is_clean = problem.widens and key in (1002, 1102)
+        assert risk(problem, KEYS[1011], request.soc, 1) == is_clean
+        ours = tiler.solve(**like_for_like(answer), check="bounds")
+        assert ours.cost.risk == 0
+        assert "missing_sync" not in noted(ours.check) - theirs
 
 
 def test_no_legal_recorded_answer_beats_ours(vendor, verdicts):
     for answer in [*vendor, *(line for line in verdicts if line["ok"])]:
         ours = tiler.solve(**like_for_like(answer), check="auto")
-        assert not ours.check.notes
-        assert ours.cost.time_us <= tiler.estimate(answer).time_us, answer["request"]
+        assert noted(ours.check) <= {"missing_sync", "flag_unbalanced"}
+        theirs = tiler.estimate(answer)
+        if theirs.risk > ours.cost.risk:  # then ours must win at that risk
+            key, m = answer["tiling_key"], answer["fields"]["mBlockPara"]
+            pin = {"tiling_key": [key, key - 10 * KEYS[key].carries]}
+            if KEYS[key].two_way:
+                pin["m_per_core"] = m["blockFactor"] or m["blockTailFactor"]
+            ours = tiler.solve(**answer["request"], pin=pin)
+        assert ours.cost.time_us <= theirs.time_us, answer["request"]
 
 
 def test_cases_and_refusals_have_their_outcomes(recorded):

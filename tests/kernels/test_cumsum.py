@@ -14,6 +14,7 @@ from tiler.kernels.cumsum.problem import KEYS
 from tiler.request import parse_request
 from tiler.solver import candidates
 from tiler.solver.building import tiling_at
+from tiler.tuning.pool import Pool
 
 SOC = "Ascend950PR_9599"
 # For each key, a request that it can serve.
@@ -27,6 +28,7 @@ SHAPES = {
     1111: [2, 601, 70],
     1112: [20, 2003, 2],
 }
+RACE, FLAG = {"missing_sync"}, {"flag_unbalanced"}
 
 
 def request(shape, dtype="float32", *, exclusive=False, reverse=False, axis=1, **rest):
@@ -36,6 +38,10 @@ def request(shape, dtype="float32", *, exclusive=False, reverse=False, axis=1, *
 
 def solve(*args, **keys):
     return tiler.solve(**request(*args, **keys))
+
+
+def noted(tiling):
+    return {note.kind for note in tiling.check.notes}
 
 
 def random_requests(seed, count, log2_elements):
@@ -57,15 +63,16 @@ def test_every_key_scans_every_way(key, dtype):
         pin = {"tiling_key": key}
         t = solve(SHAPES[key], dtype, exclusive=exclusive, reverse=reverse, pin=pin, check="full")
         assert (t.tiling_key, t.schedule_mode, len(t.data)) == (key, key >= 1100, 1464)
-        assert t.check.notes == ()
-        assert bool(t.notes) == (key >= 1100 and dtype != "float32")
+        leaves_flag = key % 2 == 1 and dtype != "float32"
+        assert noted(t) == (RACE if key in (1002, 1012, 1112) else FLAG if leaves_flag else set())
+        assert any("rounds to" in note for note in t.notes) == (key >= 1100 and dtype != "float32")
 
 
 @pytest.mark.parametrize(("log2_elements", "level"), [(15, "full"), (40, "bounds")])
 def test_random_requests_get_right_and_repeatable_tilings(log2_elements, level):
     for asked in random_requests(log2_elements, 60, log2_elements):
         t = tiler.solve(**asked, engine="grid", check=level)
-        assert t.check.notes == ()
+        assert noted(t) <= RACE | FLAG
         assert tiler.solve(**asked, pin=t.choices).data == t.data
         assert tiler.estimate(t.to_dict()).time_us == t.cost.time_us
 
@@ -79,14 +86,45 @@ def test_the_cheapest_key_wins_and_none_is_skipped_wrongly():
             for t in candidates(pinned, 1):
                 bound = lower_bound(pinned.problem(), key, pinned.usable_soc())
                 assert bound / pinned.soc.mhz <= t.cost.time_us
-                times.append(t.cost.time_us)
-        assert tiler.solve(**asked, pin={"tiling_key": list(KEYS)}).cost.time_us == min(times)
+                times.append(t.cost.time_us * 16**t.cost.risk)
+        best = tiler.solve(**asked, pin={"tiling_key": list(KEYS)}).cost
+        assert best.time_us * 16**best.risk == min(times)
+
+
+@pytest.mark.parametrize(
+    ("shape", "dtype", "limits", "faults"),
+    [
+        ([64, 32000], "float32", {}, set()),
+        ([63, 32000], "float32", {}, RACE),
+        ([63, 32000], "float32", {"max_cores": 63}, set()),
+        ([63, 4096], "float32", {}, set()),
+        ([63, 4097], "float32", {}, RACE),
+        ([150, 757], "float32", {}, set()),
+        ([40, 9000, 17], "float32", {}, set()),
+        ([3, 2627, 7], "float16", {}, FLAG),
+        ([40, 300, 16], "float16", {}, set()),
+    ],
+)
+def test_only_where_the_vendors_tiling_races_may_ours(shape, dtype, limits, faults):
+    t = solve(shape, dtype, **limits, check="bounds")
+    assert noted(t) == faults
+    assert any("wait for the store" in note for note in t.notes) == (faults == RACE)
+
+
+def test_a_race_that_the_vendor_avoids_takes_a_pin_and_a_study_keeps_away():
+    safe, pinned = solve([64, 9000]), solve([64, 9000], pin={"tiling_key": 1012})
+    assert pinned.cost.time_us < safe.cost.time_us / 2
+    assert "the vendor's tiling avoids" in pinned.notes[0]
+    assert solve([64, 9000], pin={"tiling_key": [1011, 1012]}).tiling_key == 1011
+    assert tiling_at(safe.parsed, pinned.choices).data == pinned.data  # as a stored winner is
+    assert Pool(safe).best_with({"tiling_key": [1012]}) == []
+    assert all(t.tiling_key % 2 for t in candidates(safe.parsed, 200))
 
 
 @pytest.mark.parametrize(
     ("shape", "pin"),
     [
-        ([64, 32000], {"tiling_key": 1012, "r_tile": 4096, "cores": 64}),
+        ([63, 32000], {"tiling_key": 1012, "r_tile": 4096, "cores": 63}),
         ([72, 512, 64], {"tiling_key": 1001, "m_per_core": 1, "cores": 72}),
         ([33, 2048, 128], {"tiling_key": 1011, "n_per_core": 64, "cores": 66}),
         ([36, 32000], {"tiling_key": 1112, "r_per_core": 16000, "cores": 72}),
@@ -139,7 +177,7 @@ def test_keys_that_round_again_need_a_pin_and_a_note_says_what_it_gains():
     pinned = solve([1, 50257], "float16", pin={"tiling_key": list(KEYS)})
     assert once.tiling_key < 1100 < pinned.tiling_key
     gain = once.cost.time_us / pinned.cost.time_us
-    assert f"tiling_key to {pinned.tiling_key} would be {gain:.2f} times" in once.notes[0]
+    assert f"tiling_key to {pinned.tiling_key} would be {gain:.2f} times" in once.notes[-1]
     assert "rounds to float16 up to" in pinned.notes[0]
     assert all(t.tiling_key < 1100 for t in candidates(once.parsed, 200))
     assert tiling_at(once.parsed, pinned.choices).data == pinned.data  # as a stored winner is

@@ -5,6 +5,7 @@ import pytest
 import tiler
 from tests.kernels.test_cumsum import request
 from tiler.kernels.cumsum.fields import STRUCT
+from tiler.kernels.cumsum.flags import FLAG_LEFT_SET, RACE
 from tiler.kernels.cumsum.problem import KEYS
 from tiler.request import parse_request
 from tiler.search.point import Point
@@ -126,7 +127,8 @@ def test_the_check_draws_the_same_line(rule, key, kept, broken):
         answer = {"request": asked, "tiling_key": key, "data": STRUCT.pack(plan.fields())}
         launch = {"block_dim": plan.block_dim, "workspace_bytes": plan.workspace_bytes}
         verdict = tiler.check(answer | launch, "bounds")
-        return [[finding.kind for finding in each] for each in (verdict.faults, verdict.notes)]
+        notes = [note for note in verdict.notes if note.kind not in (RACE.kind, FLAG_LEFT_SET.kind)]
+        return [[finding.kind for finding in each] for each in (verdict.faults, notes)]
 
     assert findings(kept) == [[], []]
     assert findings(kept | broken) == ([[], [rule]] if rule in NOTES else [[rule], []])

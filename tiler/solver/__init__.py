@@ -219,8 +219,9 @@ _checked_once = lru_cache(maxsize=CACHE_SIZE)(checked)
 
 
 def candidates(request: Request, limit: int) -> list[Tiling]:
-    """The grid's cheapest distinct tilings, best first."""
+    """The grid's cheapest distinct tilings, best first. None runs more risk than the first."""
     task = task_of(request)
-    return [
+    found = [
         build(request, task, c.choices, _BY_GRID, c.cycles) for c in grid_candidates(task, limit)
     ]
+    return [tiling for tiling in found if tiling.cost.risk <= found[0].cost.risk]

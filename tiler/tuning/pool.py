@@ -152,7 +152,7 @@ class Pool:
         for each in choices:
             with suppress(TilerError):
                 tilings.append(tiling_at(self.request, each))
-        return tilings
+        return [tiling for tiling in tilings if tiling.cost.risk <= self.start.cost.risk]
 
     def plausible_log_times(self, tilings: Sequence[Tiling]) -> NDArray[np.float64]:
         """A row for each tiling, and a column for each plausible chip.

@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 from functools import reduce
 
+from cost_models.launch import weighted
 from cost_models.socs import BLOCK_BYTES, MAX_COPY_ROWS, SYSTEM_WORKSPACE_BYTES, Soc
-from tiler.kernels.cumsum import cost, tries
+from tiler.kernels.cumsum import cost, flags, tries
 from tiler.kernels.cumsum.fields import fields_of
 from tiler.kernels.cumsum.layout import (
     MAX_EXTENT,
@@ -48,14 +49,15 @@ from tiler.modelling.derived import buffer_bytes, fixed
 
 def model(s: Space, problem: Scan, soc: Soc) -> Plan:
     layout = lay_out(s, problem, soc)
+    risk = flags.risk(problem, layout.key, soc, layout.shares.m.size)
     return Plan(
         layout.shares.cores,
-        cost.of(layout, soc),
+        cost.of(layout, soc).risking(risk),
         lambda: fields_of(layout),
         layout.key.number,
         SYSTEM_WORKSPACE_BYTES,
         schedule_mode=int(layout.key.splits_r),
-        notes=lambda: _notes(layout),
+        notes=lambda: _notes(layout, risk),
     )
 
 
@@ -65,9 +67,14 @@ def lay_out(s: Space, problem: Scan, soc: Soc) -> Layout:
         s.fits(
             "narrow_rows", problem.n, MAX_FOLDED_N, "values in a row", "one-way keys take more"
         )  # T1
-    s.at_least(lambda: cost.lower_bound(problem, key, soc))
+
+    def at_least(cycles: Int, m_per_core: Int) -> Int:
+        return weighted(cycles, flags.risk(problem, key, soc, m_per_core))
+
+    least_m = ceil_div(problem.m, soc.vector_cores)
+    s.at_least(lambda: at_least(cost.lower_bound(problem, key, soc), least_m))
     shares = (_share_r if key.splits_r else _share_m_and_n)(s, problem, key, soc)
-    s.at_least(lambda: cost.lower_bound_of(shares, problem, key, soc))
+    s.at_least(lambda: at_least(cost.lower_bound_of(shares, problem, key, soc), shares.m.size))
     tiles = (_two_way if key.two_way else _one_way)(s, problem, key, soc, shares)
     s.fits_ub(sum(scan_buffers(problem, key, tiles, tiles.first).values()), soc)  # G6
     if key.carries:
@@ -293,11 +300,17 @@ def opt_in(problem: Scan) -> OptIn | None:
     return OptIn("tiling_key", once, again, f"rounds to {problem.dtype.name} more than once")
 
 
-def _notes(layout: Layout) -> list[str]:
-    if not (layout.key.splits_r and layout.problem.widens):
-        return []
-    return [
-        f"key {layout.key.number} splits the scanned axis over cores and rounds to "
-        f"{layout.problem.dtype.name} up to {ceil_log2(layout.shares.r.pieces) + 1} times; "
-        "the keys 10xx round once"
-    ]
+def _notes(layout: Layout, risk: int) -> list[str]:
+    problem, key, shares, _, _ = layout
+    notes = []
+    if key.splits_r and problem.widens:
+        notes.append(
+            f"key {key.number} splits the scanned axis over cores and rounds to "
+            f"{problem.dtype.name} up to {ceil_log2(shares.r.pieces) + 1} times; "
+            "the keys 10xx round once"
+        )
+    # Most 16-bit scans leave the flag set under any tiling, so only the check says that.
+    if (fault := flags.fault_of(layout)) and (risk or fault is flags.RACE):
+        theirs = "avoids" if risk else "also meets"
+        notes.append(f"the vendor's tiling {theirs} this fault of the kernel: {fault.detail}")
+    return notes

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cost_models.socs import host_view
-from tiler.kernels.cumsum import program
+from tiler.kernels.cumsum import flags, program
 from tiler.kernels.cumsum.fields import STRUCT, fields_of
 from tiler.kernels.cumsum.layout import Layout
 from tiler.kernels.cumsum.model import lay_out
@@ -72,6 +72,8 @@ def _judged(machine: Machine, problem: Scan, fields: Fields) -> Layout:
     if layout.key.splits_r:
         detail = f"key {machine.tiling_key} has barriers, so it needs schedule_mode 1"
         require(machine.schedule_mode in (None, 1), "schedule_mode", detail)
+    if fault := flags.fault_of(layout):
+        machine.note(*fault)
     return layout
 
 
