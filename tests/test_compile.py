@@ -35,6 +35,15 @@ def test_many_threads_compile_once_and_get_the_librarys_answers():
 
 
 @needs_compiler
+def test_sizes_may_be_given_by_name_as_for_a_graph():
+    function = tiler.compile(**ROWS)
+    assert function(H=777, B=5) == function(5, H=777) == function(5, 777)
+    assert function.tiling(H=777, B=5).data == function(5, 777).data
+    with pytest.raises(tiler.InvalidRequest, match="give each of B, H once"):
+        function(5, B=777)
+
+
+@needs_compiler
 @pytest.mark.parametrize(
     ("sizes", "says"),
     [

@@ -95,6 +95,14 @@ def test_a_lost_shape_is_traced_to_its_node_and_can_be_given(cli, tmp_path):
             tile_graph(model, A2, {"n": 4, known: 300})
 
 
+def test_a_graphs_lines_can_be_checked_and_swept_despite_its_skipped_nodes(cli, tmp_path):
+    onnx.save(parsed(EXPORTED), model := tmp_path / "model.onnx")
+    dims, lines = ("--dim", "batch=4", "--dim", "length=24"), tmp_path / "nodes.jsonl"
+    cli("graph", model, "--soc", A2, *dims, "--out", lines)
+    assert "2 of 2 ok" in cli("check", lines).err
+    assert "2 of 2 requests tiled" in cli("sweep", lines, "--jobs", "1").err
+
+
 def test_shapes_are_followed_past_an_stft_as_pytorch_exports_it():
     text = """g (float[2, 100] x) => (float[] y) {
         step = Constant<value = int64 {10}>()

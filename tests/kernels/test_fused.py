@@ -55,6 +55,12 @@ def test_a_formula_means_what_it_does_in_numpy(formula):
     np.testing.assert_allclose(run(formula, **arrays)["y"], wanted.ravel(), rtol=1e-5, atol=1e-6)
 
 
+def test_a_formula_may_use_pytorchs_names():
+    ours = run("F.relu(x).clamp(0, 1) / x.pow(2).mean(dim=-1, keepdim=True)", x=X)["y"]
+    wanted = X.clip(0, 1) / (X**2).mean(-1, keepdims=True)
+    np.testing.assert_allclose(ours, wanted.ravel(), rtol=1e-5)
+
+
 @pytest.mark.parametrize("name", [name for name, f in POINTWISE.items() if f.arguments == 1])
 def test_each_function_holds_from_tiny_values_to_infinity(name):
     sizes = np.array([0, 1e-20, 1e-5, 0.03, 0.05, 0.5, 1.5, 2.5, 9, 60, 3e4, np.inf, np.nan])

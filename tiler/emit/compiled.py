@@ -32,7 +32,7 @@ class Tiled(NamedTuple):
 
 
 class CompiledKernel:
-    """Call it with the sizes in `names`. It keeps no state, so any thread may call it.
+    """Call it with the sizes in `names`, by place or by name, from any thread.
 
     Where the compiled search finds nothing, `tiler.solve` answers, or says why there is no tiling.
     """
@@ -56,7 +56,9 @@ class CompiledKernel:
             result.unpack_from,
         )
 
-    def __call__(self, *sizes: int) -> Tiled:
+    def __call__(self, /, *sizes: int, **named: int) -> Tiled:
+        if named:
+            sizes = self._in_order(sizes, named)
         words = self._words()
         try:
             self._pack(words, 0, *sizes)
@@ -68,10 +70,17 @@ class CompiledKernel:
         tiling = solve_request(self._pattern.at(sizes))
         return Tiled(*(getattr(tiling, name) for name in Tiled._fields))
 
-    def tiling(self, *sizes: int) -> Tiling:
+    def tiling(self, /, *sizes: int, **named: int) -> Tiling:
         """The same answer in full, with its fields, cost and notes. That takes far longer."""
+        sizes = self._in_order(sizes, named) if named else sizes
         request = self._pattern.at(sizes)
         return self.search(request, [int(size) for size in sizes]) or solve_request(request)
+
+    def _in_order(self, sizes: tuple[int, ...], named: Mapping[str, int]) -> tuple[int, ...]:
+        rest = self.names[len(sizes) :]
+        if named.keys() != set(rest):
+            raise InvalidRequest("shape", f"give each of {', '.join(self.names)} once")
+        return (*sizes, *(named[name] for name in rest))
 
     def search(self, request: Request, sizes: Sequence[int]) -> Tiling | None:
         """What the compiled search finds, if anything, for the pattern's `request` at `sizes`."""

@@ -13,8 +13,13 @@ def read_answers(stream: BinaryIO) -> Iterator[tuple[int, Any]]:
     """Each answer with its line number; an InvalidRequest stands for one that cannot be read."""
     is_json, lines = starts_as_json(read_lines(stream))
     if is_json:
-        return records_of(lines)
+        return (entry for entry in records_of(lines) if not is_skipped_node(entry[1]))
     return ((line, _answer(row)) for line, row in rows_of(lines, ("shape", "data")))
+
+
+def is_skipped_node(record: object) -> bool:
+    """Whether it is the line of `tiler graph --out` for a node with no tiling, so no answer."""
+    return isinstance(record, dict) and {"index", "op", "skipped"} <= record.keys()
 
 
 def _answer(row: Row | InvalidRequest) -> dict[str, Any] | InvalidRequest:

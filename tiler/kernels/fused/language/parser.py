@@ -46,7 +46,10 @@ _OPERATORS: dict[type[ast.AST], str] = {
     ast.NotEq: "not_equal",
 }
 _CONSTANTS = {"inf": math.inf, "nan": math.nan, "pi": math.pi}
-_MODULES = ("np", "numpy", "torch")
+_MODULES = ("np", "numpy", "torch", "F")
+# PyTorch's names for functions and keywords, and NumPy's.
+_FROM_TORCH = {"pow": "power", "clamp": "clip", "cat": "concat", "dim": "axis"}
+_FROM_TORCH |= {"keepdim": "keepdims"}
 _INSTEAD: dict[type[ast.AST], str] = {
     ast.BoolOp: "write & or |, with each comparison in brackets",
     ast.IfExp: "write where(condition, a, b)",
@@ -267,6 +270,7 @@ class _Reader:
         raise Refusal(unknown("", name, self.names).problem + ". Declare it in inputs")
 
     def _call(self, name: str, args: list[Any], named: Mapping[str, Any]) -> Term:
+        name, named = _FROM_TORCH.get(name, name), {_FROM_TORCH.get(k, k): named[k] for k in named}
         if name in DTYPES:
             name, args = "astype", [*args, DTYPES[name]]
         if name not in FUNCTIONS:
