@@ -1,6 +1,7 @@
 """An operator's host and kernel, called in this process."""
 
 import struct
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -8,6 +9,7 @@ import pytest
 from tests.source.operators import PROJECT, SOC, needs_compiler, place_of
 from tiler import InvalidRequest
 from tiler.machine.faults import Unsupported
+from tiler.source.fitting import what_to_give
 from tiler.source.host import HostFailed, Refused
 from tiler.source.operator import Operator
 from tiler.source.sizes import sizes_along
@@ -69,6 +71,13 @@ def test_a_host_that_divides_by_zero_is_caught_at_its_line(operator):
         operator.tile(operator.resized(case, 7))
     fault = failure.value.fault()
     assert (fault.file, fault.line) == place_of("host_crash")
+
+
+def test_a_refusal_asks_for_the_outputs_that_were_guessed(operator):
+    request = {"shape": [4, 8]}
+    case = replace(operator.case(**request), guessed=("inputs.scale", "outputs.y"))
+    advice = what_to_give(operator.definition, request, case)
+    assert advice.startswith(". Give the inputs scale and the outputs y,")
 
 
 def test_a_refusal_that_is_only_printed_is_reported(operator):

@@ -103,7 +103,8 @@ class _Auditor:
             except TilerError as error:
                 yield Failure(str(error), dict(request))
         if len(refusals) == len(given.combinations):
-            advice = what_to_give(self.operator.definition, request)
+            refused = refusals[0].case if isinstance(refusals[0], Refused) else None
+            advice = what_to_give(self.operator.definition, request, refused)
             yield Failure(str(refusals[0]).rstrip(".") + advice, dict(request))
         else:
             yield from (LeftOut(_reason(refusal)) for refusal in refusals)

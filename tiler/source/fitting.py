@@ -72,8 +72,11 @@ def rests_on_guesses(operator: Operator, case: Case) -> bool:
     return bool(case.guessed) and not (case.inferred and _is_elementwise(operator, case))
 
 
-def what_to_give(definition: Definition, request: Mapping[str, Any]) -> str:
-    """The end of a message, which names what `request` left to be guessed."""
+def what_to_give(definition: Definition, request: Mapping[str, Any], refused: Case | None) -> str:
+    """The end of a message, which names what `request` left to be guessed.
+
+    Outputs are named only if the `refused` case guessed them, since InferShape usually tells.
+    """
     given = {*(request.get("inputs") or ()), *(request.get("attrs") or ())}
     if request.get("shape") is not None:
         given.add(definition.leading.name)
@@ -83,6 +86,9 @@ def what_to_give(definition: Definition, request: Mapping[str, Any]) -> str:
         for what, listed in (("inputs", definition.inputs), ("attrs", definition.attrs))
         if (names := [item.name for item in listed if item.name not in given])
     ]
+    guessed = (key.partition(".") for key in (refused.guessed if refused else ()))
+    if outputs := [name for side, _, name in guessed if side == "outputs"]:
+        parts.append(f"the outputs {', '.join(outputs)}")
     return f". Give {' and '.join(parts)}, by flags or in --requests" if parts else ""
 
 
