@@ -192,3 +192,10 @@ def test_only_a_slip_gets_another_chips_name(name, says):
 def test_the_910_9361_has_20_cores():
     assert tiler.solve(**ADD | {"soc": "Ascend910_9361", "shape": [1 << 28]}).block_dim <= 40
     assert tiler.solve("matmul", "910_9361", [4096] * 3, "float16").block_dim <= 20
+
+
+def test_an_attr_beside_the_requests_keys_is_sent_to_attrs():
+    keys = {"kernel": "matmul", "soc": "Ascend910B2", "shape": [8, 8, 8], "dtype": "float16"}
+    misplaced, unknown = tiler.solve_many([keys | {"bias": True}, {"bias": True}])
+    assert "'bias' is an attr of matmul: put it in attrs" in str(misplaced)
+    assert "'bias' is unknown" in str(unknown)

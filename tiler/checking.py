@@ -93,7 +93,7 @@ def check(answer: Answer, level: Level = "auto") -> Verdict:
 
 
 def _against_model(submission: Submission, unjudged: Collection[str]) -> Finding | None:
-    """Holds the key and the workspace to those of the model's tilings that are most like this."""
+    """Compares the key and the workspace with those of the model's most similar tilings."""
     request, launch, _ = submission
     task = Task(request.kernel.model, request.problem(), request.usable_soc(), {})
     found = []
@@ -127,7 +127,7 @@ def _against_model(submission: Submission, unjudged: Collection[str]) -> Finding
 
 
 def execute(answer: Answer, **inputs: ArrayLike) -> dict[str, NDArray[Any]]:
-    """Runs the replay on your inputs, by name, and returns its outputs, flat."""
+    """Runs the replay of `answer` on your `inputs`, by name, and returns its outputs, flat."""
     return parse_answer(answer).replay().execute(inputs)
 
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from numbers import Real
 from typing import Any, NamedTuple, TypeAlias
 
@@ -86,7 +87,7 @@ def parse_request(given: object, kernel: Kernel[Any] | None = None) -> Request:
     """
     keys = as_mapping(given, "request")
     if not keys.keys() <= _KEY_SET:
-        raise unknown("request", next(key for key in keys if key not in _KEY_SET), KEYS)
+        raise _unknown_key(next(key for key in keys if key not in _KEY_SET), keys.get("kernel"))
     get = keys.get
     for key in REQUIRED_KEYS:
         if get(key) is None:
@@ -114,6 +115,13 @@ def parse_request(given: object, kernel: Kernel[Any] | None = None) -> Request:
         None if max_ub_bytes is None else parse_integer(max_ub_bytes, "max_ub_bytes", 1),
         () if pin is None else _parse_pins(kernel, pin),
     )
+
+
+def _unknown_key(key: object, kernel: object) -> InvalidRequest:
+    with suppress(InvalidRequest):
+        if key in (found := find_kernel(kernel)).attrs:
+            return InvalidRequest("request", f"{key!r} is an attr of {found.name}: put it in attrs")
+    return unknown("request", key, KEYS)
 
 
 def parse_warm(value: object) -> float:

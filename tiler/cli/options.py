@@ -40,13 +40,13 @@ Pins = Annotated[
 ]
 OperatorMap = Annotated[
     list[str] | None,
-    Option("--map", metavar="OPERATOR=KERNEL", help="For an operator's type or name."),
+    Option("--map", metavar="OPERATOR=KERNEL", help="The kernel for an operator or a node."),
 ]
 MaxCores = Annotated[int | None, Option("--max-cores", help="The most blocks to launch.")]
 MaxUbBytes = Annotated[int | None, Option("--max-ub-bytes", help="The most UB to use.")]
 Warm = Annotated[
     str | None,
-    Option("--warm", metavar="SHARE", help="Of the inputs that is already in L2, from 0 to 1."),
+    Option("--warm", metavar="SHARE", help="How much of the inputs is already in L2, from 0 to 1."),
 ]
 EngineName = Annotated[Engine, Option("--engine", help="cpsat searches the whole domain.")]
 Check = Annotated[CheckLevel, Option("--check", help="How to check the answer by replay.")]
@@ -74,7 +74,7 @@ Operators = Annotated[
         "--operator",
         metavar="FOLDER",
         callback=_load_operators,
-        help="An operator's C++ source: a kernel, or the check of the model of its name.",
+        help="An operator's C++ folder, to use as a kernel or to check the model of its name.",
     ),
 ]
 

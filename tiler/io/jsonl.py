@@ -21,7 +21,7 @@ def parse_json(text: str | bytes) -> Any:
 
 
 def starts_as_json(lines: Iterator[Line]) -> tuple[bool, Iterator[Line]]:
-    """Whether a JSON object comes before any table's header, and all the lines again."""
+    """Whether the file is JSON and no table, and its lines from the start again."""
     ahead, lines = tee(lines)
     for _, line in islice(ahead, MAX_TITLE_LINES):
         if _OPENS_JSON.match(line):

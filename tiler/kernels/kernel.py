@@ -38,7 +38,8 @@ class Host:
     same_dtype: Sequence[int] = ()
     # The one value that the kernel is right for, of attrs that its model does not have.
     fixed_attrs: Mapping[int, bool | int | float | str] = field(default_factory=dict)
-    # "shape", or a shape attr. Its fellows broadcast to it, and like axes may be merged.
+    # "shape", or a shape attr. The other shapes broadcast to it, and neighbouring axes that
+    # broadcast alike may be merged.
     broadcast_to: str | None = None
     # Takes a shape for each of `input_ranks`, and the attrs as keywords. It returns the request's
     # "shape", and any attrs that follow from the shapes.

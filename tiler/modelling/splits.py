@@ -70,7 +70,7 @@ def even_piece(total: Int, most: Int) -> Int:
 
 
 class Tail(NamedTuple):
-    """The last tile that ends a pipeline soonest: `sixtyfourths` of a full one, plus `extra`."""
+    """The last tile's length that drains a pipeline soonest: `sixtyfourths` of a tile + `extra`."""
 
     sixtyfourths: int = 40
     extra: int = 0

@@ -129,7 +129,7 @@ def _stages(stream: Stream, soc: Soc) -> tuple[Stages, Stages]:
 
 @lru_cache(maxsize=256)
 def _best_tail(stream: Stream, soc: Soc) -> Tail:
-    """The tail that is ready just as the store before it ends. Only a guide for the search."""
+    """The last tile's ideal length: computed just as the store before it ends. Only a hint."""
     load, compute, store = _stages(stream, soc)[0]
     if stream.depth == 1:
         return Tail(32)

@@ -229,7 +229,7 @@ def _own_kernel(call: Call, name: str) -> Match:
 
 
 def _tensor_attrs(call: Call, kernel: Kernel[Any]) -> Iterator[tuple[str, Any]]:
-    """Those that stand for the shape, dtype or values of one of the call's tensors."""
+    """The kernel's attrs that stand for the shape, dtype or values of a tensor of the call."""
     for name, attr in kernel.attrs.items():
         # A kernel made from an operator's folder has `x` for an input's values and `x_shape` for
         # its shape. Only the second says which input that is.

@@ -53,7 +53,7 @@ def product(call: Call) -> Match:
 
 
 def _profiled_flags(call: Call, left: Shape, right: Shape) -> dict[str, bool]:
-    """Those that the shapes show: a square operand looks the same either way."""
+    """The transposes that the shapes show. A square operand looks the same either way."""
     require(len(call.output.shape) > 1, "matmul takes matrices")
     m, n = call.output.shape[-2:]
     k = prod(left[-2:]) // m

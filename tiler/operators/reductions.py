@@ -32,7 +32,7 @@ def reduction(expression: str, unreduced: str = "x") -> Mapper:
 
 
 def _profiled_axes(call: Call) -> list[int]:
-    """The axes whose reduction leaves the output, if all such sets reduce the same elements."""
+    """The axes whose reduction gives the output's shape. Raises Skip if that is ambiguous."""
     shape, kept = call.input(0).shape, [size for size in call.output.shape if size != 1]
     long = [axis for axis, size in enumerate(shape) if size != 1]
     if len(call.output.shape) == len(shape):  # the reduced axes are kept, as 1
@@ -94,7 +94,7 @@ def lp_norm(call: Call) -> Match:
 
 
 def _normalised_axes(call: Call, gamma: int) -> str:
-    """A profile shows them by gamma's shape."""
+    """The axes that a norm runs over. In a profile, gamma's shape shows them."""
     shape = _same_shape(call)
     if not call.profiled:
         return _listed(range(call.axis(-1, len(shape)), len(shape)))

@@ -1,7 +1,8 @@
 """A short, seeded evolutionary search, for pins that make the tries of other choices poor.
 
-In a candidate, each choice either follows its tries or has a value of its own. A child changes a
-few choices of a parent. Those that follow their tries adapt, since tries read earlier choices.
+In a candidate, each choice either takes the value that the model's `tries` give, or has one of its
+own. A child changes a few choices of its parent. The choices that still follow their tries then
+adapt, since tries are computed from earlier choices.
 """
 
 from collections.abc import Mapping, Sequence
@@ -63,7 +64,8 @@ def evolve(
             return []
         values, cycles, broken = scored
         order = np.lexsort((cycles, broken))
-        # Children that cost the same are nearly always alike, and would crowd out the rest.
+        # Keep one child for each cost: equal costs nearly always mean near-copies, which would
+        # crowd out the rest.
         best = order[np.diff(cycles[order], prepend=-1) != 0][: effort.parents]
         parents, count = genes.at(best), len(best)
         waited += 1

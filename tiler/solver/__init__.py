@@ -95,7 +95,11 @@ def solve_many(
     label: str | None = None,
     profile: str | PathLike[str] | None = None,
 ) -> list[Tiling | TilerError]:
-    """A Tiling or a TilerError for each request, in order."""
+    """A Tiling or a TilerError for each request, in order.
+
+    Each of `requests` is a dict of `solve`'s arguments from `kernel` to `warm`. `engine`, `check`,
+    `store`, `label` and `profile` are as for `solve`, and hold for all of them.
+    """
     results: list[Tiling | TilerError] = []
     for keys in requests:
         try:

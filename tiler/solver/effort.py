@@ -1,4 +1,4 @@
-"""Tells quick work from slow before it is done, for a caller that must stay responsive."""
+"""Predicts whether a solve or a check will be slow, so that the service can stay responsive."""
 
 from math import prod
 from typing import NamedTuple

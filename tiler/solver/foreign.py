@@ -1,4 +1,4 @@
-"""Someone else's tiling as an answer: bytes that none of the model's choices may give."""
+"""Wraps someone else's launch values and bytes as a Tiling, even if no choices give them."""
 
 from tiler.answer import Search, Tiling
 from tiler.errors import InvalidRequest

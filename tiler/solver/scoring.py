@@ -11,7 +11,10 @@ from tiler.search.task import DeadEnd
 
 
 def estimate(answer: Answer) -> Estimate:
-    """Raises InvalidRequest for a tiling that fails its check, since that has no honest time."""
+    """The predicted time of `answer`, which is a Tiling or a dict as `check` takes it.
+
+    Raises InvalidRequest if it fails its check: a wrong tiling may be fast by leaving work out.
+    """
     if isinstance(answer, Tiling):
         return answer.cost
     return Estimate.of(plan_of(answer).cost, parse_answer(answer).request.soc)
@@ -20,7 +23,7 @@ def estimate(answer: Answer) -> Estimate:
 def plan_of(answer: Answer) -> Plan:
     """The model, run at the choices that the answer's bytes show.
 
-    Legality is the replay's to judge: a model's rules also hold what we only keep to by choice.
+    The replay judges whether it is legal, since a model may be stricter than its kernel needs.
     """
     request, launch, _ = parse_answer(answer)
     kernel, problem = request.kernel, request.problem()

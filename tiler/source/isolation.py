@@ -118,7 +118,8 @@ class _Child:
                 env={**os.environ, **settings},
                 start_new_session=True,
             )
-            # If we are killed, the lifeline closes, and the SIGIO for that ends the child's group.
+            # If this process is killed, the pipe `lifeline` closes. The kernel then sends SIGIO to
+            # the child's process group, which ends it.
             fcntl.fcntl(watched, fcntl.F_SETOWN, -self.process.pid)
             fcntl.fcntl(watched, fcntl.F_SETFL, os.O_ASYNC)
         held = (scratch, self.printed, self.connection, lifeline)

@@ -20,7 +20,8 @@ def compiled_tiling(request: Request) -> Tiling | None:
     """
     if not request.pin and not request.kernel.by_simulation:
         shapes = shapes_of(request)
-        # A 1 tells how shapes broadcast. In a lone shape it is a size like any other.
+        # With several shapes a 1 marks a broadcast, so it stays a constant. In a lone shape it is a
+        # size like any other.
         named, values = named_shapes(shapes, least=2 if len(shapes) > 1 else 1)
         numbers = {n: v for n, v in request.attrs if type(v) is int and v > 1}
         for names in (numbers, {}) if numbers and is_built_in(request.kernel) else ({},):

@@ -62,7 +62,7 @@ def open_output(out: Output | None, existing: Existing) -> Iterator[BinaryIO]:
 def resume(
     stream: BinaryIO, items: Iterator[Item], job: Job, keep: Callable[[Outcome, int], None]
 ) -> Iterator[Item]:
-    """Holds each line to its item, drops a torn last line, and returns the items still to do.
+    """Compares each line with its item, drops a torn last line, and returns the items to do.
 
     The file is left as it is unless all of it is this sweep's.
     """

@@ -147,7 +147,8 @@ def _items(
         if soc.family not in kernel.families:
             source.skipped[operator, f"{kernel.name} is not built for {soc.name}"] += repeats.count
             continue
-        # Without the None, a row that lacks an attr would take its default when read back.
+        # Write a lacking attr as None. Left out, it would take its default when the row is read
+        # back.
         attrs = {**found.attrs, **dict.fromkeys(found.lacking)}
         request: dict[str, Any] = {
             "kernel": kernel.name,

@@ -104,7 +104,7 @@ def _time(us: float) -> str:
 
 
 class Ranking:
-    """Each chip has its own, since every one of them is held against the same profile."""
+    """A profile's ranking for each chip of the sweep, all against the same measured times."""
 
     def __init__(self, profiled: Profiled, skipped: Mapping[tuple[str, str], int]) -> None:
         self._items = iter(profiled.items)

@@ -28,15 +28,17 @@ _MOST_ANSWERS_SHOWN = 12
 def command(
     folders: Annotated[list[Path], Argument(help="Each with op_host and op_kernel in it.")],
     soc: options.SocName,
-    shape: Annotated[str | None, Option(help="Of the first input; else audit chooses.")] = None,
-    dtype: Annotated[str | None, Option(help="Of the first input; else every one.")] = None,
+    shape: Annotated[str | None, Option(help="The first input's. By default, many sizes.")] = None,
+    dtype: Annotated[str | None, Option(help="The first input's. By default, all.")] = None,
     attrs: options.Attrs = None,
     inputs: Annotated[
         list[str] | None, Option("--input", metavar=_TENSOR, help="Another input, or NAME=none.")
     ] = None,
     outputs: Annotated[
         list[str] | None,
-        Option("--output", metavar="NAME=SHAPE[:DTYPE]", help="Where InferShape does not tell."),
+        Option(
+            "--output", metavar="NAME=SHAPE[:DTYPE]", help="An output, if InferShape gives none."
+        ),
     ] = None,
     requests: Annotated[FileBinaryRead | None, Option(help="Requests as JSON Lines.")] = None,
     strict: Annotated[bool, Option("--strict", help="Makes warnings faults.")] = False,
@@ -45,10 +47,12 @@ def command(
     list_format: ListFormat = "table",
     name: options.OperatorName = None,
     root: options.Root = None,
-    jobs: Annotated[int | None, Option(min=1, help="Operators at once; else one a core.")] = None,
-    seconds: Annotated[float, Option(min=1, max=1e5, help="The limit for one answer.")] = SECONDS,
+    jobs: Annotated[
+        int | None, Option(min=1, help="Operators at once. Default: all cores.")
+    ] = None,
+    seconds: Annotated[float, Option(min=1, max=1e5, help="CPU time for one case.")] = SECONDS,
     memory_gib: Annotated[
-        int, Option(min=1, max=4096, help="The limit for one operator.")
+        int, Option(min=1, max=4096, help="Memory for one operator.")
     ] = MEMORY_BYTES >> 30,
 ) -> None:
     """Run operators from their C++ source, and find their faults."""

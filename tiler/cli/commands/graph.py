@@ -27,7 +27,8 @@ def command(
     model: Annotated[Path, Argument(metavar="MODEL.onnx")],
     soc: options.SocName,
     dims: Annotated[
-        list[str] | None, Option("--dim", metavar="NAME=SIZE", help="Sizes a dynamic dimension.")
+        list[str] | None,
+        Option("--dim", metavar="NAME=SIZE", help="Sizes a dynamic dimension, or TENSOR:AXIS."),
     ] = None,
     mapping: options.OperatorMap = None,
     attrs: options.Attrs = None,
@@ -36,7 +37,7 @@ def command(
     header: Annotated[
         Path | None, Option(help="Writes C++ that gives all launches for the dynamic dimensions.")
     ] = None,
-    name: Annotated[str, Option(help="Of the function in --header.")] = "tile_graph",
+    name: Annotated[str, Option(help="The function's name in --header.")] = "tile_graph",
     max_cores: options.MaxCores = None,
     max_ub_bytes: options.MaxUbBytes = None,
     engine: options.EngineName = "auto",

@@ -167,7 +167,7 @@ def float_of_bits(bits: Int) -> Real:
 def _held_to(
     tracer: Tracer, sizes: Sequence[Int], wanted: Sequence[int | str], named: dict[str, Int]
 ) -> tuple[Int, ...]:
-    """`sizes`, on condition that they fit `wanted`. A name stands for the first that has it."""
+    """`sizes`, on condition that they match `wanted`. Sizes with one name must be equal."""
     if len(sizes) != len(wanted):
         raise DeadEnd("shape", "has another rank")
     result = []

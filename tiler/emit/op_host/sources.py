@@ -132,7 +132,7 @@ def _source(name: str, attr: Attr, place: tuple[str, int]) -> Source:
 
 
 def _narrowed(source: Source, value: Any) -> Source:
-    """To that one value, which also stands in where the operator has no such attr."""
+    """`source`, limited to `value`. That value is also used if the operator lacks the attr."""
     if source.kind in ("option", "dtype"):
         return source._replace(options=(value,), fallback=value)
     if source.kind in ("boolean", "integer", "float"):

@@ -80,7 +80,7 @@ def _rows(
 
 
 def _is_header(cells: list[str], names: list[str]) -> bool:
-    """Files that were joined repeat it."""
+    """Whether a row repeats the header, as happens when files are joined."""
     return column_name(cells[0][:200]) == names[0] and _names(cells) == names
 
 
@@ -94,7 +94,7 @@ def _find_header(
 ) -> tuple[str, list[str]]:
     """The separator that yields the wanted columns, and the columns' names.
 
-    A sniffer guesses from the rows instead, and so splits a lone column of shapes at its commas.
+    csv.Sniffer guesses from the rows instead, and so splits a lone column of shapes at its commas.
     """
     top = (entry for entry in islice(lines, MAX_TITLE_LINES) if entry[1].strip())
     number = 0

@@ -48,7 +48,8 @@ def replay(machine: Machine, p: Stft, f: Fields) -> None:
     traced: dict[object, tuple[list[Allocation], list[Step], float]] = {}
     for core in machine.cores(*changes, count=len(shares)):
         if machine.computes:
-            if shares.index(shares[core.index]) == core.index:  # the rest repeat it to the bit
+            if shares.index(shares[core.index]) == core.index:
+                # other cores with this share write the same bits
                 kernel.compute(core)
             continue
         if kinds[core.index] not in traced:

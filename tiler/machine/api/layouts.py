@@ -74,7 +74,8 @@ def _transpose_blocks(a: Arguments) -> Instruction:
     width = min(BLOCK_BYTES // size, 16)
 
     def blocks(starts: tuple[Local, ...], stride: int, high: bool, access: Access) -> list[Operand]:
-        skipped = stride * BLOCK_BYTES // size * (times == 1)  # so the manual says of one repeat
+        # The manual says that a single repeat starts one stride in.
+        skipped = stride * BLOCK_BYTES // size * (times == 1)
         lanes = np.arange(16, 32) if high and size == 1 else None
         shape, strides = (times, width if lanes is None else 32), (stride * BLOCK_BYTES, size)
         return [Operand(at.at(skipped), shape, strides, access, lanes) for at in starts]

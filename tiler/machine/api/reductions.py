@@ -70,7 +70,7 @@ def _reduce(a: Arguments) -> Instruction:
 
 
 def _grouped(repeats: Repeats, size: int, kind: str) -> tuple[Offsets, Callable[[Array], Array]]:
-    """The groups of `size` lanes in which any is active, and what makes a row of each."""
+    """The groups of `size` lanes that have an active lane, and a function to make each a row."""
     if repeats.count is None and isinstance(repeats.active, range):
         if size == repeats.width:
             return np.arange(repeats.times), wide

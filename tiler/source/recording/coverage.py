@@ -44,7 +44,7 @@ def unwritten(log: Log, footprint: Footprint, others: Sequence[Footprint]) -> It
 
 
 def stands_for(output: Footprint, others: Sequence[Footprint]) -> Argument | None:
-    """The input that an output seems meant to be, though the OpDef names them apart.
+    """The input that callers seem meant to pass as this output too, for an in-place update.
 
     The kernel writes to that input instead, or ignores it and writes where indices say.
     """

@@ -42,7 +42,7 @@ def early_reloads(log: Log, footprint: Footprint) -> Iterator[Found]:
 
 
 def _is_ordered(log: Log, store: int, load: int) -> bool:
-    """Follows the news that the store is finished from pipe to pipe, along the flags."""
+    """Whether a chain of flags, from pipe to pipe, makes the load wait for the store."""
     pipes: set[Pipe] = {"mte3"}
     flags: set[Hashable] = set()
     for number in log.ids[store + 1 : min(load, store + _CALLS_FOLLOWED)].tolist():

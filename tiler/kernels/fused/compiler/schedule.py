@@ -31,8 +31,9 @@ from tiler.kernels.fused.language.terms import FLOAT16, INT32, UINT8
 TILE_IN = Queue("in", loads=True, stores=False, deep=True)
 TILE_OUT = Queue("out", loads=False, stores=True, deep=True)
 THROUGH = Queue("through", loads=True, stores=True, deep=True)
-# Bytes for each element with which a library call works in one piece. A UNIT of elements also
-# covers its least size, and Power's 256 B more. Source: asc-devkit@0da921b, impl/adv_api/tiling.
+# Scratch bytes for each element, with which a library call needs only one round. For a UNIT of
+# elements that also covers its minimum, and Power's 256 B more. Source: asc-devkit@0da921b,
+# impl/adv_api/tiling.
 SCRATCH_BYTES = {"Erf": 12, "Sin": 12, "Cos": 12, "Tanh": 4, "Power": 18}
 _BROADCASTING = frozenset(("Add", "Sub", "Mul", "Div", "Max", "Min"))
 _ALONG_ROWS = ((Form.TILE, Form.COLUMN), (Form.ROW, Form.ONE))

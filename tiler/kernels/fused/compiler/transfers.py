@@ -14,7 +14,7 @@ from tiler.kernels.fused.compiler.tile import Tile
 
 
 class Bursts(NamedTuple):
-    """`count` runs of `length` elements, which start `far` apart there and `near` apart in UB."""
+    """`count` runs of `length` elements, `far` apart in global memory and `near` apart in UB."""
 
     count: Int
     length: Int
