@@ -16,9 +16,10 @@ test: bytecode
 
 # ANSWERS names a folder of the vendor's recorded answers, to compare with those too.
 # TIMINGS names runs.csv, beside the other device timings, to hold the cost model to them.
+# BEFORE names a checkout of 0.1.0, to hold compiled searches to their speed-up over its solve.
 bench: bytecode
 	$(BIN)/python -m benchmarks $(if $(ANSWERS),--answers '$(ANSWERS)') \
-		$(if $(TIMINGS),--timings '$(TIMINGS)')
+		$(if $(TIMINGS),--timings '$(TIMINGS)') $(if $(BEFORE),--before '$(BEFORE)')
 
 # An installed package has it. Without it, each process that a test or a benchmark starts is slow.
 bytecode: $(VENV)/.development

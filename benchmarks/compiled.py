@@ -1,6 +1,7 @@
 """`tiler.compile` on fresh sizes: the time of a call and of a compile, and the answers' cost.
 
-It exits 1 if a target is missed. The times' targets are ratios within the run, to `tiler.solve`.
+It exits 1 if a target is missed. A call's target is its speed-up over the `tiler.solve` of 0.1.0,
+if that is given as `--before`, and else the microseconds that the speed-up stands for.
 """
 
 import argparse
@@ -24,9 +25,11 @@ from benchmarks.workloads import Keys
 _FIRST_SECONDS, _CACHED_SECONDS = 5, 0.05
 _MEAN_LOSS, _WORST_LOSS, _TAIL = 1.01, 1.05, 4
 
+_MOST_US = {50: 5, 120: 25}  # by the speed-up
+
 
 class Case(NamedTuple):
-    """Sizes are log-uniform within `ranges`. `speed_up` is the target against `tiler.solve`."""
+    """Sizes are log-uniform within `ranges`. `speed_up` is the target against 0.1.0."""
 
     keys: Keys
     ranges: Sequence[tuple[int, int]]
@@ -134,7 +137,7 @@ def _row(name: str, count: int, before: str | None) -> tuple[list[object], list[
     now = _seconds(_SOLVE, requests) * 1e6
     then = _seconds(_SOLVE, requests, before) * 1e6 if before else now
     targets = {
-        "speed-up": then >= case.speed_up * median(calls),
+        "speed": median(calls) <= (then / case.speed_up if before else _MOST_US[case.speed_up]),
         "tail": np.percentile(calls, 99) <= _TAIL * median(calls),
         "compile": first < _FIRST_SECONDS and cached < _CACHED_SECONDS,
         "cost": mean(losses) <= _MEAN_LOSS and max(losses) <= _WORST_LOSS,

@@ -22,7 +22,7 @@ from benchmarks.generated import ask, build
 from benchmarks.latency import SIZES, first_solve_us, solvable, time_us
 from benchmarks.report import figure, print_table, spread
 from benchmarks.serving import Server, running
-from benchmarks.workloads import KERNELS, Keys
+from benchmarks.workloads import TIMED_KERNELS, VECTOR_KERNELS, Keys
 from tiler.emit import emit_function
 from tiler.emit.pattern import Pattern
 from tiler.graph import tile_graph
@@ -47,41 +47,44 @@ def _fresh(kernel: str, count: int, seed: int) -> list[Keys]:
     )
 
 
-def _process(*command: str) -> tuple[float, float]:
+def time_and_memory(*command: str) -> tuple[float, float]:
     """Milliseconds and peak MB."""
     took, kilobytes = subprocess.check_output([sys.executable, "-Sc", _TIMER, *command]).split()
     return float(took) * 1e3, int(kilobytes) / 1e3
 
 
+def options_of(request: Keys) -> list[str]:
+    options = [f"--{key}={request[key]}" for key in ("soc", "shape", "dtype")]
+    return options + [f"--attr={name}={value}" for name, value in request["attrs"].items()]
+
+
 def _cli(requests: Sequence[Keys]) -> str:
     times, peaks, baseline = [], [], []
-    for request in requests[:12]:
-        options = [f"--{key}={request[key]}" for key in ("soc", "shape", "dtype")]
-        options += [f"--attr={name}={value}" for name, value in request["attrs"].items()]
-        took, peak = _process(TILER, "solve", request["kernel"], *options)
+    for request in requests[:8]:
+        took, peak = time_and_memory(TILER, "solve", request["kernel"], *options_of(request))
         times.append(took)
         peaks.append(peak)
-        baseline.append(_process(sys.executable, "-c", "import numpy")[0])
+        baseline.append(time_and_memory(sys.executable, "-c", "import numpy")[0])
     return f"{spread(times)} ({median(times) / median(baseline):.1f}x), {figure(max(peaks))} MB"
 
 
-def _post(connection: HTTPConnection, path: str, body: object) -> None:
-    headers = {"Content-Type": "application/json"}
-    connection.request("POST", f"{path}?check=none", json.dumps(body).encode(), headers)
+def post(connection: HTTPConnection, path: str, body: object, token: str = "") -> bytes:
+    headers = {"Content-Type": "application/json", "Authorization": f"Bearer {token}"}
+    connection.request("POST", path, json.dumps(body).encode(), headers)
     reply = connection.getresponse()
     text = reply.read()
-    if reply.status != 200:
+    if reply.status >= 300:
         raise RuntimeError(text)
+    return text
 
 
 def _http(server: Server, singles: Sequence[Keys], batched: Sequence[Keys]) -> Iterator[str]:
     connection = HTTPConnection(server.url.removeprefix("http://"))
-    times = [time_us(partial(_post, connection, "/v1/tilings", each)) for each in singles]
+    one, many = (partial(post, connection, f"/v1/tilings{at}?check=none") for at in ("", "/batch"))
+    times = [time_us(partial(one, each)) for each in singles]
     yield f"{spread(times[8:])}, {figure(server.memory_bytes() / 1e6)} MB"
     batches = [batched[at : at + BATCH] for at in range(0, len(batched), BATCH)]
-    yield spread(
-        [time_us(partial(_post, connection, "/v1/tilings/batch", b)) / len(b) for b in batches][1:]
-    )
+    yield spread([time_us(partial(many, batch)) / len(batch) for batch in batches][1:])
     connection.close()
 
 
@@ -91,7 +94,7 @@ def _sweep(requests: Sequence[Keys], folder: Path) -> str:
     for count in (1, len(requests)):
         (file := folder / "in.jsonl").write_text("\n".join(map(json.dumps, requests[:count])))
         options = ["--out", str(folder / "out.jsonl"), "--overwrite", "--check=none", "--jobs=1"]
-        runs.append(_process(TILER, "sweep", str(file), *options))
+        runs.append(time_and_memory(TILER, "sweep", str(file), *options))
     return (
         f"{figure((runs[1][0] - runs[0][0]) * 1e3 / (len(requests) - 1))}, {figure(runs[1][1])} MB"
     )
@@ -109,6 +112,8 @@ def _one_node(request: Keys) -> onnx.ModelProto:
     match request["kernel"]:
         case "elementwise":
             node = "Sigmoid(x)"
+        case "fused":
+            node = "Softmax(x)"
         case "expandv":
             constants, node = constant("to", attrs["out_shape"]), "Expand(x, to)"
         case "dequantize":
@@ -146,14 +151,19 @@ _DYNAMIC: dict[str, Keys] = {
     "elementwise": {"shape": ["B", 16], "attrs": {}},
     "expandv": {"shape": ["B", 1], "attrs": {"out_shape": ["B", 16]}},
     "dequantize": {"shape": ["B", 16], "attrs": {"min_shape": [16], "max_shape": [16]}},
+    "cumsum": {"shape": ["B", 16], "attrs": {"axis": 1}},
+    "matmul": {"shape": ["B", 4096, 4096]},
+    "stft": {"shape": ["B", 16000], "attrs": {"n_fft": 400, "hop_length": 160}},
+    "batch_matmul": {"shape": ["B", 512, 512, 64]},
+    "fused": {"shape": ["B", 768], "attrs": {"formula": "softmax(x, -1)"}},
 }
 
 
 def _generated(kernel: str, requests: Sequence[Keys], folder: Path) -> str:
-    if kernel not in _DYNAMIC:
-        return ""
     pattern = Pattern.parse(requests[0] | _DYNAMIC[kernel])
     sizes = [[prod(r["attrs"].get("out_shape", r["shape"])) // 16 + 1] for r in requests]
+    if kernel not in VECTOR_KERNELS:
+        sizes = [[size % 4096 + 1] for (size,) in sizes]
     program = build({"tile": emit_function(pattern.to_dict(), "tile")}, folder, ["-O2"])
     replies = ask(program, "tile", sizes, repeats=200)
     timed = [(size, r.time_us) for size, r in zip(sizes, replies, strict=True) if r.answer]
@@ -173,7 +183,7 @@ def _row(kernel: str, count: int, server: Server, folder: Path) -> Iterator[str]
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("kernels", nargs="*", default=KERNELS)
+    parser.add_argument("kernels", nargs="*", default=TIMED_KERNELS)
     parser.add_argument("--requests", type=int, default=200)
     arguments = parser.parse_args()
     header = ["Kernel", "CLI, ms", "HTTP, us", "Batch, us", "Sweep, us", "Graph, us", "C++, us"]

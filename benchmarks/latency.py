@@ -9,7 +9,7 @@ from time import perf_counter
 
 import tiler
 from benchmarks.report import print_table, spread
-from benchmarks.workloads import KERNELS, Keys, random_requests
+from benchmarks.workloads import TIMED_KERNELS, Keys, random_requests
 from tiler.solver import forget_answers
 
 SIZES = {
@@ -63,7 +63,7 @@ def _row(kernel: str, count: int) -> Iterator[object]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("kernels", nargs="*", default=KERNELS)
+    parser.add_argument("kernels", nargs="*", default=TIMED_KERNELS)
     parser.add_argument("--requests", type=int, default=200, help="for each kernel and size")
     arguments = parser.parse_args()
     header = ["Kernel", *(f"{size}, us" for size in SIZES), "Repeat, us", "Check, MB", "Check, ms"]

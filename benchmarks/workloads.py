@@ -101,6 +101,20 @@ def _stft(rng: Random, elements: int) -> Keys:
     return {"shape": [batch, n_fft + (frames - 1) * hop + rng.randrange(hop)], "attrs": attrs}
 
 
+def _fused(rng: Random, elements: int) -> Keys:
+    formula, inputs = rng.choice(
+        [
+            ("x * rsqrt(mean(x * x, -1) + 1e-6) * g", "x; g[d1]"),
+            ("softmax(x, -1)", "x"),
+            ("silu(x + b)", "x; b[d1]"),
+            ("sum(x, 0)", "x"),
+            ("x.T", "x"),
+        ]
+    )
+    dtype, attrs = rng.choice(["float16", "float32"]), {"formula": formula, "inputs": inputs}
+    return {"shape": _shape(rng, elements, 2), "dtype": dtype, "attrs": attrs}
+
+
 _MAKERS: dict[str, Callable[[Random, int], Keys]] = {
     "add_example": _add_example,
     "add_example_v2": _add_example_v2,
@@ -111,8 +125,10 @@ _MAKERS: dict[str, Callable[[Random, int], Keys]] = {
     "matmul": _matmul,
     "stft": _stft,
     "batch_matmul": _batch_matmul,
+    "fused": _fused,
 }
-KERNELS = tuple(_MAKERS)
+TIMED_KERNELS = tuple(_MAKERS)
+KERNELS = TIMED_KERNELS[:-1]  # fused has property tests of its own, on random formulas
 VECTOR_KERNELS = KERNELS[:5]
 
 
