@@ -84,7 +84,10 @@ def _commands(inputs: Inputs) -> Iterator[tuple[str, list[str]]]:
 
 def _study(connection: HTTPConnection, request: Keys) -> None:
     """A whole study, with the predicted time of each trial reported as its measurement."""
-    send = partial(post, connection, token=_TOKEN)
+
+    def send(path: str, body: object) -> Any:
+        return json.loads(post(connection, path, body, _TOKEN))
+
     trials = f"/v1/studies/{send('/v1/studies', {'request': request, 'label': 'a'})['id']}/trials"
     while (step := send(trials, None))["status"] == "measure":
         send(f"{trials}/{step['number']}", {"time_us": step["answer"]["cost"]["time_us"]})
@@ -113,9 +116,8 @@ def main() -> None:
         os.chdir(folder)
         os.environ["TILER_CACHE"] = str(Path(folder, "cache"))
         # Pays for the imports, and for the builds of the headers and of the example.
-        for _, action in _library(
-            SMALL._replace(request=_request("add_example_v2", 9), elements=9)
-        ):
+        first = SMALL._replace(request=_request("add_example_v2", 9), elements=9)
+        for _, action in _library(first):
             action()
         with running(store="service.db", token=_TOKEN) as server:
             address = server.url.removeprefix("http://")
