@@ -33,14 +33,15 @@ def registration(header, op_type):
     return re.search(r"Register it with: (.*;) \*/", header)[1].replace("(Op)", f"({op_type})")
 
 
-def probe(folder: Path, header, soc, inputs, attrs=()):
+def probe(folder: Path, header, soc, inputs, attrs=(), y=None):
     """An operator with no kernel. `inputs` has each one's dtypes; `name?` is optional.
 
-    `attrs` are such as `'Attr("axis").AttrType(OPTIONAL).Int(0);'`.
+    `attrs` are such as `'Attr("axis").AttrType(OPTIONAL).Int(0);'`. `y` has the output's dtypes,
+    by default those of the first input.
     """
     ports = [("Input", *port) for port in inputs.items()]
     lines = []
-    for side, name, dtypes in [*ports, ("Output", "y", ports[0][2])]:
+    for side, name, dtypes in [*ports, ("Output", "y", y or ports[0][2])]:
         types = ", ".join(ge_type(DTYPES[dtype]) for dtype in dtypes)
         formats = ", ".join(["ge::FORMAT_ND"] * len(dtypes))
         kind = "OPTIONAL" if name.endswith("?") else "REQUIRED"
@@ -56,11 +57,12 @@ def probe(folder: Path, header, soc, inputs, attrs=()):
     return Operator(folder, soc)
 
 
-def tiled(operator, dtype, inputs, attrs=None, y=(1,), **limits):
+def tiled(operator, dtype, inputs, attrs=None, y=(1,), y_dtype=None, **limits):
     """The host's answer, or why it refused. An input is a shape, a whole tensor or None."""
     tensors = {n: {"shape": t} if isinstance(t, list) else t for n, t in inputs.items()}
+    outputs = {"y": {"shape": y} | ({"dtype": y_dtype} if y_dtype else {})}
     try:
-        case = operator.case(dtype=dtype, inputs=tensors, attrs=attrs, outputs={"y": {"shape": y}})
+        case = operator.case(dtype=dtype, inputs=tensors, attrs=attrs, outputs=outputs)
         found = operator.tile(case, **limits)
     except Refused as refusal:
         return str(refusal)

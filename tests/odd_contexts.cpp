@@ -31,6 +31,7 @@ int main() {
     for (int i = 0; i < 50000; ++i) {
         gert::ComputeNodeInfo node;
         node.inputs.tensors.resize(random() % 5);
+        node.inputs.ports.resize(4);
         node.outputs.tensors.resize(1);
         gert::Shape whole, part;
         for (size_t axis = random() % (i % 9 ? 4 : 26); axis > 0; --axis) whole.AppendDim(number(1 + random() % 9));

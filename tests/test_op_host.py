@@ -1,5 +1,6 @@
 """Generated TilingFuncs, called through the host headers that run operators from source."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -10,7 +11,7 @@ from tests.helpers import needs_compiler
 from tests.hosts import probe, registration, solved, tiled
 from tiler import vocabulary as tv
 from tiler.emit import emit_op_host
-from tiler.kernels.registry import register
+from tiler.kernels.registry import find_kernel, register
 from tiler.source.operator import Operator
 
 SOC = "Ascend910B2"
@@ -98,6 +99,13 @@ def test_a_model_whose_fields_depend_on_the_dtype_is_served_for_each():
     assert "serves float32, float16" in header
 
 
+@pytest.mark.parametrize("dtypes", [{1: ["float32"]}, {("Output", 0): ["real"]}, None])
+def test_wrong_dtypes_of_a_host_are_a_mistake(dtypes):
+    register(replace(find_kernel("add_example"), name="add", host=tv.Host(dtypes=lambda _: dtypes)))
+    with pytest.raises(tiler.ModelError):
+        emit_op_host({"kernel": "add", "soc": SOC, "shape": [64], "dtype": "int32"}, "f")
+
+
 def test_ranks_share_one_search_and_like_dtypes_do_too():
     tiler.load_kernel_file(EXAMPLES / "gated_silu_model.py")
     header = emit_op_host({"kernel": "gated_silu", "soc": SOC}, "f")
@@ -133,6 +141,8 @@ def test_what_cannot_be_served_is_refused(cli, arguments, says):
         lambda: tv.option_attr("", ("a",), tensor=("Input", 1)),
         lambda: tv.dtype_attr("", ["half"], index=0),
         lambda: tv.Host(same_shape=1),
+        lambda: tv.Host(ignored_attrs=["mode"]),
+        lambda: replace(find_kernel("cumsum"), host=tv.Host(ignored_attrs=[1])),
         lambda: tv.Host(fixed_attrs={"onesided": False}),
     ],
 )

@@ -108,8 +108,9 @@ def test_odd_contexts_upset_no_sanitizer(tmp_path, kernel, attrs):
 
 def test_matmul_reads_its_shape_transposes_and_bias(tmp_path):
     request = {"kernel": "matmul", "soc": SOC, "dtype": "float16", "attrs": {"transpose_a": False}}
-    halves = ["float16", "float16"]
-    inputs = {"a": halves, "b": ["float16", "int8"], "bias?": ["float32"] * 2}
+    halves = ["float16"] * 3
+    inputs = {"a": halves, "b": ["float16", "int8", "float16"]}
+    inputs["bias?"] = ["float32", "float32", "int32"]
     header = emit_op_host(request, "f", check=False)
     operator, rng = probe(tmp_path, header, SOC, inputs, booleans("ta", "tb")), Random(0)
     for _ in range(16):
@@ -125,6 +126,7 @@ def test_matmul_reads_its_shape_transposes_and_bias(tmp_path):
         (square | {"a": [8, 9]}, False, "input0=8,9 input1=8,8"),
         (square | {"bias": [9]}, False, "does not take it"),
         (square | {"b": {"shape": [8, 8], "dtype": "int8"}}, False, "first input's dtype"),
+        (square | {"bias": {"shape": [8], "dtype": "int32"}}, False, "must be float32 or float16"),
         (square, True, "transpose_a has 1"),
     ]:
         assert reason in tiled(operator, "float16", tensors, {"ta": ta, "tb": False})
@@ -178,7 +180,7 @@ def test_dequantize_reads_its_mode_and_merges_axes(tmp_path):
     header = emit_op_host({"kernel": "dequantize", "soc": NEW_SOC, "dtype": "int8"}, "f")
     inputs = {"x": ["int8"], "low": ["float32"], "high": ["float32"]}
     mode = 'Attr("mode").AttrType(OPTIONAL).String("MIN_COMBINED");'
-    operator, rng = probe(tmp_path, header, NEW_SOC, inputs, [mode]), Random(0)
+    operator, rng = probe(tmp_path, header, NEW_SOC, inputs, [mode], ["float32"]), Random(0)
     for rank in [*range(9)] * 5:
         shape = [rng.choice([1, 2, 3, 7]) for _ in range(rank)]
         ranges = [rng.choice([1, size]) for size in shape][rng.randint(0, rank) :]
@@ -213,6 +215,58 @@ def test_measured_winners_stand_in_front_of_the_model(tmp_path):
         emit_op_host({"kernel": "gated_silu", "soc": SOC, "dtype": "float32"}, "f", store=store)
 
 
+def test_elementwise_holds_every_tensor_to_its_attrs(tmp_path):
+    attrs = {"inputs": ["float16", "int8"], "outputs": ["float32"]}
+    request = {"kernel": "elementwise", "soc": SOC, "dtype": "float16", "attrs": attrs}
+    inputs = {"x": ["float16"] * 3, "m": ["int8", "int32", "int8"], "more?": ["float32"] * 3}
+    outputs = ["float32", "float32", "int64"]
+    operator = probe(tmp_path, emit_op_host(request, "f", check=False), SOC, inputs, y=outputs)
+
+    def ask(m=(8, 9), m_dtype="int8", more=None, y=(8, 9), y_dtype="float32"):
+        tensors = {"x": [8, 9], "m": {"shape": m, "dtype": m_dtype}, "more": more}
+        return tiled(operator, "float16", tensors, y=y, y_dtype=y_dtype)
+
+    assert ask() == ask(more=[1]) == solved("elementwise", SOC, [8, 9], "float16", attrs)
+    assert "input 1 must have the first input's shape=8,9" in ask(m=[9])
+    assert "input 1 must be int8" in ask(m_dtype="int32")
+    assert "input 2 is there, but the kernel has no such tensor" in ask(more=[8, 9])
+    assert "output 0 must have the first input's shape=8,9" in ask(y=[8])
+    assert "output 0 must be float32" in ask(y_dtype="int64")
+
+
+def test_an_undeclared_dtype_or_a_wrong_index_never_passes(tmp_path):
+    tiler.load_kernel_file(EXAMPLES / "gated_silu_model.py")
+    request = {"kernel": "gated_silu", "soc": SOC, "dtype": "float16"}
+    header = emit_op_host(request, "f", check=False)
+    floats = [f'Attr("{name}").AttrType(OPTIONAL).Float(1);' for name in ("alpha", "beta")]
+    wider = probe(tmp_path / "wider", header, SOC, {"x": ["float16"]}, floats[1:], ["float32"])
+    assert "output 0 must have the first input's dtype=float16" in tiled(
+        wider, "float16", {"x": [9]}
+    )
+    shifted = probe(tmp_path / "shifted", header, SOC, {"x": ["float16"]}, floats)
+    assert "nothing reads attr 1" in tiled(shifted, "float16", {"x": [9]})
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "says"),
+    [
+        ("index=0", "index=1", "beta has index=1, but is the OpDef's attr 0"),
+        (
+            "tv.float_attr",
+            "tv.integer_attr",
+            "read as Int at index=0, where the OpDef has the Float",
+        ),
+    ],
+)
+def test_the_operators_folder_shows_a_wrong_index(tmp_path, old, new, says):
+    source = (EXAMPLES / "gated_silu_model.py").read_text()
+    (tmp_path / "mine.py").write_text(source.replace(old, new))
+    emit = [sys.executable, "-m", "tiler", "emit", "gated_silu", "--soc", SOC, "--op-host"]
+    emit += ["--dtype", "half", "--kernel-file", tmp_path / "mine.py", "--operator", EXAMPLE]
+    done = subprocess.run(emit, capture_output=True, text=True)
+    assert (done.stdout, says in done.stderr) == ("", True), done.stderr
+
+
 def test_an_attr_with_no_place_never_passes_for_the_operators(tmp_path):
     source = (EXAMPLES / "rms_norm.py").read_text()
     (tmp_path / "mine.py").write_text(source.replace(", constant=True", ""))
@@ -233,15 +287,17 @@ def test_stft_holds_the_attrs_that_its_kernel_is_right_for(tmp_path):
     integers = [f'Attr("{name}").AttrType(OPTIONAL).Int(1);' for name in ("hop", "win", "n_fft")]
     declared = [*integers[:2], *booleans("normalized", "onesided", "complex"), integers[2]]
     header = emit_op_host(request, "f", check=False)
-    operator = probe(tmp_path, header, SOC, {"x": ["complex64"]}, declared)
+    inputs = {"x": ["complex64"], "plan": ["complex64"], "window?": ["complex64"]}
+    operator, others = probe(tmp_path, header, SOC, inputs, declared), {"plan": [8], "window": None}
     fixed = {"normalized": True, "onesided": False, "complex": True}
     for shape, n_fft, hop, cores in [([4, 16000], 400, 160, 24), ([999], 33, 7, 5)]:
         attrs = fixed | {"n_fft": n_fft, "hop": hop}
-        found = tiled(operator, "complex64", {"x": shape}, attrs, cores=2 * cores)
+        found = tiled(operator, "complex64", others | {"x": shape}, attrs, cores=2 * cores)
         own = {"n_fft": n_fft, "hop_length": hop, "normalized": True}
         assert is_right(found, "stft", SOC, shape, "complex64", own, max_cores=cores)
     assert "attr3 has 1" in tiled(operator, "complex64", {"x": [999]}, attrs | {"onesided": True})
     assert "n_fft=33" in tiled(operator, "complex64", {"x": [32]}, attrs)
+    assert "input 2 is there" in tiled(operator, "complex64", {"x": [999], "window": [33]}, attrs)
 
 
 def test_expandv_takes_any_rank_or_the_given_shape(tmp_path):

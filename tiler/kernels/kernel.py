@@ -33,9 +33,16 @@ class OptIn(NamedTuple):
 class Host:
     """What a generated TilingFunc must know of the operator, beyond where each attr is."""
 
-    # Inputs, by their number in the OpDef, that must be like the first.
+    # Inputs, by their number in the OpDef, that must have the shape of the first.
     same_shape: Sequence[int] = ()
-    same_dtype: Sequence[int] = ()
+    # Takes the first input's DType, and the attrs as keywords. It returns the names of the dtypes
+    # that other tensors may have, as in {("Output", 1): ["float32"]}; [] for an absent one.
+    # A tensor that it leaves out must have the first's, unless an attr is its dtype or its values.
+    dtypes: Callable[..., Mapping[tuple[str, int], Sequence[str]]] | None = None
+    # The operator has only the tensors that `dtypes` lists, all of one shape, and scalar inputs.
+    pointwise: bool = False
+    # The indices of the operator's attrs that mean nothing to the kernel.
+    ignored_attrs: Sequence[int] = ()
     # The one value that the kernel is right for, of attrs that its model does not have.
     fixed_attrs: Mapping[int, bool | int | float | str] = field(default_factory=dict)
     # "shape", or a shape attr. The other shapes broadcast to it, and neighbouring axes that
@@ -47,7 +54,7 @@ class Host:
     input_ranks: Sequence[int] = (8,)  # the highest rank of each of the first inputs
 
     def __post_init__(self) -> None:
-        for name in ("same_shape", "same_dtype", "input_ranks"):
+        for name in ("same_shape", "ignored_attrs", "input_ranks"):
             numbers = getattr(self, name)
             if not isinstance(numbers, Sequence) or any(
                 type(n) is not int or n < 0 for n in numbers
@@ -131,6 +138,10 @@ class Kernel(Generic[P]):
         shapes = [name for name, attr in self.attrs.items() if attr.kind == "shape" and attr.place]
         if self.host.broadcast_to not in (None, "shape", *shapes):
             raise ModelError('broadcast_to must be "shape", or a shape attr that has a tensor=')
+        indices = [attr.index for attr in self.attrs.values() if attr.index is not None]
+        indices += [*self.host.fixed_attrs, *self.host.ignored_attrs]
+        if twice := [index for index in indices if indices.count(index) > 1]:
+            raise ModelError(f"the operator's attr {twice[0]} is declared twice; check each index=")
         for given, valid in ((self.families, FAMILIES), (self.dtypes, DTYPES)):
             if wrong := [name for name in given if name not in valid]:
                 raise ModelError(f"{wrong} are not among {', '.join(valid)}")

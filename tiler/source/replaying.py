@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from cost_models.socs import SOCS, Soc
 from cost_models.trace import Trace
-from tiler.errors import Infeasible, InvalidRequest, TilerError
+from tiler.errors import Infeasible, InvalidRequest, ModelError, TilerError
 from tiler.kernels.kernel import Kernel, OwnRun
 from tiler.kernels.registry import find_kernel, kernel_names
 from tiler.kernels.replaying import Replay
@@ -36,6 +36,8 @@ _SECONDS = 30.0
 _RUNS_OF_A_FULL_CHECK = 3
 # Faults of the kernel's flags. They do not change the values that a run on the CPU computes.
 _OF_SYNCHRONISATION = {"missing_sync", "flag_unbalanced"}
+_ATTR_TYPES = {"integer": "Int", "float": "Float", "boolean": "Bool", "option": "String"}
+_ATTR_TYPES |= {"values": "ListInt", "shape": "ListInt"}
 
 
 class NotRunnable(InvalidRequest):
@@ -54,9 +56,22 @@ class Asked(NamedTuple):
     dtype: DType
     attrs: tuple[tuple[str, Any], ...]
     tensors: tuple[tuple[tuple[str, int, str], Any], ...]
+    indexed: tuple[tuple[str, int, str], ...] = ()  # the name, index and kind of the latter
+
+    def require_indices(self, definition: Definition) -> None:
+        """Only the OpDef can show that an `index=` means another attr: a context has no names."""
+        names = [attr.name for attr in definition.attrs]
+        for name, index, kind in self.indexed:
+            if name in names and (right := names.index(name)) != index:
+                raise ModelError(f"{name} has index={index}, but is the OpDef's attr {right}")
+            for attr in definition.attrs[index : index + 1]:
+                if attr.type != (wanted := _ATTR_TYPES[kind]):
+                    found = f"where the OpDef has the {attr.type} {attr.name}"
+                    raise ModelError(f"{name} is read as {wanted} at index={index}, {found}")
 
     def request(self, definition: Definition) -> dict[str, Any]:
         """The operator's request. A model's attr sets the attr, or the input's values, by name."""
+        self.require_indices(definition)
         attrs = {name: value for name, value in self.attrs if value is not None}
         sides = {"Input": definition.inputs, "Output": definition.outputs}
         given: dict[str, Any] = {
@@ -112,7 +127,7 @@ class SourceReplay(OwnRun):
         """In the child."""
         try:
             return self._worker.call(function, *arguments)
-        except (InvalidRequest, Infeasible):
+        except (InvalidRequest, Infeasible, ModelError):
             raise
         except TilerError as error:
             raise NotRunnable("operator", str(error)) from None
@@ -128,7 +143,8 @@ class SourceReplay(OwnRun):
         declared = [(kernel.attrs[name], value) for name, value in attrs]
         tensors = tuple(((*a.place, a.kind), value) for a, value in declared if a.place)
         operator = self.folder, soc.name, self.op_type, self.root
-        return Asked(operator, shape, dtype, attrs, tensors)
+        indexed = [(n, a.index, a.kind) for n, a in kernel.attrs.items() if a.index is not None]
+        return Asked(operator, shape, dtype, attrs, tensors, tuple(indexed))
 
     def require_launch(self, replay: Replay) -> None:
         replay.read_fields()

@@ -173,7 +173,7 @@ template <size_t SOURCES>
 struct Row {
     int16_t keys[SOURCES];
     bool (*sizes_of)(const Value* v, int64_t* sizes);
-    size_t count, problem;
+    size_t count, problem, dtypes;  // the last is a place in Operator::dtypes
     Search search;
 };
 
@@ -186,11 +186,22 @@ struct Winner {
     size_t size;
 };
 
+// The dtypes that one tensor may have. With none, it must be absent.
+struct Typed {
+    Side side;
+    size_t index;
+    std::vector<ge::DataType> dtypes;
+    const char* names;
+};
+
 struct Operator {
     const char* kernel;
     Chip chip;
     std::vector<Source> sources;  // the first two are the first input's dtype and shape
-    std::vector<size_t> same_shape, same_dtype;  // inputs that must be like the first
+    std::vector<size_t> same_shape;  // inputs that must have the first one's
+    std::vector<std::vector<Typed>> dtypes;  // other tensors must have the first input's
+    bool pointwise;                // whether all tensors must be in `dtypes`, and of one shape
+    std::vector<size_t> ignored_attrs;
     std::vector<size_t> any_rank;  // sources that count as [1] if they have one element
     int broadcast_to;              // the source that all shapes broadcast to, or -1
     bool plain_layout;             // whether a blocked format, such as FRACTAL_NZ, is refused
@@ -198,58 +209,86 @@ struct Operator {
     std::vector<Winner> winners;
 };
 
-// An attr with no `index=` or `tensor=` is compiled in. Refuse an operator that has an unread attr
-// or one-element integer input, since that could be the same attr with another value.
+inline bool IsRead(const Operator& op, Side side, size_t index)
+{
+    return std::any_of(op.sources.begin(), op.sources.end(), [=](const Source& s) { return s.side == side && s.index == index; });
+}
+
+// A context gives its attrs no names or types. What shows a wrong or a missing index= is that the
+// operator then has an attr, or a one-element integer input, which nothing reads.
 inline Reason RequirePlaces(Context* context, const Operator& op)
 {
-    const auto is_read = [&](Side side, size_t index) {
-        return std::any_of(op.sources.begin(), op.sources.end(), [=](const Source& s) { return s.side == side && s.index == index; });
+    const bool unplaced = op.unplaced[0] != 0;
+    const auto unsaid = [&] {
+        return Reason("the kernel file does not say where the operator has ") + op.unplaced + "; give each index=, tensor= or constant=True";
     };
-    bool unread = false;
-    for (size_t i = 0; context->GetAttrs() != nullptr && i < context->GetAttrs()->GetAttrNum(); ++i) unread |= !is_read(kAttr, i);
-    for (size_t i = 0; i < context->GetComputeNodeInputNum(); ++i) {
-        const auto* about = context->GetOptionalInputDesc(i);
-        if (about == nullptr || context->GetOptionalInputShape(i) == nullptr || is_read(kInput, i)) continue;
-        const bool whole = about->GetDataType() == ge::DT_INT32 || about->GetDataType() == ge::DT_INT64;
-        unread |= whole && context->GetOptionalInputShape(i)->GetStorageShape().GetShapeSize() == 1;
+    const bool reads_attrs = std::any_of(op.sources.begin(), op.sources.end(), [](const Source& s) { return s.side == kAttr; });
+    for (size_t i = 0; (unplaced || reads_attrs) && context->GetAttrs() != nullptr && i < context->GetAttrs()->GetAttrNum(); ++i) {
+        if (IsRead(op, kAttr, i) || std::count(op.ignored_attrs.begin(), op.ignored_attrs.end(), i) > 0) continue;
+        if (unplaced) return unsaid();
+        return "nothing reads attr " + std::to_string(i) + "; check each index= in the kernel file, or list it in its Host's ignored_attrs";
     }
-    if (!unread) return {};
-    return Reason("the kernel file does not say where the operator has ") + op.unplaced + "; give each index=, tensor= or constant=True";
+    for (size_t i = 0; unplaced && i < context->GetComputeNodeInfo()->GetIrInputsNum(); ++i) {
+        const auto* about = context->GetOptionalInputDesc(i);
+        if (about == nullptr || context->GetOptionalInputShape(i) == nullptr || IsRead(op, kInput, i)) continue;
+        const bool whole = about->GetDataType() == ge::DT_INT32 || about->GetDataType() == ge::DT_INT64;
+        if (whole && context->GetOptionalInputShape(i)->GetStorageShape().GetShapeSize() == 1) return unsaid();
+    }
+    return {};
+}
+
+// `first` has the first input's dtype and shape.
+inline Reason RequireTensor(Context* context, const Operator& op, const std::vector<Typed>& listed, const Value* first, Side side, size_t i)
+{
+    const auto* shape = side == kOutput ? context->GetOutputShape(i) : context->GetOptionalInputShape(i);
+    const auto* about = side == kOutput ? context->GetOutputDesc(i) : context->GetOptionalInputDesc(i);
+    if (shape == nullptr || about == nullptr) return {};
+    if (op.plain_layout && shape->GetStorageShape() != shape->GetOriginShape()) return "is not in the format ND";
+    const auto is_this = [=](const auto& each) { return each.side == side && each.index == i; };
+    const auto typed = std::find_if(listed.begin(), listed.end(), is_this);
+    const bool is_listed = typed != listed.end();
+    if (op.pointwise && !is_listed && side == kInput && shape->GetStorageShape().GetShapeSize() == 1) return {};
+    if (is_listed ? typed->dtypes.empty() : op.pointwise) return "is there, but the kernel has no such tensor";
+    if (op.pointwise || (side == kInput && std::count(op.same_shape.begin(), op.same_shape.end(), i) > 0)) {
+        const auto& stored = shape->GetStorageShape();
+        Value own;
+        const Reason why = Fill(op.sources[1], stored.GetDimNum(), [&](size_t axis) { return stored.GetDim(axis); }, own);
+        if (!why.empty() || !std::equal(own.at, own.at + kMaxRank, first[1].at)) {
+            return "must have the first input's " + Shown(op.sources[1], first[1]);
+        }
+    }
+    const ge::DataType dtype = about->GetDataType();
+    if (is_listed) {
+        return std::count(typed->dtypes.begin(), typed->dtypes.end(), dtype) > 0 ? Reason() : Reason("must be ") + typed->names;
+    }
+    const auto reads_dtype = [&](const Source& s) { return is_this(s) && s.kind != kShape && s.kind != kBoolean; };
+    if (dtype == op.sources[0].dtypes[size_t(first[0].at[0])] || std::any_of(op.sources.begin(), op.sources.end(), reads_dtype)) return {};
+    return "must have the first input's " + Shown(op.sources[0], first[0]) + ", unless the kernel file's Host gives its dtypes";
+}
+
+inline Reason RequireTensors(Context* context, const Operator& op, const std::vector<Typed>& listed, const Value* first)
+{
+    for (const Side side : {kInput, kOutput}) {
+        const size_t count = side == kInput ? context->GetComputeNodeInfo()->GetIrInputsNum() : context->GetComputeNodeOutputNum();
+        for (size_t i = 0; i < count; ++i) {
+            const Reason why = RequireTensor(context, op, listed, first, side, i);
+            if (!why.empty()) return (side == kInput ? "input " : "output ") + std::to_string(i) + " " + why;
+        }
+    }
+    return {};
 }
 
 inline Reason ReadAll(Context* context, const Operator& op, Value* values)
 {
-    if (context == nullptr) return "there is no context";
+    if (context == nullptr || context->GetComputeNodeInfo() == nullptr) return "there is no context";
     for (size_t i = 0; i < op.sources.size(); ++i) {
         const Source& source = op.sources[i];
         if (Reason why = Read(context, source, values[i]); !why.empty()) return source.name + (" " + why);
-        if (op.plain_layout && source.kind == kShape && source.side == kInput) {
-            const auto* shape = context->GetOptionalInputShape(source.index);
-            if (shape != nullptr && shape->GetStorageShape() != shape->GetOriginShape()) return source.name + Reason(" is not in the format ND");
-        }
-    }
-    for (size_t input : op.same_shape) {
-        Source source = op.sources[1];
-        source.index = input;
-        Value other;
-        if (context->GetOptionalInputShape(input) == nullptr) continue;
-        if (!Read(context, source, other).empty() || !std::equal(other.at, other.at + kMaxRank, values[1].at)) {
-            return "input " + std::to_string(input) + " must have the first input's " + Shown(source, values[1]);
-        }
-    }
-    for (size_t input : op.same_dtype) {
-        const auto* about = context->GetOptionalInputDesc(input);
-        if (about != nullptr && about->GetDataType() != op.sources[0].dtypes[size_t(values[0].at[0])]) {
-            return "input " + std::to_string(input) + " must have the first input's " + Shown(op.sources[0], values[0]);
-        }
     }
     for (size_t i : op.any_rank) {
         if (std::count(values[i].at, values[i].at + kMaxRank, 1) == kMaxRank) values[i].length = 1;
     }
-    if (op.unplaced[0] != 0) {
-        if (Reason why = RequirePlaces(context, op); !why.empty()) return why;
-    }
-    return op.broadcast_to < 0 ? Reason() : MergeAxes(op.sources, size_t(op.broadcast_to), values);
+    return RequirePlaces(context, op);
 }
 
 template <size_t MOST_SIZES, size_t SOURCES, size_t ROWS>
@@ -257,6 +296,9 @@ ge::graphStatus Tile(Context* context, const Operator& op, const Row<SOURCES> (&
 {
     Value values[SOURCES];
     Reason why = ReadAll(context, op, values);
+    if (!why.empty()) return Refuse(op.kernel, why);
+    const Value first[] = {values[0], values[1]};  // before its axes are merged
+    if (op.broadcast_to >= 0) why = MergeAxes(op.sources, size_t(op.broadcast_to), values);
     if (!why.empty()) return Refuse(op.kernel, why);
     int64_t keys[SOURCES], sizes[MOST_SIZES + 2];
     for (size_t i = 0; i < SOURCES; ++i) keys[i] = KeyOf(op.sources[i], values[i]);
@@ -266,7 +308,7 @@ ge::graphStatus Tile(Context* context, const Operator& op, const Row<SOURCES> (&
     });
     if (row == rows + ROWS) {
         why = "the kernel does not take it, or the function was generated for others";
-    } else {
+    } else if (why = RequireTensors(context, op, op.dtypes[row->dtypes], first); why.empty()) {
         why = Launch(context, op.chip, sizes, row->count, [&](const int64_t* asked, Answer& answer) {
             for (const Winner& winner : op.winners) {
                 if (winner.dtype != keys[0] || winner.problem != row->problem) continue;

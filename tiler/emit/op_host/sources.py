@@ -6,12 +6,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tiler.emit.pattern import Pattern, allowed_nearest_1
-from tiler.errors import InvalidRequest
+from tiler.errors import InvalidRequest, ModelError
 from tiler.kernels.kernel import Kernel
 from tiler.kernels.registry import find_kernel
-from tiler.modelling.dtypes import DType
+from tiler.modelling.dtypes import DType, parse_dtype
+from tiler.modelling.mistakes import mistake
 from tiler.modelling.values import MAX_ELEMENTS, MAX_FLOAT, REQUIRED, Attr
-from tiler.request import as_mapping
+from tiler.request import Request, as_mapping
 
 _GE_NAMES = {"float32": "FLOAT", "bfloat16": "BF16", "float64": "DOUBLE"}
 USUAL_RANK = 8  # the most that aclnn's operators take
@@ -20,6 +21,21 @@ LISTS = ("shape", "values")
 
 def ge_type(dtype: DType) -> str:
     return "ge::DT_" + _GE_NAMES.get(dtype.name, dtype.name.upper())
+
+
+def tensor_dtypes(request: Request) -> dict[tuple[str, int], list[DType]]:
+    """What the kernel's `Host.dtypes` says of this request."""
+    if (function := request.kernel.host.dtypes) is None:
+        return {}
+    try:
+        found = {}
+        for place, names in function(request.dtype, **dict(request.attrs)).items():
+            if place[0] not in ("Input", "Output") or type(place[1]) is not int or place[1] < 0:
+                raise ModelError(f'{place!r} is no tensor; write ("Input", 1) or ("Output", 0)')
+            found[place] = [parse_dtype(n) for n in ([names] if isinstance(names, str) else names)]
+    except Exception as error:
+        raise mistake(error, function) from error
+    return found
 
 
 class Source(NamedTuple):

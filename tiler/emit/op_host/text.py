@@ -15,12 +15,13 @@ from tiler.emit.header import comment, declarations, digest, soc_version
 from tiler.emit.names import in_c
 from tiler.emit.op_host.forms import Case
 from tiler.emit.op_host.searches import widest, with_stated_limits
-from tiler.emit.op_host.sources import LISTS, Served, Source, ge_type
+from tiler.emit.op_host.sources import LISTS, Served, Source, ge_type, tensor_dtypes
 from tiler.emit.pattern import Pattern
 from tiler.ir.expr import Expr, Scope
 from tiler.ir.walk import Copier
 from tiler.modelling.dtypes import DTYPES
 from tiler.modelling.values import REQUIRED
+from tiler.request import Request
 
 HOST, REQUEST = (Path(__file__).with_name(n).read_text("ascii") for n in ("host.h", "request.h"))
 _PLAIN = f"{ascii_letters}{digits}_, ".encode()
@@ -113,9 +114,11 @@ def tiling_func(
 ) -> str:
     sources, host = served.sources, served.kernel.host
     readers = _Readers()
+    dtypes: dict[str, int] = {}
     lines = [
         f"    {{{_braced(row.case.keys)}, sizes_{readers.number(row)}, {len(row.sizes)}, "
-        f"{row.problem}, {row.search}}},"
+        f"{row.problem}, {dtypes.setdefault(_typed(row.case.request), len(dtypes))}, "
+        f"{row.search}}},"
         for row in sorted(rows, key=lambda row: (-row.case.rank, -len(row.case.variables)))
     ]
     names = [source.name for source in sources]
@@ -127,7 +130,9 @@ def tiling_func(
         chip(served.pattern),
         _listed(map(_source, sources)),
         _braced(host.same_shape),
-        _braced(host.same_dtype),
+        _listed(dtypes),
+        str(host.pointwise).lower(),
+        _braced(host.ignored_attrs),
         _braced(one_element),
         str(names.index(served.broadcast_to) if served.broadcast_to else -1),
         "true" if host.from_inputs else "false",
@@ -221,6 +226,15 @@ def _source(source: Source) -> str:
         *(_braced(map(float, fallback)), _braced(map(_quoted, source.options)), _braced(dtypes)),
     ]
     return _braced(parts)
+
+
+def _typed(request: Request) -> str:
+    """`Host.dtypes`, as a list of request.h's `Typed`."""
+    entries = []
+    for (side, index), dtypes in tensor_dtypes(request).items():
+        names = _quoted(" or ".join(dtype.name for dtype in dtypes))
+        entries.append("Typed" + _braced([f"k{side}", index, _braced(map(ge_type, dtypes)), names]))
+    return "std::vector<Typed>" + _braced(entries)
 
 
 def _winner(dtypes: Source, problem: int, sizes: Sequence[int], tiling: Tiling) -> str:

@@ -20,5 +20,5 @@ KERNEL = Kernel(
     model=model,
     read=read,
     replay=replay,
-    host=Host(same_shape=(1,), same_dtype=(1,)),
+    host=Host(same_shape=(1,)),
 )

@@ -3,6 +3,7 @@ from tiler.kernels.batch_matmul.model import model, read
 from tiler.kernels.batch_matmul.problem import STRUCT, BatchMatmul, axes_attr, from_inputs
 from tiler.kernels.batch_matmul.replay import replay
 from tiler.kernels.kernel import Host, Kernel
+from tiler.kernels.matmul.problem import other_dtypes
 from tiler.modelling.sharing import Sharing
 
 KERNEL = Kernel(
@@ -44,5 +45,11 @@ KERNEL = Kernel(
     on_cube_cores=True,
     shape_is_input=False,
     # Attr 2 is offset_x.
-    host=Host(from_inputs=from_inputs, input_ranks=(6, 6, 1), same_dtype=(1,), fixed_attrs={2: 0}),
+    host=Host(
+        from_inputs=from_inputs,
+        input_ranks=(6, 6, 1),
+        dtypes=other_dtypes,
+        fixed_attrs={2: 0},  # offset_x
+        ignored_attrs=(3,),  # enable_hf32
+    ),
 )

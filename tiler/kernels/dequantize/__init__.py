@@ -37,5 +37,10 @@ KERNEL = Kernel(
     model=model,
     read=read,
     replay=replay,
-    host=Host(broadcast_to="shape"),
+    host=Host(
+        broadcast_to="shape",
+        dtypes=lambda _, **__: dict.fromkeys(
+            [("Input", 1), ("Input", 2), ("Output", 0)], ("float32",)
+        ),
+    ),
 )

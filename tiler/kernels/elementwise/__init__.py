@@ -1,7 +1,13 @@
 from tiler.kernels.elementwise.model import model, read
-from tiler.kernels.elementwise.problem import ATTRS, DTYPE_NAMES, STRUCTS, Elementwise
+from tiler.kernels.elementwise.problem import (
+    ATTRS,
+    DTYPE_NAMES,
+    STRUCTS,
+    Elementwise,
+    tensor_dtypes,
+)
 from tiler.kernels.elementwise.replay import apply, replay
-from tiler.kernels.kernel import Kernel
+from tiler.kernels.kernel import Host, Kernel
 
 __all__ = ["KERNEL", "apply"]
 
@@ -34,4 +40,5 @@ KERNEL = Kernel(
     model=model,
     read=read,
     replay=replay,
+    host=Host(dtypes=tensor_dtypes, pointwise=True),
 )

@@ -42,6 +42,14 @@ ATTRS = {
 }
 
 
+def tensor_dtypes(
+    dtype: DType, inputs: tuple[str, ...], outputs: tuple[str, ...], **_: object
+) -> dict[tuple[str, int], list[str]]:
+    """For a generated host: the lists are in the order of the OpDef."""
+    sides = {"Input": inputs or (dtype.name,), "Output": outputs or (dtype.name,)}
+    return {(side, i): [name] for side, names in sides.items() for i, name in enumerate(names)}
+
+
 class Elementwise(NamedTuple):
     elements: Int
     inputs: tuple[DType, ...]

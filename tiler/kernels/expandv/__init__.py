@@ -31,5 +31,5 @@ KERNEL = Kernel(
     model=model,
     read=read,
     replay=replay,
-    host=Host(broadcast_to="out_shape"),
+    host=Host(broadcast_to="out_shape", ignored_attrs=(0,)),  # `shape`, which the output has
 )

@@ -1,6 +1,6 @@
 from tiler.kernels.kernel import Host, Kernel
 from tiler.kernels.matmul.model import model, read
-from tiler.kernels.matmul.problem import STRUCT, Matmul, from_inputs
+from tiler.kernels.matmul.problem import STRUCT, Matmul, from_inputs, other_dtypes
 from tiler.kernels.matmul.replay import replay
 from tiler.kernels.matmul.rules import CHOICES
 from tiler.modelling.sharing import Sharing
@@ -40,5 +40,11 @@ KERNEL = Kernel(
     sharing=Sharing(least=1),
     on_cube_cores=True,
     shape_is_input=False,
-    host=Host(from_inputs=from_inputs, input_ranks=(2, 2, 1), same_dtype=(1,)),
+    host=Host(
+        from_inputs=from_inputs,
+        input_ranks=(2, 2, 1),
+        dtypes=other_dtypes,
+        fixed_attrs={2: 0},  # offset_x
+        ignored_attrs=(3,),  # which allows HF32 sums, and never requires them
+    ),
 )

@@ -95,6 +95,14 @@ def from_inputs(a: Shape, b: Shape, c: Shape, **attrs: Any) -> dict[str, Any]:
     return {"shape": sizes_of(a, b, c, attrs)}
 
 
+def other_dtypes(dtype: DType, **_: Any) -> dict[tuple[str, int], list[str]]:
+    """Of the bias, of `offset_w`, which the kernel lacks, and of c."""
+    p = Matmul(1, 1, 1, dtype)
+    # A float16 bias takes less of L1 than the float32 one that a tiling leaves room for.
+    bias = [p.accumulator.name, *(["float16"] if dtype.name == "float16" else [])]
+    return {("Input", 2): bias, ("Input", 3): [], ("Output", 0): [p.output.name]}
+
+
 class Batches(NamedTuple):
     """How many matrices a, b and c each hold."""
 

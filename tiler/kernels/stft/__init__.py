@@ -43,5 +43,11 @@ KERNEL = Kernel(
     slack=0.045,
     sharing=Sharing(least=1),
     on_cube_cores=True,
-    host=Host(fixed_attrs={3: False, 4: True}),  # onesided and return_complex
+    host=Host(
+        # The plan holds float32 values, which the vendor's OpDef declares as complex64.
+        # The kernel never reads a window.
+        dtypes=lambda _, **__: {("Input", 1): ("float32", "complex64"), ("Input", 2): ()},
+        fixed_attrs={3: False, 4: True},  # onesided and return_complex
+        ignored_attrs=(1,),  # win_length: a window is part of the plan
+    ),
 )
