@@ -32,6 +32,9 @@ class TilingRequest(_Closed):
     warm: bool | Annotated[float, Field(ge=0, le=1)] | None = Field(
         None, description="The share of the input bytes that is already in L2; true is all."
     )
+    in_model: bool | None = Field(
+        None, description="Whether it runs among other operators, whose results fill L2."
+    )
 
 
 class WrappedBatch(_Closed):

@@ -185,7 +185,7 @@ def _run(options: argparse.Namespace) -> int:
         _report("With the shipped constants:", predicted(measured, calls, values))
         in_models = [call for call in calls if call.setting == "in a model"]
         if in_models:
-            print(f"  {'the same, as flushed':20}{_as_if_flushed(in_models, values)}")
+            print(f"  {'  without in_model':20}{_as_if_flushed(in_models, values)}")
     if options.leave_out:
         results = left_out(measured, calls, from_curves)
         _report("With each series, operator type and shape of weights left out:", results)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from cost_models import hedges
 from cost_models.ops import Int, maximum, where
+from cost_models.rates import SCALAR_LINE_BYTES, SMALL_KERNEL_LINES
 from cost_models.socs import Soc
 
 _SCALE = 1 << 16  # bytes to which a memory rate refers, so that it is a whole number of cycles
@@ -67,11 +68,13 @@ def _path_rates(soc: Soc) -> tuple[int, int, int, int]:
     """Cycles for `_SCALE` bytes: read from memory, read from L2, written to memory, and to L2."""
     c = soc.constants
     cycles_at_1_gb_s = _SCALE * soc.mhz / 1000
+    written = round(cycles_at_1_gb_s / (c.memory_write_gb_s * soc.memory_scale))
     return (
         round(cycles_at_1_gb_s / (c.memory_gb_s * soc.memory_scale)),
         round(cycles_at_1_gb_s / c.l2_gb_s),
-        round(cycles_at_1_gb_s / (c.memory_write_gb_s * soc.memory_scale)),
-        round(cycles_at_1_gb_s / c.l2_write_gb_s),
+        written,
+        # In a model, each write to L2 waits for an earlier operator's result to be written back.
+        written if soc.in_model else round(cycles_at_1_gb_s / c.l2_write_gb_s),
     )
 
 
@@ -96,9 +99,20 @@ def _overlap_terms(soc: Soc) -> tuple[int, int]:
 
 
 def start_up(soc: Soc, cores: Int) -> Int:
-    """Cycles to start so many cores, and for each to fetch its code and its tiling."""
+    """Cycles to start so many cores, and for each to fetch a small kernel and its tiling."""
     fixed, per_core = _launch_terms(soc)
     return fixed + per_core * cores
+
+
+def fetch(soc: Soc, cores: int, code_lines: int, tiling_bytes: int) -> int:
+    """Cycles that a large kernel adds to `start_up`, if its code and its tiling are not in L2.
+
+    The cores fetch the same code, and the hardware serves them one after another.
+    """
+    code = max(code_lines - SMALL_KERNEL_LINES, 0) * cores * soc.constants.code_line_cycles
+    tiling = max(tiling_bytes - 1, 0) // SCALAR_LINE_BYTES * soc.constants.tiling_line_cycles
+    # Outside a model, inputs are warm because the same launch has just run.
+    return int((code + tiling) * (1 if soc.in_model else 1 - soc.warm))
 
 
 def memory(soc: Soc, *, read: Int, written: Int, cached: Int = 0, footprint: Int = None) -> Int:

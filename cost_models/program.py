@@ -21,6 +21,7 @@ from cost_models.trace import (
 # A moment that a core keeps track of, such as ("free", "mte2") or ("slot 1", "UB 3").
 Clock: TypeAlias = tuple[str, str]
 _Filling: TypeAlias = frozenset[str]
+ISSUER: Clock = ("free", "scalar")
 
 
 class Task(NamedTuple):
@@ -35,6 +36,7 @@ class Task(NamedTuple):
     rotates: tuple[tuple[Clock, ...], ...]  # queues whose oldest slot it takes, before it starts
     after: tuple[Clock, ...]
     holds: tuple[Clock, ...]  # none of these is earlier than its end
+    issue_cycles: int
 
 
 class Flag(NamedTuple):
@@ -139,6 +141,7 @@ class _Translator:
             tuple(rotates),
             tuple(after),
             (("done", step.pipe), *holds),
+            step.issue_cycles,
         )
 
 
@@ -173,6 +176,9 @@ def workload(program: Program) -> tuple[Counter[Pipe], dict[Pipe, float]]:
             if isinstance(step, Task):
                 cycles[step.pipe] += times * step.cycles
                 demand[step.pipe] = demand.get(step.pipe, 0) + times * step.demand
+                if step.issue_cycles:
+                    cycles["scalar"] += times * step.issue_cycles
+                    demand.setdefault("scalar", 0)
             elif isinstance(step, Repeat):
                 add(step.body, times * step.times)
 

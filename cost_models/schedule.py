@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from cost_models.program import Clock, Flag, Program, Repeat, Task
+from cost_models.program import ISSUER, Clock, Flag, Program, Repeat, Task
 
 # Cycles, or while a loop's matrix is built, a row of cycles after each clock at the loop's start.
 Clocks: TypeAlias = dict[Clock, Any]
@@ -48,6 +48,9 @@ class Scheduler:
                 oldest_first = [clocks[slot] for slot in (slots[-1], *slots[:-1])]
                 clocks.update(zip(slots, oldest_first, strict=True))
             start = clocks[step.free]
+            if step.issue_cycles:
+                clocks[ISSUER] = issued = clocks[ISSUER] + step.issue_cycles
+                start = later(start, issued)
             for clock in step.after:
                 start = later(start, clocks[clock])
             clocks[step.free] = free = start + self.duration(step)
@@ -97,6 +100,8 @@ def _clocks(program: Program) -> Iterator[Clock]:
     for step in program:
         if isinstance(step, Task):
             yield from (step.free, *step.after, *step.holds)
+            if step.issue_cycles:
+                yield ISSUER
             for slots in step.rotates:
                 yield from slots
         else:

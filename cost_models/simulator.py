@@ -62,7 +62,7 @@ def simulate(trace: Trace, soc: Soc) -> Simulation:
         for core, program in phase.programs:
             for pipe, held in _held_cycles(program, phase.scheduler).items():
                 busy[id(core), pipe] = busy.get((id(core), pipe), 0) + phase.times * held
-    launch = start_up(soc, trace.launched_cores)
+    launch = start_up(soc, trace.launched_cores) + trace.fetch_cycles
     return Simulation(
         (launch + sum(phase.times * phase.cycles for phase in phases)) / soc.mhz,
         {pipe: busy[core, pipe] / soc.mhz for core, pipe in sorted(busy, key=busy.__getitem__)},
@@ -146,7 +146,8 @@ def timeline(trace: Trace, soc: Soc, max_events: int = MAX_EVENTS) -> list[Event
     shown = max_events
     while shown and sum(_event_count(program, shown) for program in programs) > max_events:
         shown //= 2
-    events, origin, mhz = [], float(start_up(soc, trace.launched_cores)), soc.mhz
+    events, mhz = [], soc.mhz
+    origin = float(start_up(soc, trace.launched_cores) + trace.fetch_cycles)
     for phase in phases:
         for core, program in phase.programs:
             spans = list(_spans(phase.scheduler, at_rest(), program, shown))

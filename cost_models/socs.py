@@ -44,20 +44,25 @@ class Soc:
     constants: Constants
     notes: tuple[str, ...] = ()  # about the constants, for each answer that rests on them
     warm: float = 0  # the share of a launch's input bytes that was last touched in L2
+    in_model: bool = False  # whether other operators' results fill the rest of L2
 
     def __repr__(self) -> str:
-        return f"Soc({self.name}, warm={self.warm})" if self.warm else f"Soc({self.name})"
+        state = [f"{key}={value}" for key in ("warm", "in_model") if (value := getattr(self, key))]
+        return f"Soc({', '.join([self.name, *state])})"
 
 
-def warmed(soc: Soc, share: float) -> Soc:
-    """`soc` at a launch that finds `share` of its input bytes, from 0 to 1, in L2."""
-    share = round(share * WARM_STEPS) / WARM_STEPS
-    return soc if share == soc.warm else _warmed(soc, share)
+def warmed(soc: Soc, share: float, in_model: bool = False) -> Soc:
+    """`soc` at a launch that finds `share` of its input bytes, from 0 to 1, in L2.
+
+    `in_model` says that it runs among other operators, whose results fill the rest of L2.
+    """
+    state = round(share * WARM_STEPS) / WARM_STEPS, in_model
+    return soc if state == (soc.warm, soc.in_model) else _warmed(soc, *state)
 
 
 @lru_cache(maxsize=1024)
-def _warmed(soc: Soc, share: float) -> Soc:
-    return replace(soc, warm=share)
+def _warmed(soc: Soc, share: float, in_model: bool) -> Soc:
+    return replace(soc, warm=share, in_model=in_model)
 
 
 @lru_cache(maxsize=256)

@@ -36,6 +36,7 @@ class Instruction(NamedTuple):
     read_bytes: int = 0  # from device memory
     cached_bytes: int = 0  # read from L2
     written_bytes: int = 0
+    issue_cycles: int = 0  # if set, it starts only when the scalar pipe has spent these on it
 
 
 class Wait(NamedTuple):
@@ -98,3 +99,6 @@ class Trace:
     launched_cores: int
     footprint_bytes: int = 0  # of all tensors, which decides whether L2 holds them
     cores: list[CoreTrace] = field(default_factory=list)
+    fetch_cycles: int = (
+        0  # for its code and tiling, beyond the small kernel's that a launch includes
+    )

@@ -174,6 +174,7 @@ def test_what_recent_nodes_left_in_l2_is_warm():
     def warm(n):
         return [t.request.get("warm", 0) for t in tile_graph(model, A2, {"n": n}).tilings.values()]
 
+    assert all(t.request["in_model"] for t in tile_graph(model, A2, {"n": 8}).tilings.values())
     assert warm(192) == [0, 0.75, 1, 1, 1]
     assert warm(1 << 18)[-1] == 0.5  # 64 MiB a tensor: three others have pushed `a` out
     assert warm(1 << 22) == [0] * 5

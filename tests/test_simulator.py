@@ -72,6 +72,14 @@ def test_buffers_hide_latency_and_compute(depth, expected):
     assert cycles(trace) == pytest.approx(expected, abs=0.01)
 
 
+@pytest.mark.parametrize("times", [3, 10**9])
+@pytest.mark.parametrize("issue", [30, 100])
+def test_a_call_starts_once_it_is_issued(times, issue):
+    trace = launch([Loop(times, [WORK._replace(issue_cycles=issue)])])
+    assert cycles(trace) == pytest.approx(issue + 70 + (times - 1) * max(issue, 70), abs=0.01)
+    assert simulate(trace, SOC).busy_us["scalar"] * SOC.mhz == pytest.approx(times * issue)
+
+
 def test_pipes_run_side_by_side_until_a_flag():
     store = Instruction("mte3", "store", 30)
     assert cycles(launch([LOAD, store])) == pytest.approx(140)
@@ -138,8 +146,10 @@ pipes = st.sampled_from(["mte2", "vector", "mte3"])
 names = st.lists(st.sampled_from([X, Y]), max_size=2, unique=True).map(tuple)
 amounts = st.integers(0, 500)
 instructions = st.builds(
-    Instruction, pipes, st.just("op"), amounts, amounts, names, names, read_bytes=amounts
-)
+    Instruction, pipes, st.just("op"), amounts, amounts, names, names,
+    elements=amounts, read_bytes=amounts, cached_bytes=amounts, written_bytes=amounts,
+    issue_cycles=st.sampled_from([0, 27]),
+)  # fmt: skip
 
 
 def programs(*leaves):

@@ -19,6 +19,7 @@ from tiler.modelling.mistakes import mistake
 from tiler.modelling.values import (
     REQUIRED,
     Shape,
+    boolean_attr,
     integer_from_text,
     list_from_text,
     parse_integer,
@@ -26,8 +27,9 @@ from tiler.modelling.values import (
 )
 
 REQUIRED_KEYS = ("kernel", "soc", "shape", "dtype")
-KEYS = (*REQUIRED_KEYS, "attrs", "max_cores", "max_ub_bytes", "pin", "warm")
+KEYS = (*REQUIRED_KEYS, "attrs", "max_cores", "max_ub_bytes", "pin", "warm", "in_model")
 MAX_PIN_VALUES = 256
+IN_MODEL = boolean_attr("Runs among other operators, whose results fill L2.")
 
 Pins: TypeAlias = tuple[tuple[str, tuple[int, ...]], ...]
 _KEY_SET = frozenset(KEYS)
@@ -77,6 +79,8 @@ class Request(NamedTuple):
             request["pin"] = {name: list(v) if len(v) > 1 else v[0] for name, v in self.pin}
         if self.soc.warm:
             request["warm"] = self.soc.warm
+        if self.soc.in_model:
+            request["in_model"] = True
         return request
 
 
@@ -105,9 +109,13 @@ def parse_request(given: object, kernel: Kernel[Any] | None = None) -> Request:
             "dtype", f"{kernel.name} takes {', '.join(kernel.dtypes)}, not {dtype.name}"
         )
     max_cores, max_ub_bytes, pin = get("max_cores"), get("max_ub_bytes"), get("pin")
+    warm, in_model = get("warm"), get("in_model")
+    if warm is not None or in_model is not None:
+        share = 0 if warm is None else parse_warm(warm)
+        soc = warmed(soc, share, in_model is not None and IN_MODEL.parse(in_model, "in_model"))
     return Request(
         kernel,
-        soc if get("warm") is None else warmed(soc, parse_warm(get("warm"))),
+        soc,
         parse_shape(get("shape")),
         dtype,
         _parse_attrs(kernel, get("attrs")),
@@ -153,7 +161,8 @@ def as_typed(given: Mapping[str, Any]) -> dict[str, Any]:
         }
 
     limits = dict.fromkeys(("max_cores", "max_ub_bytes"), integer_from_text)
-    keys: dict[str, Any] = read(given, {"shape": list_from_text, "warm": warm_from_text, **limits})
+    state = {"warm": warm_from_text, "in_model": IN_MODEL.from_text}
+    keys: dict[str, Any] = read(given, {"shape": list_from_text, **state, **limits})
     if keys.get("kernel") is not None:
         kernel = find_kernel(keys["kernel"])
         keys["attrs"] = read(keys.get("attrs"), {n: a.from_text for n, a in kernel.attrs.items()})

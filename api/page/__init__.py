@@ -40,6 +40,7 @@ class ExplanationRequest(BaseModel):
     max_cores: int | str | None = None
     max_ub_bytes: int | str | None = None
     warm: bool | float | str | None = None
+    in_model: bool | str | None = None
     pin: dict[str, int | list[int] | str] | None = None
     against: str | None = Field(None, description="The choice of `by_choice`; by default the tile.")
 

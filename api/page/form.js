@@ -6,7 +6,7 @@ import { bytes, typed } from "./format.js";
 const GROUPS = ["attrs", "pin"];
 const LIMITS = { max_cores: "The most blocks to launch", max_ub_bytes: "The most UB to use" };
 export const OPTIONS = ["engine", "check", "label"];
-const PLAIN = ["kernel", "soc", "shape", "dtype", "warm", "against", ...Object.keys(LIMITS)];
+const PLAIN = ["kernel", "soc", "shape", "dtype", "warm", "in_model", "against", ...Object.keys(LIMITS)];
 
 /** Why a link cannot be followed, if it has a key that no field holds. */
 export function strayKeys(state) {
@@ -122,6 +122,7 @@ export class RequestForm {
       part("Limits and search",
         Object.entries(LIMITS).map(([key, about]) => this.#field(key, key, this.#input(key, "the chip's"), about)),
         this.#field("warm", "warm", this.#input("warm", "0"), "The share of the inputs that is in L2 already, from 0 to 1"),
+        this.#field("in_model", "in_model", this.#select("in_model", ["true"], "false"), "Whether it runs among other operators, whose results fill L2"),
         this.#field("engine", "Engine", this.#select("engine", ["grid", "cpsat"], "auto")),
         this.#field("check", "Check", this.#select("check", ["bounds", "full"], "auto")),
         this.#field("label", "Label", this.#input("label", "the server's"), "With a store: the build whose tuned winner to show")));

@@ -4,10 +4,9 @@ The vendor's tiling is not published, so a likely one stands in. Nothing here re
 """
 
 from collections.abc import Callable
-from functools import lru_cache, partial
+from functools import partial
 
 from benchmarks.devices.operators import Call, Tensor
-from cost_models.fitting import with_constants
 from cost_models.ops import ceil_div, round_up
 from cost_models.socs import Soc, warmed
 from tiler.kernels.elementwise.operations import WEIGHTS
@@ -80,26 +79,20 @@ def group_of(call: Call) -> str:
 
 def predictor(call: Call, soc: Soc) -> Callable[[Soc], float]:
     """The time of the tiling that suits `soc`, on that chip or on one with other constants."""
-    cycles = (_matmul if is_matmul(call) else _elementwise)(call, _as_found(call, soc))
-    return lambda chip: cycles(_as_found(call, chip)) / chip.mhz
+    cycles = (_matmul if is_matmul(call) else _elementwise)(call, as_found(call, soc))
+    return lambda chip: cycles(as_found(call, chip)) / chip.mhz
 
 
-def _as_found(call: Call, soc: Soc) -> Soc:
+def as_found(call: Call, soc: Soc) -> Soc:
     """The chip with L2 as the call finds it.
 
-    A row from a model does not say what ran before it, so its inputs count as cold.
+    A row from a model does not say what ran before it, so its inputs count as cold, as they
+    do in the sweep of a profile.
     """
     if call.setting == "in a model":
-        return _with_full_l2(soc)
+        return warmed(soc, 0, in_model=True)
     fits = _ROTATED_SETS * call.footprint <= soc.l2_bytes
     return warmed(soc, call.setting == "repeated" or (call.setting == "rotated" and fits))
-
-
-@lru_cache(maxsize=256)
-def _with_full_l2(soc: Soc) -> Soc:
-    """L2 is full of what earlier operators wrote, so each write waits for another's write-back."""
-    to_memory = soc.constants.memory_write_gb_s * soc.memory_scale
-    return with_constants(soc, {"l2_write_gb_s": to_memory})
 
 
 def _elementwise(call: Call, soc: Soc) -> Callable[[Soc], int]:

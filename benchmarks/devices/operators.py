@@ -43,6 +43,9 @@ class Tensor(NamedTuple):
         return self.elements * self.dtype.itemsize
 
 
+_ABSENT = Tensor((0,), parse_dtype("uint8"))  # an optional tensor, whose dtype is DT_UNDEFINED
+
+
 class Call(NamedTuple):
     dataset: str
     setting: Setting
@@ -94,6 +97,8 @@ def _tensors(row: Row, side: str) -> tuple[Tensor, ...]:
     if len(shapes) != len(dtypes):
         raise InvalidRequest(f"{side}_shapes", f"has {len(shapes)} for {len(dtypes)} dtypes")
     return tuple(
-        Tensor(parse_shape(list_from_text(shape or "1")), parse_dtype(dtype))
+        _ABSENT
+        if dtype.strip().upper().endswith("UNDEFINED")
+        else Tensor(parse_shape(list_from_text(shape or "1")), parse_dtype(dtype))
         for shape, dtype in zip(shapes, dtypes, strict=True)
     )

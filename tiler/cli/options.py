@@ -48,6 +48,9 @@ Warm = Annotated[
     str | None,
     Option("--warm", metavar="SHARE", help="How much of the inputs is already in L2, from 0 to 1."),
 ]
+InModel = Annotated[
+    bool, Option("--in-model", help="It runs among other operators, whose results fill L2.")
+]
 EngineName = Annotated[Engine, Option("--engine", help="cpsat searches the whole domain.")]
 Check = Annotated[CheckLevel, Option("--check", help="How to check the answer by replay.")]
 Store = Annotated[
@@ -126,6 +129,7 @@ def request_keys(
     max_cores: int | None,
     max_ub_bytes: int | None,
     warm: str | None = None,
+    in_model: bool = False,
 ) -> dict[str, Any]:
     """The request as JSON would have it; what is malformed is left for the parser to name."""
     return as_typed(
@@ -139,5 +143,6 @@ def request_keys(
             "max_ub_bytes": max_ub_bytes,
             "pin": dict(assignments("pin", pins)),
             "warm": warm,
+            "in_model": in_model or None,
         }
     )

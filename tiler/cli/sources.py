@@ -27,6 +27,7 @@ def defaults_of(
     max_cores: int | None,
     max_ub_bytes: int | None,
     warm: str | None,
+    in_model: bool = False,
 ) -> Defaults:
     """The options that fill in what a row leaves out."""
     limits = {"max_cores": max_cores, "max_ub_bytes": max_ub_bytes}
@@ -37,7 +38,8 @@ def defaults_of(
         dict(assignments("attrs", attrs)),
         {name: list_from_text(text) for name, text in assignments("pin", pins)},
         {key: parse_integer(most, key, 1) for key, most in limits.items() if most is not None}
-        | ({} if warm is None else {"warm": parse_warm(warm_from_text(warm))}),
+        | ({} if warm is None else {"warm": parse_warm(warm_from_text(warm))})
+        | ({"in_model": True} if in_model else {}),
     )
 
 

@@ -91,7 +91,7 @@ class Pattern(NamedTuple):
         return parse_request(keys, self.request.kernel)._replace(soc=self.request.soc)
 
     def match(self, request: Request) -> tuple[int, ...] | None:
-        """The named dimensions, if `request` is this pattern but for pins and limits."""
+        """The named dimensions, if `request` is this one but for pins, limits and `in_model`."""
         if request.kernel is not self.request.kernel:
             return None
         found = {
@@ -100,7 +100,9 @@ class Pattern(NamedTuple):
             for name, size in zip(self.shapes[key], shape, strict=False)
         }
         sizes = tuple(int(found.get(name, 0)) for name in self.names)
-        return sizes if self.bound(sizes)[:5] == request[:5] else None
+        own, soc = self.bound(sizes), request.soc
+        is_same_chip = (own.soc.name, own.soc.warm) == (soc.name, soc.warm)
+        return sizes if is_same_chip and own[2:5] == request[2:5] else None
 
     def to_dict(self) -> dict[str, Any]:
         return self.bound(self.names).to_dict()

@@ -182,7 +182,7 @@ class _Pass:
         if any(isinstance(value, Polynomial) for value in attrs.values()):
             raise Skip(f"an attr of {found.kernel} is dynamic: {self.unsized}")
         keys = {"kernel": found.kernel, "shape": shape, "dtype": found.dtype, "attrs": attrs}
-        return {**keys, **self.chip, "warm": warm}
+        return {**keys, **self.chip, "warm": warm, "in_model": True}
 
 
 def _parsed(keys: Mapping[str, Any]) -> Request:

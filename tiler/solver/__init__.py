@@ -38,6 +38,7 @@ def solve(
     max_ub_bytes: int | None = None,
     pin: Mapping[str, int | Sequence[int]] | None = None,
     warm: float | None = None,
+    in_model: bool | None = None,
     engine: Engine = "auto",
     check: CheckLevel = "none",
     store: str | PathLike[str] | None = None,
@@ -57,6 +58,7 @@ def solve(
         max_ub_bytes: The most UB to use on each core.
         pin: For some of the kernel's choices, the value or the values that it may take.
         warm: The share of the input bytes that is already in L2, from 0 to 1, or True for all.
+        in_model: Whether it runs among other operators, whose results fill L2 and slow its writes.
         engine: "grid" scores the model's candidates, "cpsat" searches the whole domain, and "auto"
             asks CP-SAT only if the grid has no answer.
         check: Replays the answer first. "bounds" checks its addresses and rules, "full" also its
@@ -82,6 +84,7 @@ def solve(
         "max_ub_bytes": max_ub_bytes,
         "pin": pin,
         "warm": warm,
+        "in_model": in_model,
     }
     return solve_request(parse_request(request), engine, check, store, label, profile)
 

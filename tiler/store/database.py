@@ -56,9 +56,11 @@ def request_keys(request: Request) -> list[str]:
     """The keys whose results count for the request, the most exact first.
 
     A study that holds no digest of its kernel's files counts for any contents of them, and one that
-    says nothing of L2 counts for a request whose inputs are warm there.
+    says nothing of L2 counts for a request whose inputs are warm there. No study is `in_model`,
+    since a runner times a kernel alone.
     """
     exact, version, source = request.to_dict(), request.kernel.version, request.kernel.source_digest
+    exact.pop("in_model", None)
     requests = [exact, {k: v for k, v in exact.items() if k != "warm"}][: 1 + ("warm" in exact)]
     sources = [(source,), ()] if source else [()]
     return [digest(keys, version, *files) for files in sources for keys in requests]

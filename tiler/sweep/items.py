@@ -54,7 +54,7 @@ class Defaults:
     dtypes: Sequence[str] = ()
     attrs: Mapping[str, str] = field(default_factory=dict)
     pins: Mapping[str, Any] = field(default_factory=dict)
-    limits: Mapping[str, float] = field(default_factory=dict)  # and `warm`
+    limits: Mapping[str, float] = field(default_factory=dict)  # with `warm` and `in_model`
 
     def __post_init__(self) -> None:
         if not self.attrs and not self.pins:

@@ -154,6 +154,7 @@ def _items(
             "kernel": kernel.name,
             "soc": soc.name,
             "shape": list(found.shape),
+            "in_model": True,
         }
         request |= {"dtype": found.dtype, "attrs": attrs, **defaults.constraints(kernel, operator)}
         item = Item(repeats.line, request, _objection(operator, found), operator=operator)

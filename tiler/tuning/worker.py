@@ -63,6 +63,7 @@ def tune(
     """
     trials, timeout = parse_limits(trials, timeout)
     level = "auto" if check == "none" else check
+    keys.pop("in_model", None)  # a runner times a kernel alone
     untuned = solve(
         kernel, soc, shape, dtype, attrs, engine=engine, check=level, profile=profile, **keys
     )

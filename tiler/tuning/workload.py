@@ -110,6 +110,7 @@ def _entry_of(
     keys = dict(as_mapping(given, "request"))
     calls, time_us = (_amount(keys, key) for key in ("weight", "profiled_us"))
     baseline = keys.pop("baseline", None)
+    keys.pop("in_model", None)  # a runner times a kernel alone
     untuned = solve_request(parse_request(keys), engine, profile=profile)
     tiling = baseline_for(untuned, baseline, level)
     total_us = (1 if calls is None else calls) * (time_us or tiling.cost.time_us)

@@ -23,6 +23,7 @@ def command(
     max_cores: options.MaxCores = None,
     max_ub_bytes: options.MaxUbBytes = None,
     warm: options.Warm = None,
+    in_model: options.InModel = False,
     name: Annotated[
         str | None, Option(help="Of the C++ function (tile), or of the operator (fused_op).")
     ] = None,
@@ -50,7 +51,7 @@ def command(
     request = None
     if table is not None and (pins or profile):
         raise InvalidRequest("table", "is solved already; give pins and profile to the sweep")
-    if table is None or attrs or max_cores or max_ub_bytes or warm or any(required.values()):
+    if table is None or any((attrs, max_cores, max_ub_bytes, warm, in_model, *required.values())):
         for key in (key for key, value in required.items() if value is None):
             raise InvalidRequest(key, "is required, unless --table is given alone")
         request = options.request_keys(
@@ -63,6 +64,7 @@ def command(
             max_cores,
             max_ub_bytes,
             warm,
+            in_model,
         )
     if table is not None:
         answers = (record for _, record in read_answers(table))

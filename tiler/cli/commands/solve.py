@@ -19,6 +19,7 @@ def command(
     max_cores: options.MaxCores = None,
     max_ub_bytes: options.MaxUbBytes = None,
     warm: options.Warm = None,
+    in_model: options.InModel = False,
     engine: options.EngineName = "auto",
     check: options.Check = "auto",
     answer_format: Format = "table",
@@ -33,7 +34,7 @@ def command(
     timeline = Output.of("trace", trace, TIMELINE)
     check_outputs([timeline], options.files_in_use(store, profile, kernel_files, operators))
     keys = options.request_keys(
-        kernel, soc, shape, dtype, attrs, pins, max_cores, max_ub_bytes, warm
+        kernel, soc, shape, dtype, attrs, pins, max_cores, max_ub_bytes, warm, in_model
     )
     tiling = solve(**keys, engine=engine, check=check, store=store, label=label, profile=profile)
     if timeline is not None:

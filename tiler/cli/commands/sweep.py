@@ -40,6 +40,7 @@ def command(
     max_cores: options.MaxCores = None,
     max_ub_bytes: options.MaxUbBytes = None,
     warm: options.Warm = None,
+    in_model: options.InModel = False,
     engine: options.EngineName = "auto",
     compiled: Annotated[
         bool, Option("--compile", help="Searches in compiled C++; for many shapes of few kinds.")
@@ -90,7 +91,9 @@ def command(
             f"{out} would hold JSON Lines; for a spreadsheet, name it .csv",
         ),
     )
-    defaults = defaults_of(kernels, socs, dtypes, attrs, pins, max_cores, max_ub_bytes, warm)
+    defaults = defaults_of(
+        kernels, socs, dtypes, attrs, pins, max_cores, max_ub_bytes, warm, in_model
+    )
     require_known_label(store, label)
     job = Job(
         format_name or ("csv" if out and out.suffix.lower() == ".csv" else "jsonl"),

@@ -12,7 +12,7 @@ from tiler.kernels.kernel import Kernel
 from tiler.kernels.registry import find_kernel
 from tiler.machine.launch import Launch
 from tiler.modelling.values import integer_from_text, list_from_text
-from tiler.request import as_mapping, warm_from_text
+from tiler.request import IN_MODEL, as_mapping, warm_from_text
 
 LAUNCH_KEYS = (*Launch._fields, "schedule_mode")
 
@@ -39,6 +39,9 @@ def request_from_row(row: Mapping[str, str]) -> dict[str, Any]:
             request[key] = integer_from_text(_whole(row[key]))
     if "warm" in row:
         request["warm"] = warm_from_text(_TRUTH.get(row["warm"].lower(), row["warm"]))
+    if "in_model" in row:
+        text = _whole(row["in_model"])
+        request["in_model"] = IN_MODEL.from_text(_TRUTH.get(text.lower(), text))
     if kernel is not None:
         attr_columns, pin_columns = _named_columns(kernel, tuple(row))
         request["attrs"] = {}

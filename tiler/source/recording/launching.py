@@ -303,4 +303,5 @@ class _Launch:
                 for tensor, _, data in memories
                 if tensor.is_output and data is not None and shared.computes
             },
+            self._places.code_lines,
         )

@@ -64,6 +64,7 @@ class Log:
     signals: bool = False  # whether cores waited for each other by other means than SyncAll
     reached_by_pointer: frozenset[Argument] = frozenset()  # known only of those without values
     outputs: dict[Argument, NDArray[np.uint8]] = field(default_factory=dict)
+    code_lines: int = 0  # of the kernel
 
     def cores_at(self, positions: Any) -> Any:
         return self._turns_at(positions)[..., 1]

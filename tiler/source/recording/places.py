@@ -4,11 +4,14 @@ import linecache
 import os
 import re
 import subprocess
+from functools import cached_property
 from pathlib import Path
 
 from tiler.io.compiler import BuildError, cache_folder
 from tiler.machine.call import Place
 from tiler.source.recording.runtime import HEADERS, NONE, runtime
+
+_LINE_ROW = re.compile(r" (\d+) +0x[0-9a-f]+")  # a line's number, and the address of its code
 
 
 class Places:
@@ -34,17 +37,28 @@ class Places:
         returns = runtime().tiler_place(number)[: runtime().tiler_place_length(number)]
         return [at - self._base - 1 for at in returns if 0 < at - self._base < self._size]
 
-    def _look_up(self, addresses: set[int]) -> None:
+    @cached_property
+    def code_lines(self) -> int:
+        """The lines of the user's files that became code: a measure of its size on a device."""
+        places, file = set(), "??"
+        for line in self._binutils("readelf", "--debug-dump=decodedline", "--wide"):
+            if named := re.fullmatch(r"(?:CU: )?(.*/.*):(?:\[\+\+\])?", line):
+                file = os.path.normpath(named[1])
+            elif not file.startswith(self._not_the_users) and (row := _LINE_ROW.search(line)):
+                places.add((file, row[1]))
+        return len(places)
+
+    def _binutils(self, program: str, *options: str, text: str = "") -> list[str]:
+        command = [program, *options, str(self._path)]
         try:
-            lines = subprocess.run(
-                ["addr2line", "--addresses", "--inlines", "--exe", self._path],
-                input="\n".join(map(hex, addresses)).encode(),
-                capture_output=True,
-                check=True,
-            ).stdout
+            done = subprocess.run(command, input=text.encode(), capture_output=True, check=True)
         except (OSError, subprocess.CalledProcessError) as error:
-            raise BuildError(f"addr2line, which comes with binutils, failed: {error}") from None
-        for line in os.fsdecode(lines).splitlines():
+            raise BuildError(f"{program}, which comes with binutils, failed: {error}") from None
+        return os.fsdecode(done.stdout).splitlines()
+
+    def _look_up(self, addresses: set[int]) -> None:
+        asked = "\n".join(map(hex, addresses))
+        for line in self._binutils("addr2line", "--addresses", "--inlines", "--exe", text=asked):
             if line.startswith("0x"):
                 address = int(line, 16)
                 self._at_address[address] = None

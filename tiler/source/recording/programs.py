@@ -35,7 +35,8 @@ def stream_of(log: Log) -> Stream:
         Program(tuple(cores), table.buffers_of(numbers), table.steps_of(top))
         for cores, numbers, top in zip(classes.values(), merged, folded, strict=True)
     ]
-    return Stream(len(log.by_core), sum(tensor.bytes for tensor in log.tensors[:-1]), programs)
+    *sizes, tiling_bytes = (tensor.bytes for tensor in log.tensors)
+    return Stream(len(log.by_core), sum(sizes), programs, log.code_lines, tiling_bytes)
 
 
 class _Table:

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby
 from typing import NamedTuple
 
-from cost_models import rates, trace
+from cost_models import launch, rates, trace
 from cost_models.simulator import simulate
 from cost_models.socs import Soc
 from tiler.machine import price
@@ -31,12 +31,14 @@ class Stream(NamedTuple):
     block_dim: int
     footprint_bytes: int
     programs: Sequence[Program]
+    code_lines: int = 0  # of the operator's source that were compiled for its tiling key
+    tiling_bytes: int = 0
 
     def time_us(self, soc: Soc) -> float:
         return simulate(self.trace(soc), soc).time_us
 
     def trace(self, soc: Soc) -> trace.Trace:
-        pricer = _Pricer(soc)
+        pricer = _Pricer(soc, self.code_lines)
         priced = [pricer.steps(program.steps) for program in self.programs]
         of_block = {core: n for n, program in enumerate(self.programs) for core in program.cores}
         cores, traces = min(self.block_dim, soc.vector_cores), []
@@ -53,26 +55,37 @@ class Stream(NamedTuple):
                 for at, slots, _ in self.programs[numbers[0]].buffers
             ]
             traces.append(trace.CoreTrace(first, 1 + len(others), buffers, steps))
-        return trace.Trace(cores, self.footprint_bytes, traces)
+        fetch = launch.fetch(soc, cores, self.code_lines, self.tiling_bytes)
+        return trace.Trace(cores, self.footprint_bytes, traces, fetch)
 
 
 class _Pricer:
-    def __init__(self, soc: Soc) -> None:
+    def __init__(self, soc: Soc, code_lines: int) -> None:
         self._soc = soc
-        self._priced: dict[int, list[trace.Step]] = {}
+        self._call_cycles, self._wait_cycles = rates.issue(soc, code_lines)
+        self._priced: dict[tuple[int, int], list[trace.Step]] = {}
 
     def steps(self, steps: Sequence[Step]) -> list[trace.Step]:
-        priced = []
+        """The scalar pipe issues every call. Its time for flags goes with the next other step."""
+        priced: list[trace.Step] = []
+        owed = 0
         for step in steps:
-            if id(step) not in self._priced:
-                self._priced[id(step)] = list(self._step(step))
-            priced += self._priced[id(step)]
-        return priced
+            due = 0
+            if isinstance(step, Flag | Issued):
+                owed += self._call_cycles
+            if (holds := _holds_scalar(step)) or not isinstance(step, Flag):
+                due, owed = owed, self._wait_cycles * holds
+            if (key := (id(step), due)) not in self._priced:
+                self._priced[key] = list(self._step(step, due))
+            priced += self._priced[key]
+        return priced + _issuing(owed)
 
-    def _step(self, step: Step) -> Iterator[trace.Step]:
+    def _step(self, step: Step, issue_cycles: int) -> Iterator[trace.Step]:
+        if not isinstance(step, Issued):
+            yield from _issuing(issue_cycles)
         match step:
             case Issued():
-                yield self._instruction(step)
+                yield self._instruction(step)._replace(issue_cycles=issue_cycles)
                 for pipe, after in step.instruction.syncs:
                     for waiting in (pipe, *_ISSUED) if pipe == "scalar" else (pipe,):
                         yield trace.Wait(waiting, after)
@@ -117,3 +130,14 @@ class _Pricer:
         writes = tuple([span for span, how in local if how != "read"])
         priced = price.scalar(self._soc, run.accesses, reads, writes)
         return priced._replace(cycles=priced.cycles + run.misses * rates.scalar_miss(self._soc))
+
+
+def _holds_scalar(step: Step) -> bool:
+    """Whether the scalar pipe waits there for another pipe's result."""
+    if isinstance(step, Issued):
+        return any(pipe == "scalar" for pipe, _ in step.instruction.syncs)
+    return isinstance(step, Flag) and step.target == "scalar" and not step.sets
+
+
+def _issuing(cycles: int) -> list[trace.Step]:
+    return [trace.Instruction("scalar", "flags and queues", cycles)] if cycles else []

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
+from cost_models import rates
 from cost_models.simulator import simulate
 from cost_models.socs import Soc
 from tiler.machine import price
@@ -155,6 +156,9 @@ def _lines(stream: Stream, pipes: Sequence[str], soc: Soc) -> list[Line]:
             if isinstance(step, Issued) and step.instruction.pipe in pipes:
                 call = step.instruction
                 cycles[call.place, call.op] += times * price.price(call, soc).cycles
+            elif isinstance(step, Issued) and "scalar" in pipes:
+                call = step.instruction
+                cycles[call.place, call.op] += times * rates.issue(soc, stream.code_lines)[0]
             elif isinstance(step, ScalarRun) and "scalar" in pipes:
                 for touch in step.touches:
                     name = "SetValue" if touch.access == "write" else "GetValue"

@@ -144,7 +144,7 @@ def _searcher(asked: Asked, soc: Soc | None) -> tuple[Searcher, Case]:
     """One for each family and chip, which keeps the model that it has derived."""
     operator, case = open_operator(*asked.operator), _case(asked)
     soc = soc or operator.soc
-    key = asked.operator, soc.warm, tuple(vars(soc.constants).values())
+    key = asked.operator, soc.warm, soc.in_model, tuple(vars(soc.constants).values())
     for known, searcher in _searchers:
         if known == key and searcher.family.holds(case):
             return searcher, case
