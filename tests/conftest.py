@@ -1,3 +1,4 @@
+import gc
 import os
 from typing import NamedTuple
 
@@ -9,6 +10,11 @@ from tiler.kernels import registry
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=40)
 settings.load_profile("seeded")
+
+
+def pytest_collection_finish():
+    """What has been imported stays, so collections need not walk it again and again."""
+    gc.freeze()
 
 
 class Result(NamedTuple):

@@ -6,6 +6,7 @@ import pytest
 
 import tiler
 from tests.helpers import EXPAND, changed
+from tiler.kernels.replaying import Replay
 
 SOLVE = shlex.split("solve expandv --soc 910b2 --shape 8,1 --dtype half --attr out_shape=8,4096")
 
@@ -55,6 +56,16 @@ def test_check_judges_each_line(cli, tmp_path):
     verdicts = [json.loads(line) for line in result.out.splitlines()]
     assert [(v["line"], v["ok"]) for v in verdicts] == [(1, True), (3, False), (4, False)]
     assert (result.code, result.err) == (1, "1 of 3 ok\n")
+
+
+def test_check_replays_a_repeated_answer_once(cli, tmp_path, monkeypatch):
+    tiling, file, runs = tiler.solve(**EXPAND), tmp_path / "answers.jsonl", []
+    answers = [tiling.to_dict(), changed(tiling, block_dim=1)] * 3
+    file.write_text("\n".join(map(json.dumps, answers)))
+    run = Replay.run
+    monkeypatch.setattr(Replay, "run", lambda replay: runs.append(replay) or run(replay))
+    assert cli("check", file, "--level", "bounds").err == "3 of 6 ok\n"
+    assert len(runs) == 2
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])

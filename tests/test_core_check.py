@@ -102,9 +102,7 @@ def test_a_runaway_loop_ends_with_the_verdict_of_bounds():
 @pytest.mark.parametrize("kernel", describe_kernels(), ids=lambda kernel: kernel["name"])
 def test_a_full_check_frees_its_tensors_at_once(kernel):
     def tensors():
-        return sum(
-            isinstance(each, Tensor) and hasattr(each, "memory") for each in gc.get_objects()
-        )
+        return sum(type(each) is Tensor and hasattr(each, "memory") for each in gc.get_objects())
 
     tiling = tiler.solve(**kernel["examples"][-1])
     gc.disable()

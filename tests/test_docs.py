@@ -1,4 +1,7 @@
-"""Runs every sh and python block of the manual, page by page, and follows its links."""
+"""Runs every sh and python block of the manual, page by page, and follows its links.
+
+The snippets of pages that take seconds run in .ci/checks/test_manual.py.
+"""
 
 import os
 import re
@@ -18,8 +21,12 @@ def blocks(page):
     return re.findall(r"^```(sh|python)\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
 
 
-@pytest.mark.parametrize("page", list(filter(blocks, PAGES)), ids=lambda page: page.stem)
-def test_every_snippet_runs(page, tmp_path, monkeypatch):
+_SLOW = {"tuning", "calibration", "audit", "retile", "op-host", "dynamic-shapes", "sweep"}
+QUICK_PAGES = [page for page in PAGES if blocks(page) and page.stem not in _SLOW]
+SLOW_PAGES = [page for page in PAGES if blocks(page) and page not in QUICK_PAGES]
+
+
+def run_snippets(page, tmp_path, monkeypatch):
     if "g++ " in page.read_text() and not shutil.which("g++"):
         pytest.skip("needs g++")
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
@@ -33,6 +40,11 @@ def test_every_snippet_runs(page, tmp_path, monkeypatch):
         else:
             done = subprocess.run(["bash", "-euo", "pipefail", "-c", code], capture_output=True)
             assert done.returncode == 0, (code, done.stderr.decode())
+
+
+@pytest.mark.parametrize("page", QUICK_PAGES, ids=lambda page: page.stem)
+def test_every_snippet_runs(page, tmp_path, monkeypatch):
+    run_snippets(page, tmp_path, monkeypatch)
 
 
 @each_page

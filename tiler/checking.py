@@ -1,6 +1,7 @@
 """Judges anyone's tiling by replaying the kernel on its bytes."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
+from functools import lru_cache
 from typing import Any, Literal, NamedTuple, TypeAlias, get_args
 
 from numpy.typing import ArrayLike, NDArray
@@ -24,6 +25,7 @@ Answer: TypeAlias = Tiling | Mapping[str, Any]
 # In `Machine.effort`, which is about microseconds of a full run.
 QUICK_EFFORT = 25_000
 _MODEL_TILINGS = 256
+_REMEMBERED = 1024
 
 
 class Submission(NamedTuple):
@@ -69,12 +71,21 @@ def check(answer: Answer, level: Level = "auto") -> Verdict:
     """
     if level not in get_args(Level):
         raise unknown("level", level, get_args(Level))
-    submission = parse_answer(answer)
+    return _verdict(parse_answer(answer), level, isinstance(answer, Tiling))
+
+
+def remembering_check() -> Callable[[Answer, Level], Verdict]:
+    """A `check` for a file of answers, in which a model's layers repeat the same few."""
+    verdict = lru_cache(maxsize=_REMEMBERED)(_verdict)
+    return lambda answer, level: verdict(parse_answer(answer), level, isinstance(answer, Tiling))
+
+
+def _verdict(submission: Submission, level: Level, is_ours: bool) -> Verdict:
     replay = submission.replay()
     machine, verdict = replay.run()
     # If the replay requires no key or workspace size, compare them with the model's. A Tiling came
     # from the model, so it needs no comparing.
-    asks_model = verdict.ok and machine.unjudged and not isinstance(answer, Tiling)
+    asks_model = verdict.ok and machine.unjudged and not is_ours
     if asks_model and (fault := _against_model(submission, machine.unjudged)):
         return verdict._replace(faults=(fault,))
     if level == "bounds" or (level == "auto" and machine.effort > QUICK_EFFORT):

@@ -1,6 +1,5 @@
 """The `tiler` command. Each module in `commands` is one subcommand, its function `command`."""
 
-import atexit
 import gc
 import io
 import pkgutil
@@ -36,7 +35,6 @@ def main(arguments: Sequence[str] | None = None) -> None:
         # What the start makes lives until the process ends. Searching it for garbage, as it grows
         # and again at the exit, would take a fifth of a short command's time.
         gc.disable()
-        atexit.register(gc.freeze)
     arguments = list(sys.argv[1:] if arguments is None else arguments)
     if isinstance(sys.stdout, io.TextIOWrapper):  # users' text may not suit the locale
         sys.stdout.reconfigure(errors="backslashreplace")

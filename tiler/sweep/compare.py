@@ -6,11 +6,12 @@ from dataclasses import replace
 from typing import Any
 
 from tiler.answer import Estimate, Tiling
-from tiler.checking import Level, check, parse_answer
+from tiler.checking import Level, parse_answer, remembering_check
 from tiler.request import as_mapping
 from tiler.solver.scoring import plan_of
 
 _OUR_CONSTRAINTS = ("max_cores", "max_ub_bytes", "pin")
+_check = remembering_check()
 
 
 def digest(given: dict[str, Any]) -> str:
@@ -28,7 +29,7 @@ def compare(
         keys = [key for key in request if key not in _OUR_CONSTRAINTS or key in given["request"]]
         given = {**given, "request": {key: request[key] for key in keys}}
     try:
-        verdict = check(given, level)
+        verdict = _check(given, level)
     except Exception as error:  # odd bytes may also trip a user's kernel
         return {"verdict": "unchecked", "reason": str(error)}
     if not verdict.ok:

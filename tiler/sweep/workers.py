@@ -1,6 +1,5 @@
 """Spreads chunks over processes or a Dask cluster, and hands them back in order."""
 
-import atexit
 import gc
 import logging
 import multiprocessing
@@ -118,7 +117,6 @@ def _start_worker() -> None:
     # At its usual pace the collector takes a tenth of the time, on answers that are in the cache.
     gc.freeze()
     gc.set_threshold(10_000)
-    atexit.register(gc.freeze)
     _follow_parent()
 
 

@@ -1,10 +1,11 @@
 import json
 import sys
+from collections.abc import Callable
 from typing import Annotated, Any
 
 from typer import Argument, Exit, FileBinaryRead, Option
 
-from tiler.checking import Level, check
+from tiler.checking import Level, remembering_check
 from tiler.cli import options
 from tiler.cli.output import ListFormat
 from tiler.errors import InvalidRequest, TilerError
@@ -21,8 +22,9 @@ def command(
 ) -> None:
     """Judge anyone's answers by replaying the kernel on their bytes."""
     total = passed = 0
+    check = remembering_check()
     for line, record in read_answers(file):
-        verdict = _judge(record, level)
+        verdict = _judge(record, level, check)
         total, passed = total + 1, passed + verdict.ok
         if list_format == "json":
             print(json.dumps({"line": line, **verdict.to_dict()}))
@@ -36,7 +38,7 @@ def command(
     raise Exit(int(passed < total))
 
 
-def _judge(record: Any, level: Level) -> Verdict:
+def _judge(record: Any, level: Level, check: Callable[[Any, Level], Verdict]) -> Verdict:
     try:
         if isinstance(record, TilerError):
             raise record
