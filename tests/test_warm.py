@@ -47,6 +47,10 @@ def test_a_share_as_people_type_it(text, share):
     assert parse_request(as_typed(ADD | {"warm": text})).soc.warm == share
 
 
+def test_a_share_as_a_spreadsheet_writes_it():
+    assert parse_request(as_typed(ADD | {"warm": "5.00E-01"})).soc.warm == 0.5
+
+
 def test_warmer_inputs_are_faster():
     tilings = [tiler.solve(**ADD, warm=share) for share in (0, 0.5, 1)]
     assert all(a.cost.time_us > b.cost.time_us for a, b in pairwise(tilings))

@@ -144,7 +144,7 @@ def warm_from_text(text: str) -> float | str:
     word = text.strip().lower().replace(",", ".")
     if word in ("true", "false"):
         return word == "true"
-    if not re.fullmatch(r"(\d+\.?\d*|\.\d+)\s*%?", word):
+    if not re.fullmatch(r"(\d+\.?\d*|\.\d+)(e[+-]?\d+)?\s*%?", word):
         return text
     return float(word[:-1]) / 100 if word.endswith("%") else float(word)
 

@@ -1,6 +1,10 @@
 """The cost model against real devices' timings, and against the simulator."""
 
 import csv
+import json
+import subprocess
+import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -9,6 +13,8 @@ from benchmarks import accuracy, agreement
 from benchmarks.devices import refit
 from benchmarks.devices.runs import read_runs
 from tiler.kernels.registry import kernel_names
+
+ROOT = Path(__file__).parents[2]
 
 
 @pytest.fixture(scope="module")
@@ -62,3 +68,23 @@ def test_every_row_is_predicted_without_its_measured_columns(reference, runs, tm
 def test_the_model_agrees_with_the_simulator(reference, kernel):
     arguments = ["--recorded", str(reference / "vendor"), "--kernel", kernel, "--requests", "20"]
     assert agreement.main(arguments) == 0
+
+
+def test_an_operator_from_source_is_held_to_its_timings(tmp_path):
+    """In a child, since the benchmark loads the operator's code."""
+    folder, timings = ROOT / "tests/source/halve", tmp_path / "timings.csv"
+    request = ["--soc=910B2", "--shape=1048576", "--dtype=float32", "--format=json"]
+
+    def run(*arguments):
+        command = [sys.executable, "-m", *map(str, arguments)]
+        return subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
+
+    audited_us = json.loads(run("tiler", "audit", folder, *request).stdout)["cost"]["time_us"]
+    for factor, status, verdict in ((1, 0, "0.0%"), (2, 1, "50.0%")):
+        timings.write_text(
+            "dataset,soc,op_type,input_shapes,input_dtypes,duration_us\n"
+            f"cann-bench-910b2,Ascend910B2,Halve,1048576,float32,{factor * audited_us}\n"
+        )
+        done = run("benchmarks.from_source", timings, folder)
+        assert done.returncode == status, done.stderr
+        assert f"median error {verdict}" in done.stdout

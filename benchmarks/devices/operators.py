@@ -68,7 +68,7 @@ def read_calls(path: Path) -> list[Call]:
 
 
 def _call(row: Row) -> Call | None:
-    if row["dataset"] not in _DATASETS:
+    if row.get("dataset") not in _DATASETS:
         return None
     setting, mhz = _DATASETS[row["dataset"]]
     if (task_us := row.number("duration_us")) <= 0:
