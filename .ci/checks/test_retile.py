@@ -162,7 +162,7 @@ def launches(folder, size, cores=None, ub_bytes=None, soc=SOC):
 
 def with_plan(copy, plan):
     """Makes `plan`, a row of the header's table, the copy's only one."""
-    header = copy / "op_host/halve_retiled.h"
+    [header] = copy.glob("op_host/*_retiled.h")
     header.write_text(re.sub(r"\{4099, 4099, .*\}", plan, header.read_text()))
 
 
@@ -265,16 +265,46 @@ def test_one_of_several_operators_with_a_root_and_a_refused_request(tmp_path):
     assert "wideCores" in run("solve", "other", *request)
 
 
-def test_a_host_with_the_chip_in_its_compile_info_gets_the_derived_splits_alone(tmp_path):
-    kept = tmp_path / "gated_silu"
-    shutil.copytree(EXAMPLE, kept)
-    host = kept / "op_host/gated_silu_tiling.cpp"
-    parse = """Context* c) {
+def with_the_chip_in_its_compile_info(folder, kept_cores):
+    """The example, whose TilingFunc gets the cores from another file, which reads them there."""
+    shutil.copytree(EXAMPLE, folder)
+    info = "struct GatedSiluCompileInfo { bool parsed; uint16_t cores; uint64_t ub; };"
+    (folder / "op_host/parts").mkdir()
+    (folder / "op_host/parts/kept_tiling.cpp").write_text(
+        f'#include "register/op_impl_registry.h"\nnamespace optiling {{\n{info}\n'
+        "uint64_t KeptCores(gert::TilingContext* c) {\n"
+        "    return static_cast<const GatedSiluCompileInfo*>(c->GetCompileInfo())->cores;\n}\n}\n"
+    )
+    host = folder / "op_host/gated_silu_tiling.cpp"
+    parse = f"""Context* c) {{
         const platform_ascendc::PlatformAscendC chip(c->GetPlatformInfo());
-        c->GetCompiledInfo<GatedSiluCompileInfo>()->cores = chip.GetCoreNumAiv();"""
-    text = host.read_text().replace("CompileInfo {}", "CompileInfo { uint64_t cores; }")
-    cores = "context->GetCompileInfo<GatedSiluCompileInfo>()->cores"
-    host.write_text(text.replace("platform.GetCoreNumAiv()", cores).replace("Context*)\n{", parse))
+        auto kept = c->GetCompiledInfo<GatedSiluCompileInfo>();
+        chip.GetCoreMemSize(platform_ascendc::CoreMemType::UB, kept->ub);
+        kept->cores = {kept_cores};"""
+    declared = f"{info}\nuint64_t KeptCores(gert::TilingContext*);"
+    text = host.read_text().replace("struct GatedSiluCompileInfo {};", declared)
+    text = text.replace("platform.GetCoreNumAiv()", "KeptCores(context)")
+    host.write_text(text.replace("Context*)\n{", parse))
+    return folder
+
+
+def test_a_host_is_shown_a_smaller_chip_through_its_compile_info_in_another_file(tmp_path):
+    kept = with_the_chip_in_its_compile_info(tmp_path / "gated_silu", "chip.GetCoreNumAiv()")
+    requests = [{"shape": [4099], "dtype": "float32"}]
+    result = tiler.retile(kept, SOC, tmp_path / "copy", requests=requests, tuning=True)
+    assert result.notes == []
+    assert '+#include "../gated_silu_retiled.h"' in result.diff
+    with_plan(result.folder, "{1, 1LL << 40, 0, 5, 90000}")
+    for soc in (SOC, "Ascend910B4"):
+        shown = isolated(launches, result.folder, 1 << 22, None, None, soc)
+        assert shown == isolated(launches, kept, 1 << 22, 5, 90000, soc)
+        assert shown.block_dim == 5
+
+
+def test_a_host_that_keeps_no_plain_count_of_cores_still_gets_the_derived_splits(tmp_path):
+    kept = with_the_chip_in_its_compile_info(
+        tmp_path / "gated_silu", "(chip.GetCoreNumAiv() + 3) / 4 * 4"
+    )
     requests = [{"shape": [size], "dtype": "float16"} for size in (4096, 9001)]
     copy = tiler.retile(kept, SOC, tmp_path / "copy", requests=requests).folder
     answers = tiler.audit([copy], SOC, requests=requests).answers

@@ -9,8 +9,9 @@ from hypothesis import strategies as st
 
 from tiler.source.operator import Registration
 from tiler.source.retile import formulas
-from tiler.source.retile.copying import can_pretend, write_copy
+from tiler.source.retile.copying import write_copy
 from tiler.source.retile.inference import Answers, best_reading
+from tiler.source.retile.pretence import can_rename_the_platform
 
 
 def up(a, b):
@@ -93,7 +94,7 @@ def test_the_edit_is_two_lines_and_keeps_every_other_byte(tmp_path):
     (original / "dangling").symlink_to("nothing")
     (host := original / "op_host/x.cpp").write_bytes(HOST)
     host.chmod(0o444)
-    diff = write_copy(original, copy, "x", Registration(host, 8, "Split", False), "header")
+    diff = write_copy(original, copy, "x", Registration(host, 8, "Split", ""), "header")
     assert (copy / "op_host/x.cpp").read_bytes() == HOST.replace(
         b"#endif\r\n", b'#endif\r\n#include "x_retiled.h"\r\n'
     ).replace(b" Split, 64", b" x_retiled::Tiling<Split>, 64")
@@ -108,11 +109,9 @@ def test_the_edit_is_two_lines_and_keeps_every_other_byte(tmp_path):
     ("code", "expected"),
     [
         ("auto chip = PlatformAscendC(info);", True),
-        ("return Registry::Tile(context);  // PlatformAscendC", False),
         ("PlatformAscendC* chip = PlatformAscendCManager::GetInstance();", False),
         ('auto chip = PlatformAscendC(info);\n#include "late.h"', False),
     ],
 )
-def test_the_platforms_class_is_renamed_only_where_that_breaks_nothing(tmp_path, code, expected):
-    (host := tmp_path / "x.cpp").write_text(f'#include "a.h"\n{code}\n')
-    assert can_pretend(Registration(host, 2, "Split", False)) == expected
+def test_the_platforms_class_is_renamed_only_where_that_breaks_nothing(code, expected):
+    assert can_rename_the_platform(f'#include "a.h"\n{code}\n') == expected

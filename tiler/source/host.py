@@ -95,7 +95,8 @@ class Host:
         except OSError as error:
             raise BuildError(f"the host does not load: {error}") from None
         self._calls.tiler_describe.restype = c_char_p
-        self._calls.tiler_infer.restype = self._calls.tiler_tile.restype = ctypes.POINTER(_Result)
+        for call in (self._calls.tiler_infer, self._calls.tiler_parse, self._calls.tiler_tile):
+            call.restype = ctypes.POINTER(_Result)
         text = self._calls.tiler_describe().decode(errors="replace")
         self.notes: dict[str, Any] = json.loads(text, strict=False)
 
@@ -105,6 +106,12 @@ class Host:
         result = self._checked("InferShape", self._calls.tiler_infer(_encoded(case), chip)[0])
         words = iter(array("q", ctypes.string_at(result.data, result.size)))
         return [tuple(next(words) for _ in range(rank)) for rank in words], Usage(*result.usage)
+
+    def compile_info(self, case: Case, cores: int, ub_bytes: int) -> bytes:
+        """The struct that TilingParse fills on a chip that reports so many cores and bytes."""
+        chip = _chip(self.soc, cores, ub_bytes)
+        result = self._checked("TilingParse", self._calls.tiler_parse(_encoded(case), chip)[0])
+        return ctypes.string_at(result.data, result.size)
 
     def tile(self, case: Case, cores: int | None = None, ub_bytes: int | None = None) -> Tiled:
         chip = _chip(self.soc, cores, ub_bytes)

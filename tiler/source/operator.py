@@ -31,12 +31,12 @@ from tiler.source.toolkit import RUNNABLE
 
 
 class Registration(NamedTuple):
-    """Where the TilingFunc is registered. `compile_info` is whether there is a TilingParse."""
+    """Where the TilingFunc is registered. `compile_info` is the type that TilingParse fills."""
 
     file: Path
     line: int
     function: str
-    compile_info: bool
+    compile_info: str
 
 
 class Operator:
@@ -88,7 +88,13 @@ class Operator:
         from_there = code_of(file).split("\n", line - 1)[-1]
         statement = from_there.partition(";")[0]
         named = re.search(r"\.\s*(?:Set)?Tiling\s*\((\s*&?([\w:]+(<[^()]*>)?)\s*[,)])?", statement)
-        return Registration(file, line, (named and named[2]) or "", self._functions["parse"])
+        parsed = re.search(r"\.\s*TilingParse\s*<\s*([\w:]+)\s*>", statement)
+        return Registration(file, line, (named and named[2]) or "", parsed[1] if parsed else "")
+
+    @property
+    def host_files(self) -> list[Path]:
+        """Those in its folder that were compiled."""
+        return [file for file in self._build.units if self.folder in file.resolve().parents]
 
     @property
     def source_digest(self) -> str:
@@ -128,6 +134,10 @@ class Operator:
     def tile(self, case: Case, cores: int | None = None, ub_bytes: int | None = None) -> Tiled:
         """The operator's own tiling, on a chip that reports `cores` and `ub_bytes` if given."""
         return self._host.tile(case, cores, ub_bytes)
+
+    def compile_info(self, case: Case, cores: int, ub_bytes: int) -> bytes:
+        """What its TilingParse keeps of a chip that reports `cores` and `ub_bytes`."""
+        return self._host.compile_info(case, cores, ub_bytes)
 
     def struct(self, case: Case, launch: Launch) -> Struct:
         """The layout of `launch.data`. Where the source does not tell, it is an array of words."""

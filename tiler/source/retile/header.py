@@ -9,6 +9,7 @@ from cost_models.socs import Soc, host_view
 from tiler.emit.header import soc_version
 from tiler.source.retile import formulas
 from tiler.source.retile.plans import KEY, MOST_TILE, Derived, Split
+from tiler.source.retile.pretence import Pretence
 from tiler.source.retile.size_classes import SizeClass
 
 _SUPPORT = Path(__file__).with_name("support.h")
@@ -37,11 +38,11 @@ def namespace_of(operator: str) -> str:
 
 
 def header_text(
-    operator: str, soc: Soc, tables: Sequence[Table], tuning: bool, pretends: bool
+    operator: str, soc: Soc, tables: Sequence[Table], tuning: bool, pretence: Pretence | None
 ) -> str:
     """With `tuning`, the copy takes its plan from the environment where that names one.
 
-    `pretends` is whether the host can be shown another chip.
+    `pretence` is how the host is shown another chip, if a plan or a study needs that.
     """
     chip, space = host_view(soc), namespace_of(operator)
     parts = [
@@ -75,14 +76,23 @@ def header_text(
             f"kPlans{number}" if planned else "nullptr",
         )
         families.append(f"    {{Size{number}, {rewrite}, {plans}, {len(planned)}}},")
+    if pretence and pretence.kept:
+        numbers = ", ".join(
+            f"{{{k.offset}, {k.size}, {str(k.is_ub).lower()}, {k.ub_excess}}}"
+            for k in pretence.kept
+        )
+        run = f"return RunWithShown<Info>(context, Own, {{{numbers}}});"
+        parts.append(
+            "template <ge::graphStatus (*Own)(Context*), class Info>\n"
+            + _function("ge::graphStatus WithShown(Context* context)", [run])
+        )
     entry = ["return Dispatch(context, Own, {", *families, "});"]
     parts += [
         "template <ge::graphStatus (*Own)(Context*)>\n"
         + _function("ge::graphStatus Tiling(Context* context)", entry),
         f"}}  // namespace {space}",
     ]
-    splits = {each.plan.split for table in tables for each in table.classes if each.plan}
-    if pretends and (tuning or Split.HOST in splits):
+    if pretence:
         parts.append(
             "// From here on, this file's PlatformAscendC reports the chip that a plan pretends.\n"
             f"namespace platform_ascendc {{\nusing Shown_{operator} = ::{space}::Platform;\n}}\n"

@@ -24,9 +24,10 @@ from tiler.source.folder import Folder
 from tiler.source.isolation import SECONDS, Worker, isolated
 from tiler.source.operator import Registration, open_operator
 from tiler.source.retile import advice
-from tiler.source.retile.copying import can_pretend, require_editable, write_copy
+from tiler.source.retile.copying import require_editable, write_copy
 from tiler.source.retile.header import Table, header_text
 from tiler.source.retile.plans import Plan, Split
+from tiler.source.retile.pretence import Pretence, pretence_of
 from tiler.source.retile.tabulating import (
     Allowed,
     Source,
@@ -41,8 +42,9 @@ SEARCH_SECONDS = 80.0  # of CPU, which two cores spend in under a minute
 MAX_REQUESTS = 10_000  # that differ
 _SECONDS_A_REQUEST = 10
 _NO_PRETENCE = (
-    "a copy cannot show this host a smaller chip, since its TilingFunc does not get the chip from "
-    "a PlatformAscendC of its own in {}. `tiler solve --operator` shows what a smaller one gains"
+    "a copy cannot show this host a smaller chip, since it does not get the chip from a "
+    "PlatformAscendC or a CompileInfo in its own .cpp files. `tiler solve --operator` shows what a "
+    "smaller one gains"
 )
 
 
@@ -74,6 +76,7 @@ class _Facts(NamedTuple):
     name: str
     registration: Registration
     combinations: list[int]
+    pretence: Pretence | None
 
 
 class _NoCopy(Exception):
@@ -117,19 +120,21 @@ def retile(
         workers = [stack.enter_context(Worker(limit)) for _ in range(count)]
         facts = workers[0].call(_facts, source)
         require_editable(original, facts.name, facts.registration)
-        # A host that keeps the chip in its CompileInfo, or asks for it in another file, never
-        # sees the pretended one. Only the built copy tells for sure.
-        for pretends in (True, False) if can_pretend(facts.registration) else (False,):
+        # A host may also learn of the chip in a way that the copy does not reach, such as through
+        # shared code. Only the built copy tells for sure.
+        for pretends in (True, False) if facts.pretence else (False,):
             allowed = Allowed([s for s in Split if pretends or s != Split.HOST], chip)
             won = list(workers[0].stream(given_sizes, source, winners, allowed))
             searched = _search(workers, source, facts.combinations, wanted, allowed, seconds)
             found, notes = _gathered(chain(won, searched), progress)
-            notes += [] if pretends else [_NO_PRETENCE.format(facts.registration.file.name)]
+            notes += [] if pretends else [_NO_PRETENCE]
             tables = [each.table for each in found]
-            if not tuning and not any(each.plan for table in tables for each in table.classes):
+            splits = {each.plan.split for table in tables for each in table.classes if each.plan}
+            if not tuning and not splits:
                 raise _NoCopy
-            header = header_text(facts.name, chip, tables, tuning, pretends)
-            diff = write_copy(original, draft, facts.name, facts.registration, header)
+            pretence = facts.pretence if pretends and (tuning or Split.HOST in splits) else None
+            header = header_text(facts.name, chip, tables, tuning, pretence)
+            diff = write_copy(original, draft, facts.name, facts.registration, header, pretence)
             copy = source._replace(folder=str(draft), name=facts.name)
             try:
                 wrong = workers[0].call(differing, copy, _launches(found))
@@ -191,7 +196,8 @@ def _wanted(requests: Iterable[Mapping[str, Any]]) -> list[Wanted]:
 
 def _facts(source: Source) -> _Facts:
     operator = open_operator(*source)
-    return _Facts(operator.name, operator.registration, operator.definition.combinations())
+    combinations = operator.definition.combinations()
+    return _Facts(operator.name, operator.registration, combinations, pretence_of(operator))
 
 
 def _search(

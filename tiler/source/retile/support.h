@@ -90,11 +90,16 @@ inline bool Put(Context* context, std::initializer_list<Field> fields) {
 struct Pretence {
     int64_t cores, all_cores;
     uint64_t hidden_ub_bytes;
+    const void* compile_info;  // in the place of the context's, if not null
 };
 
 inline Pretence& pretence() {
-    static thread_local Pretence value = {1, 1, 0};
+    static thread_local Pretence value = {1, 1, 0, nullptr};
     return value;
+}
+
+inline uint32_t ShownCores(uint32_t cores) {
+    return static_cast<uint32_t>(minimum(cores, maximum(cores * pretence().cores / pretence().all_cores, 1)));
 }
 
 class Platform : public platform_ascendc::PlatformAscendC {
@@ -102,20 +107,56 @@ public:
     using Real = platform_ascendc::PlatformAscendC;
     explicit Platform(fe::PlatFormInfos* info) : Real(info) {}
     Platform(const Real& real) : Real(real) {}
-    uint32_t GetCoreNum() const { return Shown(Real::GetCoreNum()); }
-    uint32_t GetCoreNumAiv() const { return Shown(Real::GetCoreNumAiv()); }
-    uint32_t GetCoreNumAic() const { return Shown(Real::GetCoreNumAic()); }
+    uint32_t GetCoreNum() const { return ShownCores(Real::GetCoreNum()); }
+    uint32_t GetCoreNumAiv() const { return ShownCores(Real::GetCoreNumAiv()); }
+    uint32_t GetCoreNumAic() const { return ShownCores(Real::GetCoreNumAic()); }
     void GetCoreMemSize(const platform_ascendc::CoreMemType& type, uint64_t& bytes) const {
         Real::GetCoreMemSize(type, bytes);
         const uint64_t hidden = type == platform_ascendc::CoreMemType::UB ? pretence().hidden_ub_bytes : 0;
         if (bytes > hidden) bytes -= hidden;
     }
-
-private:
-    static uint32_t Shown(uint32_t cores) {
-        return static_cast<uint32_t>(minimum(cores, maximum(cores * pretence().cores / pretence().all_cores, 1)));
-    }
 };
+
+template <class Info>
+const Info* Shown(const Info* real) {
+    return pretence().compile_info == nullptr ? real : static_cast<const Info*>(pretence().compile_info);
+}
+
+// A number in a CompileInfo: a count of cores, or else the reported UB plus `ub_excess`.
+struct Kept {
+    size_t offset, bytes;
+    bool is_ub;
+    int64_t ub_excess;
+};
+
+// Runs `own` on a copy of its CompileInfo that holds the pretended chip, since other threads may
+// read the real one. It fails if a number is not the platform's, as in a struct of another layout.
+template <class Info>
+ge::graphStatus RunWithShown(Context* context, ge::graphStatus (*own)(Context*), std::initializer_list<Kept> numbers) {
+    const Info* real = context->GetCompileInfo<Info>();
+    const bool pretends = pretence().cores != pretence().all_cores || pretence().hidden_ub_bytes != 0;
+    if (real == nullptr || !pretends) return own(context);
+    const platform_ascendc::PlatformAscendC chip(context->GetPlatformInfo());
+    uint64_t ub_bytes = 0;
+    chip.GetCoreMemSize(platform_ascendc::CoreMemType::UB, ub_bytes);
+    Info shown = *real;
+    for (const Kept& kept : numbers) {
+        if (kept.offset + kept.bytes > sizeof(Info)) return ge::GRAPH_FAILED;
+        uint32_t value = 0;
+        uint8_t* low_bytes = reinterpret_cast<uint8_t*>(&value);
+        uint8_t* place = reinterpret_cast<uint8_t*>(&shown) + kept.offset;
+        std::copy(place, place + kept.bytes, low_bytes);
+        const bool is_the_platforms = kept.is_ub ? value - kept.ub_excess == static_cast<int64_t>(ub_bytes)
+                                                 : value == chip.GetCoreNumAiv() || value == chip.GetCoreNumAic();
+        if (!is_the_platforms || (kept.is_ub && value <= pretence().hidden_ub_bytes)) return ge::GRAPH_FAILED;
+        value = kept.is_ub ? value - static_cast<uint32_t>(pretence().hidden_ub_bytes) : ShownCores(value);
+        std::copy(low_bytes, low_bytes + kept.bytes, place);
+    }
+    pretence().compile_info = &shown;
+    const ge::graphStatus status = own(context);
+    pretence().compile_info = nullptr;
+    return status;
+}
 
 // Rewrites the split of `total` elements, within so many cores and bytes of UB. The platform has
 // `missing_bytes` less UB than the chip that was searched.
@@ -145,9 +186,9 @@ inline ge::graphStatus Follow(Context* context, ge::graphStatus (*own)(Context*)
         if (status == ge::GRAPH_SUCCESS) rewrite(context, total, plan.split, cores, ub_bytes, kUbBytes - all_ub);
         return status;
     }
-    pretence() = {cores, all_cores, static_cast<uint64_t>(all_ub - ub_bytes)};
+    pretence() = {cores, all_cores, static_cast<uint64_t>(all_ub - ub_bytes), nullptr};
     const ge::graphStatus status = own(context);
-    pretence() = {1, 1, 0};
+    pretence() = {1, 1, 0, nullptr};
     if (status == ge::GRAPH_SUCCESS) return status;
     // What the host refuses on the smaller chip, it may take on the real one.
     if (context->GetRawTilingData() != nullptr) context->GetRawTilingData()->SetDataSize(0);

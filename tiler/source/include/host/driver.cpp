@@ -293,23 +293,38 @@ extern "C" const Result* tiler_infer(const int64_t* words, const Chip* chip) {
     });
 }
 
+static std::shared_ptr<void> compile_info;
+
+// Fills a new `compile_info`, if the operator has a TilingParse.
+static ge::graphStatus parse(const Request& request) {
+    const Functions& functions = functions_of(request.node.type);
+    compile_info = functions.parse ? functions.new_compile_info() : nullptr;
+    auto context = request.context<gert::TilingParseContext>();
+    context.compile_info = compile_info.get();
+    return functions.parse ? functions.parse(&context) : ge::GRAPH_SUCCESS;
+}
+
+// The result's data is the CompileInfo.
+extern "C" const Result* tiler_parse(const int64_t* words, const Chip* chip) {
+    platform.chip = *chip;
+    const Request request(words);
+    return guarded([&] {
+        const ge::graphStatus status = parse(request);
+        result.data = compile_info.get(), result.size = functions_of(request.node.type).compile_info_bytes;
+        return status;
+    });
+}
+
 extern "C" const Result* tiler_tile(const int64_t* words, const Chip* chip) {
     platform.chip = *chip;
     const Request request(words);
     alignas(64) static uint8_t data[gert::TilingData::CAPACITY];
     memset(data, 0, sizeof(data));
     return guarded([&] {
-        const Functions& functions = functions_of(request.node.type);
+        if (const ge::graphStatus status = parse(request)) return status;
         auto context = request.context<gert::TilingContext>();
-        std::shared_ptr<void> compile_info;
-        if (functions.parse) {
-            auto parsing = request.context<gert::TilingParseContext>();
-            compile_info = functions.new_compile_info();
-            parsing.compile_info = context.compile_info = compile_info.get();
-            if (const ge::graphStatus status = functions.parse(&parsing)) return status;
-        }
-        context.tiling.data = data;
-        const ge::graphStatus status = functions.tiling(&context);
+        context.compile_info = compile_info.get(), context.tiling.data = data;
+        const ge::graphStatus status = functions_of(request.node.type).tiling(&context);
         result.block_dim = context.block_dim, result.key = context.key, result.workspace_bytes = context.workspaces[0];
         result.schedule_mode = context.schedule_mode, result.clears_outputs = context.clears_outputs;
         result.data = data, result.size = std::min(context.tiling.size, sizeof(data)), result.struct_name = context.struct_name;

@@ -12,6 +12,7 @@ struct Functions {
     InferFunction infer_shape = nullptr;
     ParseFunction parse = nullptr;
     std::shared_ptr<void> (*new_compile_info)() = nullptr;
+    size_t compile_info_bytes = 0;
     const char* file = "";  // where the TilingFunc is registered
     int line = 0;
     std::vector<int32_t> value_inputs;
@@ -38,6 +39,7 @@ public:
     }
     template <class Info> Self& TilingParse(tiler_host::ParseFunction function) {
         noted_->new_compile_info = [] { return std::shared_ptr<void>(new Info()); };
+        noted_->compile_info_bytes = sizeof(Info);
         return noted_->parse = function, *this;
     }
     template <class Info> Self& TilingParse(uint32_t (*function)(KernelContext*)) {
