@@ -24,7 +24,8 @@ from tiler.source.host import Refused
 from tiler.source.isolation import isolated
 from tiler.source.operator import Operator
 from tiler.source.recording import TooLong
-from tiler.source.retile.tabulating import likeliest_searcher
+from tiler.source.retile.likeliest import likeliest_searcher
+from tiler.source.retile.trials import Trials, untimed
 
 EXAMPLE = Path(__file__).parents[1] / "examples" / "gated_silu"
 SOC = "Ascend910B2"
@@ -42,43 +43,45 @@ class Outcome(NamedTuple):
 
 
 def chips(soc: Soc) -> list[Soc]:
-    """As shipped; with half the cost of a core; with an empty kernel's launch on a 910B4."""
+    """As shipped; with half the cost of a core; and that with no fetch of the kernel's code."""
     halved = {"launch_core_us": soc.constants.launch_core_us / 2}
-    empty_kernel = {"launch_us": 0.568, "launch_core_us": 0.0407}  # HPC101@9a0b4d8
-    return [soc, with_constants(soc, halved), with_constants(soc, empty_kernel)]
+    return [soc, with_constants(soc, halved)]
 
 
 def compare(folder: str, copy: str, root: str, seed: int) -> Outcome:
-    """Both hosts' tilings on the real kernel. A size at which the original has a fault counts 1."""
+    """Both hosts' tilings on the real kernel.
+
+    A case counts 1 where the original has a fault, and where an empty tensor leaves nothing to do.
+    """
     original, retiled = Operator(folder, SOC), Operator(copy, SOC, root=root)
     socs, draw = chips(original.soc), random.Random(seed)
     gains: list[tuple[float, ...]] = []
     new_faults = 0
     for combination in original.definition.combinations():
         try:
-            searcher = likeliest_searcher(original, combination)
+            family = likeliest_searcher(original, combination).family
         except tiler.TilerError:
             continue
         for stratum in range(SIZES_OF_A_DTYPE):
             share = (stratum + draw.random()) / SIZES_OF_A_DTYPE
             try:
-                case = searcher.family.at(int(2 ** (POWERS[0] + share * (POWERS[1] - POWERS[0]))))
+                case = family.at(int(2 ** (POWERS[0] + share * (POWERS[1] - POWERS[0]))))
                 answers = original.tile(case), retiled.tile(case)
                 if answers[0].launch == answers[1].launch:
                     gains.append(NO_GAIN)
                     continue
-                own, ours = (searcher.trials.trial(case, tiled) for tiled in answers)
+                runs = [Trials(family, socs[0]).run(case, tiled) for tiled in answers]
             except (Refused, TooLong):
                 continue
+            own, ours = map(untimed, runs)
             new_faults += ours.brings_in(own)
-            if own.faults or own.trace is None or ours.trace is None:
+            streams = [run.stream for run in runs if run.stream]
+            if own.faults or len(streams) < 2 or family.has_an_empty_tensor:
                 gains.append(NO_GAIN)
             else:
-                times = [
-                    [simulate(t, soc).time_us for t in (own.trace, ours.trace)] for soc in socs
-                ]
+                times = [[simulate(s.trace(soc), soc).time_us for s in streams] for soc in socs]
                 gains.append(tuple(own_us / ours_us for own_us, ours_us in times))
-    return Outcome(gains, new_faults)
+    return Outcome(gains or [NO_GAIN], new_faults)
 
 
 def retile_and_compare(folder: Path, seed: int, jobs: int | None = None) -> tuple[Outcome, float]:

@@ -1,5 +1,6 @@
 """The instructions of a launch, with repeats folded, as a replay records them."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, TypeAlias
 
@@ -72,6 +73,15 @@ class Loop(NamedTuple):
 
 
 Step: TypeAlias = Instruction | Wait | SetFlag | WaitFlag | Barrier | Loop
+
+
+def unfolded(steps: Sequence[Step], times: int = 1) -> Iterator[tuple[Step, int]]:
+    """Each step that is no loop, once, with how often it runs."""
+    for step in steps:
+        if not isinstance(step, Loop):
+            yield step, times
+        elif step.times:
+            yield from unfolded(step.body, times * step.times)
 
 
 class Allocation(NamedTuple):

@@ -10,7 +10,7 @@ import numpy as np
 
 from cost_models.ops import ceil_div
 from cost_models.simulator import simulate, timeline
-from cost_models.trace import Barrier, Instruction, Loop, Pipe, Step, Trace
+from cost_models.trace import Barrier, Instruction, Pipe, Step, Trace, unfolded
 from tiler.answer import Tiling
 from tiler.checking import trace_of
 from tiler.emit.header import c_header
@@ -198,15 +198,6 @@ def _merged(trace: Trace) -> Trace:
     return replace(trace, cores=cores)
 
 
-def _unfolded(steps: list[Step], times: int = 1) -> Iterator[tuple[Step, int]]:
-    """Each step once, with how often it runs."""
-    for step in steps:
-        if not isinstance(step, Loop):
-            yield step, times
-        elif step.times:
-            yield from _unfolded(step.body, times * step.times)
-
-
 def _usable_cores(tiling: Tiling, trace: Trace) -> int:
     """Counted as the trace counts: a block may be a cube core with two vector cores."""
     soc = tiling.parsed.usable_soc()
@@ -227,7 +218,7 @@ def _core_groups(trace: Trace, spans: dict[int, list[Span]]) -> Iterator[CoreGro
             counts.update({(size, size < full): times for size, times in sizes.items()})
         read = sum(
             times * (step.read_bytes + step.cached_bytes)
-            for step, times in _unfolded(core.steps)
+            for step, times in unfolded(core.steps)
             if isinstance(step, Instruction)
         )
         stores = [Stores(size, count, tail) for (size, tail), count in counts.items()]
@@ -238,7 +229,7 @@ def _store_sizes(steps: list[Step]) -> dict[object, Counter[int]]:
     """How often a core stores each size, by buffer and phase. A barrier begins a new phase."""
     sizes: dict[object, Counter[int]] = defaultdict(Counter)
     phase = 0
-    for step, times in _unfolded(steps):
+    for step, times in unfolded(steps):
         phase += isinstance(step, Barrier)
         if isinstance(step, Instruction) and step.written_bytes:
             sizes[phase, step.reads][step.written_bytes] += times

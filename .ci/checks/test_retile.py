@@ -163,7 +163,7 @@ def launches(folder, size, cores=None, ub_bytes=None, soc=SOC):
 def with_plan(copy, plan):
     """Makes `plan`, a row of the header's table, the copy's only one."""
     [header] = copy.glob("op_host/*_retiled.h")
-    header.write_text(re.sub(r"\{4099, 4099, .*\}", plan, header.read_text()))
+    header.write_text(re.sub(r"\{4099, 4099, .*\}", plan.replace("}", ", 0}"), header.read_text()))
 
 
 def test_the_copy_leaves_what_its_search_cannot_vouch_for(tmp_path):
@@ -240,7 +240,7 @@ def test_attrs_of_every_type_and_optional_inputs_keep_other_requests_out(tmp_pat
     result = tiler.retile(original, SOC, tmp_path / "copy", requests=[base] * 10_001)
     answers = tiler.audit([result.folder], SOC, requests=[base, *others]).answers
     assert [answer.launch.block_dim == 48 for answer in answers] == [False] + [True] * 7
-    assert "GetDeterministic() != 1" in "".join(result.tables[0].size_body)
+    assert "GetDeterministic() != 1" in "".join(result.tables[0].membership)
 
 
 def test_one_of_several_operators_with_a_root_and_a_refused_request(tmp_path):

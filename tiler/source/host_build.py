@@ -52,7 +52,7 @@ def build_host(folder: Folder, op_type: str, architecture: int) -> HostBuild:
     add({file: folder for file in own if file not in included})
     wanted = [rf"\b(IMPL_OP\w*|REGISTER_\w+)\s*\(\s*\"?{op_type}(_\d+)?\b"]
     while True:
-        shared = _shared_sources(folder, units, architecture)
+        shared = _shared_sources(folder, op_type, units, architecture)
         pattern = re.compile("|".join(wanted), re.M)
         add({file: owner for file, owner in shared.items() if pattern.search(code_of(file))})
         library = shared_library("", [*objects, *_runtime(), *_LINK_FLAGS])
@@ -72,7 +72,7 @@ def _included_sources(folder: Folder, source: Path) -> list[Path]:
 
 
 def _shared_sources(
-    folder: Folder, units: dict[Path, Unit], architecture: int
+    folder: Folder, op_type: str, units: dict[Path, Unit], architecture: int
 ) -> dict[Path, Folder]:
     """The host files, not yet built, of the repository and of each folder that is used."""
     read = {file for unit in units.values() for file in unit.code}
@@ -80,7 +80,9 @@ def _shared_sources(
     owners.update(other for owner in {folder, *owners} for other in owner.dependencies())
     files = dict.fromkeys(folder.shared_sources(), folder)
     for owner in sorted(owners, key=lambda owner: owner.path):
-        files.update(dict.fromkeys(owner.host_files(architecture), owner))
+        # A copy's neighbours may lead back to the original, whose TilingFunc would replace its own.
+        if owner.path == folder.path or op_type not in owner.op_types(architecture):
+            files.update(dict.fromkeys(owner.host_files(architecture), owner))
     return {file: owner for file, owner in files.items() if file not in read}
 
 

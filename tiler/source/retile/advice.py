@@ -16,9 +16,10 @@ from tiler.source.recording.steps import Issued, ScalarRun
 from tiler.source.recording.stream import Stream
 from tiler.source.retile.cures import CURES, Cure, counted
 from tiler.source.retile.family import family_of
+from tiler.source.retile.likeliest import likeliest_searcher
 from tiler.source.retile.plans import Plan
-from tiler.source.retile.search import Searcher
-from tiler.source.retile.tabulating import Allowed, Source, likeliest_searcher
+from tiler.source.retile.search import Allowed, Searcher
+from tiler.source.retile.tabulating import Source
 from tiler.source.retile.trials import is_scalar
 
 WORTH_SAYING = 1.05

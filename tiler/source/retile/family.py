@@ -32,6 +32,10 @@ class Family:
     def row(self) -> int:
         return self.base.leading.elements // self.base.shape[0] if self.base.shape else 1
 
+    @property
+    def has_an_empty_tensor(self) -> bool:
+        return not all(tensor.elements for tensor in self.base.tensors())
+
     def at(self, size: int) -> Case:
         """With as many whole rows as `size` holds, and at least one."""
         return self.operator.resized(self.base, max(size // self.row, 1))

@@ -1,14 +1,12 @@
 """Measures how the work of a derived model's kernel grows with its tile."""
 
-from collections import Counter
-from collections.abc import Sequence
 from typing import NamedTuple
 
 from cost_models import rates
 from cost_models.pipeline import Stages, in_turn, queued
 from cost_models.rates import Rate
 from cost_models.simulator import simulate
-from cost_models.trace import Instruction, Loop, Step
+from cost_models.trace import Instruction, unfolded
 from tiler.errors import Infeasible
 from tiler.source.retile.plans import Derived, Plan, Split
 from tiler.source.retile.search import Searcher
@@ -45,9 +43,12 @@ def measure_growth(searcher: Searcher, derived: Derived) -> Growth:
         tiled = searcher.tiled(case, plan)
         if (trace := searcher.trials.run(case, tiled).trace) is None:
             raise Infeasible("the kernel does not run to its end on one core")
-        busy = _busy_cycles(trace.cores[0].steps)
-        tile = derived.values(case.leading.elements, plan)["tile"]
-        points.append((tile, (busy["vector"] + busy["scalar"]) / _TILES))
+        computing = sum(
+            times * step.cycles
+            for step, times in unfolded(trace.cores[0].steps)
+            if isinstance(step, Instruction) and step.pipe in ("vector", "scalar")
+        )
+        points.append((derived.values(case.leading.elements, plan)["tile"], computing / _TILES))
     (small, less), (tile, more) = points
     slope = (more - less) / (tile - small) if tile > small else more / tile
     fixed, whole = max(more - slope * tile, 0), case.leading.elements
@@ -78,16 +79,6 @@ def measure_growth(searcher: Searcher, derived: Derived) -> Growth:
         tiled.launch.tiling_key,
         max(tiled.launch.workspace_bytes, searcher.operator.tile(case).launch.workspace_bytes),
     )
-
-
-def _busy_cycles(steps: Sequence[Step], times: int = 1) -> Counter[str]:
-    busy = Counter[str]()
-    for step in steps:
-        if isinstance(step, Instruction):
-            busy[step.pipe] += times * step.cycles
-        elif isinstance(step, Loop):
-            busy += _busy_cycles(step.body, times * step.times)
-    return busy
 
 
 def _right_splits(searcher: Searcher) -> list[Split]:

@@ -1,6 +1,6 @@
 """The header that a retiled copy includes."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from textwrap import indent
 from typing import NamedTuple
@@ -21,13 +21,13 @@ _INCLUDES = (
 
 
 class Table(NamedTuple):
-    """A family's plans. `size_body` is the C++ that tells its members; see `membership`.
+    """A family's plans. `membership` is the C++ that tells its members from other requests.
 
     `own_keys` are the tiling keys that the host gave in the cases on which the plans were run.
     """
 
     name: str
-    size_body: list[str]
+    membership: list[str]
     derived: Derived | None
     classes: list[SizeClass]
     own_keys: list[int]
@@ -56,26 +56,33 @@ def header_text(
         f"constexpr int64_t kCores = {chip.vector_cores}, kUbBytes = {chip.ub_bytes};",
         _SUPPORT.read_text(encoding="utf-8").strip(),
     ]
-    families = []
+    families, rows = [], []
     for number, table in enumerate(tables):
         planned = [each for each in table.classes if each.plan]
         rewrites = table.derived and (tuning or any(c.plan and c.plan.split for c in planned))
         parts.append(
             f"// {table.name}\n"
-            + _function(f"int64_t Size{number}(const Context* context)", table.size_body)
+            + _function(
+                f"bool Holds{number}(const Context* context, int64_t total)", table.membership
+            )
         )
         if rewrites and table.derived:
             parameters = "Context* context, int64_t " + ", int64_t ".join(_REWRITE_PARAMETERS)
             body = _rewrite(table.derived, [] if tuning else table.own_keys)
             parts.append(_function(f"void Rewrite{number}({parameters})", body))
-        if planned:
-            rows = "".join(f"    {_row(each)}\n" for each in planned)
-            parts.append(f"constexpr Plan kPlans{number}[] = {{\n{rows}}};")
-        rewrite, plans = (
-            f"Rewrite{number}" if rewrites else "nullptr",
-            f"kPlans{number}" if planned else "nullptr",
-        )
-        families.append(f"    {{Size{number}, {rewrite}, {plans}, {len(planned)}}},")
+        families.append(f"{{Holds{number}, {f'Rewrite{number}' if rewrites else 'nullptr'}}},")
+        rows += [(each, number) for each in planned]
+    sizes = sorted((r for r in rows if r[0].least == r[0].most), key=lambda row: row[0].least)
+    arrays = [
+        ("Family", "kFamilies", families),
+        ("Plan", "kSizes", [_row(*row) for row in sizes]),
+        ("Plan", "kRanges", [_row(*row) for row in rows if row[0].least < row[0].most]),
+    ]
+    lists = []
+    for kind, name, entries in arrays:
+        lists.append(f"{{{name}, {name} + {len(entries)}}}" if entries else "{nullptr, nullptr}")
+        if entries:
+            parts.append(f"constexpr {kind} {name}[] = {{\n{_indented(entries)}\n}};")
     if pretence and pretence.kept:
         numbers = ", ".join(
             f"{{{k.offset}, {k.size}, {str(k.is_ub).lower()}, {k.ub_excess}}}"
@@ -86,7 +93,7 @@ def header_text(
             "template <ge::graphStatus (*Own)(Context*), class Info>\n"
             + _function("ge::graphStatus WithShown(Context* context)", [run])
         )
-    entry = ["return Dispatch(context, Own, {", *families, "});"]
+    entry = [f"return Dispatch(context, Own, {', '.join(lists)});"]
     parts += [
         "template <ge::graphStatus (*Own)(Context*)>\n"
         + _function("ge::graphStatus Tiling(Context* context)", entry),
@@ -101,13 +108,17 @@ def header_text(
     return "\n\n".join(parts) + "\n"
 
 
-def _function(signature: str, body: Sequence[str] | Iterator[str]) -> str:
-    return f"inline {signature} {{\n{indent(chr(10).join(body), '    ')}\n}}"
+def _function(signature: str, body: Iterable[str]) -> str:
+    return f"inline {signature} {{\n{_indented(body)}\n}}"
 
 
-def _row(size_class: SizeClass) -> str:
+def _indented(lines: Iterable[str]) -> str:
+    return indent("\n".join(lines), "    ")
+
+
+def _row(size_class: SizeClass, family: int) -> str:
     assert size_class.plan is not None
-    numbers = (size_class.least, size_class.most, *map(int, size_class.plan))
+    numbers = (size_class.least, size_class.most, *map(int, size_class.plan), family)
     cured = ", ".join(dict.fromkeys(fault.kind for fault in size_class.cured))
     why = f"avoids {cured}" if cured else f"{size_class.gain:.2f}x"
     why += ", a measured winner" * size_class.measured

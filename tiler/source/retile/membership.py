@@ -18,28 +18,19 @@ _MOST_VALUES = 64
 _SPECIAL_FLOATS = (0.0, 1.0, -1.0, 0.5, -0.5, 2.0, -2.0, 3.0, 0.013, 77.7)
 
 
-def size_function_body(family: Family, one_size: bool) -> list[str]:
-    """Statements that return the elements of `context`'s request, or 0 if it is no member.
+def membership_test(family: Family, one_size: bool) -> list[str]:
+    """Statements that return whether `context`'s request, of `total` elements, is a member.
 
     With `one_size` the family is its base alone. Raises Infeasible if C++ cannot tell a member.
     """
     base, row = family.base, family.row
-    if not any(base.inputs):
-        raise Infeasible("the operator has no input whose size could choose a plan")
     if not row:
         raise Infeasible("the tensor is empty, so there is nothing to launch")
     rows = base.shape[0] if base.shape else 1
     others = [base] * 2 if one_size else [family.at((rows + more) * row) for more in (1, 12)]
-    port = next(index for index, tensors in enumerate(base.inputs) if tensors)
-    lines = [
-        f"const gert::StorageShape* leading = context->GetDynamicInputShape({port}, 0);",
-        "if (leading == nullptr) return 0;",
-        "const int64_t total = leading->GetStorageShape().GetShapeSize();",
-    ]
     conditions = "\n    && ".join(_Conditions(family, [base, *others]).all())
-    if not one_size and not family.flat:
-        lines.append(f"const int64_t rows = total / {row};")
-    return [*lines, *f"const bool member = {conditions};".split("\n"), "return member ? total : 0;"]
+    counts = [f"const int64_t rows = total / {row};", "(void)rows;"]
+    return [*counts, *f"return {conditions};".split("\n")]
 
 
 class _Conditions:
@@ -74,7 +65,7 @@ class _Conditions:
     def _tensor(self, description: str, shape: str, tensors: Sequence[Tensor]) -> Iterator[str]:
         yield f"Is(context->{description}, ge::{TYPE_NAMES[tensors[0].dtype]})"
         if self.flat and tensors[0].shape == self.base.shape:
-            yield f"Has(context->{shape}, leading)"
+            yield f"Has(context->{shape}, Leading(context))"
         elif tensors[0].elements == 1 == tensors[1].elements:  # a scalar has a rank of 0 or 1
             yield f"context->{shape}->GetStorageShape().GetShapeSize() == 1"
         else:

@@ -15,8 +15,9 @@ from tiler.source.isolation import isolated
 from tiler.source.operator import open_operator
 from tiler.source.retile import formulas
 from tiler.source.retile.growth import Growth, measure_growth
+from tiler.source.retile.likeliest import likeliest_searcher
 from tiler.source.retile.plans import Derived, Split
-from tiler.source.retile.tabulating import Source, likeliest_searcher
+from tiler.source.retile.tabulating import Source
 
 _TEMPLATE = Path(__file__).with_name("model_file.template")
 _SCALAR_NAMES = {value: name for name, value in vars(structs).items() if isinstance(value, Scalar)}

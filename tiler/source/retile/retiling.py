@@ -11,6 +11,7 @@ from pathlib import Path
 from queue import SimpleQueue
 from typing import Any, NamedTuple
 
+from cost_models.ops import ceil_div
 from cost_models.socs import Soc
 from tiler.errors import InvalidRequest, ModelError, TilerError
 from tiler.io.compiler import BuildError
@@ -28,19 +29,21 @@ from tiler.source.retile.copying import require_editable, write_copy
 from tiler.source.retile.header import Table, header_text
 from tiler.source.retile.plans import Plan, Split
 from tiler.source.retile.pretence import Pretence, pretence_of
+from tiler.source.retile.search import Allowed
 from tiler.source.retile.tabulating import (
-    Allowed,
     Source,
     Tabulated,
     Wanted,
     all_sizes,
     differing,
     given_sizes,
+    joined,
 )
 
 SEARCH_SECONDS = 80.0  # of CPU, which two cores spend in under a minute
 MAX_REQUESTS = 10_000  # that differ
 _SECONDS_A_REQUEST = 10
+_REQUESTS_WORTH_A_WORKER = 16
 _NO_PRETENCE = (
     "a copy cannot show this host a smaller chip, since it does not get the chip from a "
     "PlatformAscendC or a CompileInfo in its own .cpp files. `tiler solve --operator` shows what a "
@@ -208,24 +211,29 @@ def _search(
     allowed: Allowed,
     seconds: float,
 ) -> Iterator[Tabulated | TilerError]:
-    if wanted is not None:
-        yield from workers[0].stream(given_sizes, source, wanted, allowed)
-        return
     idle: SimpleQueue[Worker] = SimpleQueue()
     for worker in workers:
         idle.put(worker)
 
-    def table_of(combination: int) -> Tabulated | TilerError:
+    def tables_of(job: int | list[Wanted]) -> list[Tabulated | TilerError]:
         worker, share = idle.get(), seconds / max(len(combinations), len(workers))
         try:
-            return worker.call(all_sizes, source, combination, allowed, share)
-        except TilerError as error:
-            return error
+            if isinstance(job, list):
+                return list(worker.stream(given_sizes, source, job, allowed))
+            try:
+                return [worker.call(all_sizes, source, job, allowed, share)]
+            except TilerError as error:  # another dtype may run
+                return [error]
         finally:
             idle.put(worker)
 
     with ThreadPoolExecutor(len(workers)) as threads:
-        yield from threads.map(table_of, combinations)
+        if wanted is None:
+            yield from chain.from_iterable(threads.map(tables_of, combinations))
+        else:
+            count = min(len(workers), ceil_div(len(wanted), _REQUESTS_WORTH_A_WORKER))
+            shares = [wanted[first::count] for first in range(count)]
+            yield from joined(chain.from_iterable(threads.map(tables_of, shares)))
 
 
 def _gathered(

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from copy import copy
 from functools import cached_property
 from itertools import islice
-from typing import Any
+from typing import Any, NamedTuple
 
 from cost_models.socs import Soc, host_view
 from tiler.errors import Infeasible
@@ -24,6 +24,13 @@ _CORES_STEP, _UB_STEP = 1.25, 1.5
 LEAST_UB_BYTES = 2048
 _WORTH_A_STEP, _MOST_STEPS = 0.998, 8
 _REJECTED = 1000, math.inf
+
+
+class Allowed(NamedTuple):
+    """The splits that a search may use, and the chip whose constants time them."""
+
+    splits: Sequence[Split] = tuple(Split)
+    soc: Soc | None = None
 
 
 class Searcher:

@@ -1,9 +1,3 @@
-// A plan tiles a range of sizes. Split 0 shows the operator's own TilingFunc a chip with fewer
-// cores or less UB. Splits 1 (even) and 2 (aligned to 512 B) rewrite the fields that it filled.
-struct Plan {
-    int64_t least, most, split, cores, ub_bytes;
-};
-
 inline int64_t ceil_div(int64_t a, int64_t b) { return (a + b - 1) / b; }
 inline int64_t round_up(int64_t a, int64_t b) { return ceil_div(a, b) * b; }
 inline int64_t minimum(int64_t a, int64_t b) { return a < b ? a : b; }
@@ -23,6 +17,11 @@ inline bool Has(const gert::StorageShape* shape, Dims dims) {
 
 inline bool Has(const gert::StorageShape* shape, const gert::StorageShape* like) {
     return shape != nullptr && shape->GetStorageShape() == like->GetStorageShape();
+}
+
+// The first input, or the first output of an operator that has no input.
+inline const gert::StorageShape* Leading(const Context* context) {
+    return context->GetComputeNodeInputNum() > 0 ? context->GetInputShape(0) : context->GetOutputShape(0);
 }
 
 inline bool Is(const gert::CompileTimeTensorDesc* tensor, ge::DataType dtype) {
@@ -163,12 +162,24 @@ ge::graphStatus RunWithShown(Context* context, ge::graphStatus (*own)(Context*),
 using Rewrite = void (*)(Context* context, int64_t total, int64_t split, int64_t most_cores, int64_t ub_bytes,
                          int64_t missing_bytes);
 
-// The requests that differ only in size. `size` gives a request's elements, or 0 if it is no member.
+// The requests that differ only in size. `holds` is given the elements of the leading tensor.
 struct Family {
-    int64_t (*size)(const Context* context);
+    bool (*holds)(const Context* context, int64_t total);
     Rewrite rewrite;
-    const Plan* plans;
-    size_t plan_count;
+};
+
+// A plan tiles a family's sizes from `least` to `most`. Split 0 shows the operator's own TilingFunc a
+// chip with fewer cores or less UB. Splits 1 (even) and 2 (aligned to 512 B) rewrite the fields that it filled.
+struct Plan {
+    int64_t least, most, split, cores, ub_bytes;
+    size_t family;
+};
+
+template <class T>
+struct List {
+    const T *first, *last;
+    const T* begin() const { return first; }
+    const T* end() const { return last; }
 };
 
 inline ge::graphStatus Follow(Context* context, ge::graphStatus (*own)(Context*), const Plan& plan,
@@ -211,29 +222,35 @@ inline void WriteReceipt(Context* context, int64_t total) {
     const char* path = std::getenv("TILER_RECEIPT");
     std::FILE* file = path == nullptr ? nullptr : std::fopen(path, "a");
     if (file == nullptr) return;
-    std::fprintf(file, "%lld %d %u\n", static_cast<long long>(total),
-                 static_cast<int>(context->GetInputDesc(0)->GetDataType()), static_cast<unsigned>(context->GetBlockDim()));
+    const auto* leading = context->GetComputeNodeInputNum() > 0 ? context->GetInputDesc(0) : context->GetOutputDesc(0);
+    std::fprintf(file, "%lld %d %u\n", static_cast<long long>(total), static_cast<int>(leading->GetDataType()),
+                 static_cast<unsigned>(context->GetBlockDim()));
     std::fclose(file);
 }
 #endif
 
-inline ge::graphStatus Dispatch(Context* context, ge::graphStatus (*own)(Context*),
-                                std::initializer_list<Family> families) {
-    if (context == nullptr || context->GetPlatformInfo() == nullptr) return own(context);
-    for (const Family& family : families) {
-        const int64_t total = family.size(context);
-        if (total < 1) continue;
+// `sizes` are the plans for one size each, in order of size. They go before the `ranges`.
+inline ge::graphStatus Dispatch(Context* context, ge::graphStatus (*own)(Context*), List<Family> families,
+                                List<Plan> sizes, List<Plan> ranges) {
+    if (context == nullptr || context->GetPlatformInfo() == nullptr || Leading(context) == nullptr) return own(context);
+    const int64_t total = Leading(context)->GetStorageShape().GetShapeSize();
+    if (total < 1) return own(context);
 #ifdef TILER_TUNING
-        Plan tried = {};
-        if (PlanToTry(tried)) {
-            const ge::graphStatus status = Follow(context, own, tried, total, family.rewrite);
-            WriteReceipt(context, total);
-            return status;
-        }
+    Plan tried = {};
+    for (const Family& family : families) {
+        if (!family.holds(context, total) || !PlanToTry(tried)) continue;
+        const ge::graphStatus status = Follow(context, own, tried, total, family.rewrite);
+        WriteReceipt(context, total);
+        return status;
+    }
 #endif
-        for (size_t i = 0; i < family.plan_count; ++i) {
-            const Plan& plan = family.plans[i];
-            if (plan.least <= total && total <= plan.most) return Follow(context, own, plan, total, family.rewrite);
+    sizes.first = std::partition_point(sizes.first, sizes.last, [&](const Plan& plan) { return plan.most < total; });
+    sizes.last = std::partition_point(sizes.first, sizes.last, [&](const Plan& plan) { return plan.least <= total; });
+    for (const List<Plan>& plans : {sizes, ranges}) {
+        for (const Plan& plan : plans) {
+            if (total < plan.least || total > plan.most) continue;
+            const Family& family = families.first[plan.family];
+            if (family.holds(context, total)) return Follow(context, own, plan, total, family.rewrite);
         }
     }
     return own(context);

@@ -2,30 +2,29 @@
 
 import math
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from itertools import islice, pairwise
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 from cost_models.ops import round_up
-from cost_models.socs import Soc
 from tiler.errors import Infeasible, TilerError
 from tiler.machine.launch import Launch
 from tiler.source.case import Case
 from tiler.source.host import HostFailed, Refused
 from tiler.source.operator import Operator, open_operator
 from tiler.source.recording import TooLong
-from tiler.source.retile.family import Family, family_of, guessed_families
+from tiler.source.retile.family import Family, family_of
 from tiler.source.retile.header import Table
-from tiler.source.retile.membership import size_function_body
+from tiler.source.retile.likeliest import likeliest_searcher
+from tiler.source.retile.membership import membership_test
 from tiler.source.retile.plans import Plan, Split
-from tiler.source.retile.search import Searcher
+from tiler.source.retile.search import Allowed, Searcher
 from tiler.source.retile.size_classes import Judge, SizeClass
 
 # Each class is an octave, since the best number of cores grows only with the root of the size.
 _FIRST_SIZES = (1, *(1 << power for power in range(9, 23)), 1 << 24)
 _LARGEST_BYTES = (1 << 31) - 1  # past this, kernels' 32-bit offsets begin to overflow
-_GUESSES = 4
 _FEW, _SHARE_IN_VAIN = 1 << 13, 20
 
 
@@ -36,13 +35,6 @@ class Source(NamedTuple):
     soc: str
     name: str | None
     root: str | None
-
-
-class Allowed(NamedTuple):
-    """The splits that a search may use, and the chip whose constants time them."""
-
-    splits: Sequence[Split] = tuple(Split)
-    soc: Soc | None = None
 
 
 class Wanted(NamedTuple):
@@ -65,7 +57,7 @@ def all_sizes(source: Source, combination: int, allowed: Allowed, seconds: float
     """For one combination of dtypes. Large sizes are left out once `seconds` of CPU are spent."""
     searcher = likeliest_searcher(open_operator(*source), combination, allowed)
     family, judge, classes, notes = searcher.family, Judge(searcher), [], []
-    body, deadline = size_function_body(family, one_size=False), time.process_time() + seconds
+    body, deadline = membership_test(family, one_size=False), time.process_time() + seconds
     firsts = sorted({round_up(size, family.row) for size in _FIRST_SIZES})
     searcher.trials.deadline = deadline
     try:
@@ -116,7 +108,7 @@ def _table_of_given(
     family: Family, given: list[tuple[Case, Plan | None]], allowed: Allowed
 ) -> Tabulated:
     """With a class for each size. The plan beside a case is its measured winner."""
-    body = size_function_body(family, one_size=not family.flat and len(given) == 1)
+    body = membership_test(family, one_size=not family.flat and len(given) == 1)
     searcher = Searcher(family, *allowed)
     judge, classes, cases, notes = Judge(searcher), [], [], []
     for case, measured in given:
@@ -131,19 +123,33 @@ def _table_of_given(
     return _tabulated(searcher, str(family), body, classes, cases, notes)
 
 
-def likeliest_searcher(
-    operator: Operator, combination: int, allowed: Allowed | None = None
-) -> Searcher:
-    """On the first guess at a request that the kernel runs with no fault, or else on the first."""
-    searchers = []
-    for family in islice(guessed_families(operator, combination), _GUESSES):
-        searchers.append(searcher := Searcher(family, *(allowed or Allowed())))
-        try:
-            if not searcher.trials.trial(family.base, operator.tile(family.base)).faults:
-                return searcher
-        except TooLong:  # its small sizes may still be quick enough
-            return searcher
-    return searchers[0]
+def joined(results: Iterable[Tabulated | TilerError]) -> list[Tabulated | TilerError]:
+    """With one table for a family whose sizes several processes have shared."""
+    merged: list[Tabulated | TilerError] = []
+    places: dict[object, int] = {}
+    for result in results:
+        family = _family_key(result.table) if isinstance(result, Tabulated) else str(result)
+        if (place := places.setdefault(family, len(merged))) == len(merged):
+            merged.append(result)
+        elif isinstance(first := merged[place], Tabulated) and isinstance(result, Tabulated):
+            # Two shapes of one size may both have been searched. The first one's plan stands.
+            classes = {each.least: each for each in (*result.table.classes, *first.table.classes)}
+            taken = {each.least for each in first.table.classes}
+            table = first.table._replace(
+                classes=[classes[size] for size in sorted(classes)],
+                own_keys=sorted({*first.table.own_keys, *result.table.own_keys}),
+            )
+            more = [each for each in result.launches if each[0].leading.elements not in taken]
+            ignores = first.ignores_the_chip and result.ignores_the_chip
+            merged[place] = Tabulated(
+                table, first.launches + more, first.notes + result.notes, ignores
+            )
+    return merged
+
+
+def _family_key(table: Table) -> object:
+    derived = table.derived
+    return *table.membership, derived and (derived.sizes, *derived.written.items())
 
 
 def differing(

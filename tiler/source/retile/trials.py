@@ -84,7 +84,7 @@ class Trials:
     def computes_the_same(self, case: Case, ours: Tiled, own: Tiled) -> bool:
         """Whether `ours` has no new fault with values and, if `own` has none, its outputs."""
         theirs, run = (self.operator.run(case, tiled, values=True) for tiled in (own, ours))
-        if _untimed(run).brings_in(_untimed(theirs)):
+        if untimed(run).brings_in(untimed(theirs)):
             return False
         if not theirs.verdict.ok:
             return True
@@ -111,7 +111,7 @@ def is_scalar(run: Run, elements: int) -> bool:
     return sum(times * getattr(step, "accesses", 1) for step, times in steps) > elements // 2
 
 
-def _untimed(run: Run) -> Trial:
+def untimed(run: Run) -> Trial:
     return Trial(0 if run.stream else math.inf, run.verdict.faults, run.warnings)
 
 
