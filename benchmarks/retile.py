@@ -9,8 +9,11 @@ import random
 import resource
 import sys
 import time
+import timeit
+from functools import partial
 from pathlib import Path
 from statistics import geometric_mean, median
+from string import Template
 from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
@@ -19,20 +22,36 @@ from benchmarks.report import print_table
 from cost_models.fitting import with_constants
 from cost_models.simulator import simulate
 from cost_models.socs import Soc
+from tiler.io.compiler import shared_library
+from tiler.source.case import Case
 from tiler.source.folder import Folder
-from tiler.source.host import Refused
+from tiler.source.host import Host, Refused
 from tiler.source.isolation import isolated
 from tiler.source.operator import Operator
 from tiler.source.recording import TooLong
 from tiler.source.retile.likeliest import likeliest_searcher
 from tiler.source.retile.trials import Trials, untimed
+from tiler.source.toolkit import INCLUDE, include_line
 
 EXAMPLE = Path(__file__).parents[1] / "examples" / "gated_silu"
 SOC = "Ascend910B2"
 POWERS = 11, 23  # 2K to 8M elements
 SIZES_OF_A_DTYPE = 12
+CHIPS = "as shipped", "half the cost of a core", "no fetch of code"
 NO_GAIN = (1.0, 1.0, 1.0)
 MOST_LOSS, LEAST_GAIN, MOST_SECONDS, MOST_SHAPE_SECONDS = 0.98, 1.2, 60, 0.2
+MOST_HOST_NS = 1000
+_HOST_SIZES, _HOST_CALLS = (3001, 100_003, 1_000_003), 100_000
+# Makes one call of the host many, so that Python's share of the time vanishes.
+_REPEATED = Template("""
+static auto& tiling = tiler_host::functions_of("$op_type").tiling;
+static const auto once = std::exchange(tiling, [](gert::TilingContext* context) {
+    extern tiler_host::TilingFunction volatile repeated;
+    for (int call = 1; call < $calls; ++call) repeated(context);
+    return repeated(context);
+});
+tiler_host::TilingFunction volatile repeated = once;
+""")
 
 
 class Outcome(NamedTuple):
@@ -43,9 +62,10 @@ class Outcome(NamedTuple):
 
 
 def chips(soc: Soc) -> list[Soc]:
-    """As shipped; with half the cost of a core; and that with no fetch of the kernel's code."""
-    halved = {"launch_core_us": soc.constants.launch_core_us / 2}
-    return [soc, with_constants(soc, halved)]
+    """Those of `CHIPS`. The last two show how much rests on what it costs to use a core."""
+    c = soc.constants
+    halved = {"launch_core_us": c.launch_core_us / 2, "code_line_cycles": c.code_line_cycles / 2}
+    return [soc, with_constants(soc, halved), with_constants(soc, {"code_line_cycles": 0})]
 
 
 def compare(folder: str, copy: str, root: str, seed: int) -> Outcome:
@@ -109,31 +129,61 @@ def one_shape_seconds(seed: int) -> float:
     return median(times[1:])
 
 
+def example_host_ns() -> float:
+    from benchmarks.retile import added_host_ns  # as for `compare`
+
+    with TemporaryDirectory() as scratch:
+        copy = tiler.retile(EXAMPLE, SOC, Path(scratch, EXAMPLE.name)).folder
+        return isolated(added_host_ns, str(EXAMPLE), str(copy))
+
+
+def added_host_ns(folder: str, copy: str) -> float:
+    """What the example's copy adds to its TilingFunc at -O2, at worst over dtypes and sizes."""
+    original = Operator(folder, SOC)
+    cases = [original.case(shape=[n], dtype=d.name) for n in _HOST_SIZES for d in original.dtypes]
+    own, ours = (_tiling_ns(Operator(each, SOC), cases) for each in (folder, copy))
+    return max(after - before for before, after in zip(own, ours, strict=True))
+
+
+def _tiling_ns(operator: Operator, cases: list[Case]) -> list[float]:
+    ours = [INCLUDE / "host" / name for name in ("host.h", "driver.cpp", "library.cpp")]
+    text = "".join(map(include_line, [*ours, *operator.host_files]))
+    text += _REPEATED.substitute(op_type=operator.op_type, calls=_HOST_CALLS)
+    flags = [
+        f for file in operator.host_files for f in operator.sources.unit(file, "op_host").flags
+    ]
+    library = shared_library(text, ["-O2", "-w", "-fno-gnu-unique", "-Wl,-Bsymbolic", *flags])
+    host = Host(library, operator.soc)
+    seconds = (min(timeit.repeat(partial(host.tile, case), number=1, repeat=5)) for case in cases)
+    return [1e9 * each / _HOST_CALLS for each in seconds]
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folders", nargs="*", type=Path, default=[EXAMPLE])
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--jobs", type=int, help="processes for each operator; else one a core")
     options = parser.parse_args()
     rows: list[tuple[Any, ...]] = []
     for folder in options.folders:
         try:
-            (gains, new_faults), seconds = retile_and_compare(folder, options.seed)
+            (gains, new_faults), seconds = retile_and_compare(folder, options.seed, options.jobs)
         except tiler.TilerError as error:
-            print(f"{folder.name} is left out: {error}", file=sys.stderr)
-            continue
+            print(f"{folder.name} counts as no gain: {error}", file=sys.stderr)
+            gains, new_faults, seconds = [NO_GAIN], 0, 0
         means = [geometric_mean(column) for column in zip(*gains, strict=True)]
-        rows.append((folder.name, *means, min(gains)[0], new_faults, seconds))
-    _, *by_chip, worsts, faults_of_each, times = zip(*rows, strict=True)
-    gain, *others = map(geometric_mean, by_chip)
-    worst, faults, seconds = min(worsts), sum(faults_of_each), max(times)
-    total = ("All", gain, *others, worst, faults, seconds)
-    header = ["Operator", "Gain", "Half the cost of a core", "An empty kernel's launch"]
-    header += ["Worst", "New faults", "CPU s"]
-    print_table(header, [*rows, total] if len(rows) > 1 else rows)
-    shape_seconds = one_shape_seconds(options.seed)
-    print(f"One new shape through the library: {math.ceil(1000 * shape_seconds)} ms")
-    slow = seconds > 2 * MOST_SECONDS or shape_seconds > MOST_SHAPE_SECONDS
-    sys.exit(gain < LEAST_GAIN or worst < MOST_LOSS or faults > 0 or slow)
+        rows.append((folder.name, *means, *map(min, zip(*gains, strict=True)), new_faults, seconds))
+    columns = list(zip(*rows, strict=True))[1:]
+    total = [*map(geometric_mean, columns[:3]), *map(min, columns[3:6]), sum(columns[6])]
+    total.append(max(columns[7]))
+    header = ["Operator", *(f"{what}, {chip}" for what in ("Gain", "Worst") for chip in CHIPS)]
+    print_table([*header, "New faults", "CPU s"], [*rows, ("All", *total)])
+    shape_seconds, host_ns = one_shape_seconds(options.seed), example_host_ns()
+    print(f"One new shape of the example through the library: {math.ceil(1000 * shape_seconds)} ms")
+    print(f"Its copy adds to the host's time: {host_ns:.0f} ns")
+    slow = total[7] > 2 * MOST_SECONDS or shape_seconds > MOST_SHAPE_SECONDS
+    wrong = total[3] < MOST_LOSS or total[6] > 0
+    sys.exit(total[0] < LEAST_GAIN or wrong or slow or host_ns > MOST_HOST_NS)
 
 
 if __name__ == "__main__":

@@ -5,10 +5,9 @@ import shutil
 import pytest
 
 import tiler
-from tests.source.operators import PROJECT, SOC
+from tests.source.operators import SOC
+from tests.source.retiling import HALVE, KERNEL
 
-HALVE = PROJECT.parent / "halve"
-KERNEL = "op_kernel/halve.cpp"
 LOAD, MULS = "DataCopy(loaded, xGm[i * step], count);", "Muls(result, loaded, 0.5f, count);"
 # Enough arithmetic that it is worth overlapping with the copies.
 HEAVY = {MULS: MULS + " for (int k = 0; k < 6; k++) Div(result, result, loaded, count);"}
