@@ -38,7 +38,7 @@ def write_copy(
 ) -> str:
     """Fills the folder `copy`, and returns the edits as a unified diff."""
     _copy_files(folder, copy)
-    space, diff = namespace_of(operator), []
+    space, diff = namespace_of(operator), list[str]()
     header_file = registration.file.resolve().with_name(f"{space}.h")
     (copy / header_file.relative_to(folder)).write_text(header, encoding="utf-8")
     has_kept = bool(pretence and pretence.kept)
