@@ -70,10 +70,10 @@ def advise(source: Source, requests: Sequence[Mapping[str, Any]], soc: Soc) -> A
         if not is_scalar(searcher.trials.run(case, operator.tile(case)), case.leading.elements):
             case = searcher.family.at(_SIZE)
     plan = _fastest(searcher, case, searcher.own)
-    faults, time_us = searcher.time_us(case, plan)
-    if faults or (stream := _stream(searcher, case, plan)) is None:
+    if searcher.score(case, plan)[0] or (stream := _stream(searcher, case, plan)) is None:
         return None
     simulation = simulate(stream.trace(soc), soc)
+    time_us = simulation.time_us
     busy = simulation.busy_us | {"launch": simulation.launch_us}
     # A copy's time includes its wait for the memory, so a pipe is to blame only well beyond that.
     bound_by = max(busy, key=busy.__getitem__)
@@ -103,7 +103,7 @@ def _fastest(searcher: Searcher, case: Case, start: Plan) -> Plan:
         start._replace(split=split) for split in searcher.splits[:: len(searcher.splits) // 2 + 1]
     ]
     plans = [start, *(searcher.best(case, each) for each in starts)]
-    return min(plans, key=lambda plan: searcher.time_us(case, plan))
+    return min(plans, key=lambda plan: searcher.score(case, plan))
 
 
 def _stream(searcher: Searcher, case: Case, plan: Plan) -> Stream | None:
@@ -121,11 +121,12 @@ def _changes(searcher: Searcher, case: Case, plan: Plan, time_us: float) -> Iter
     def tried(cures: list[Cure]) -> Change:
         changed = searcher.with_change(lambda stream: _cured(stream, cures, soc)[0])
         starts = (plan, plan._replace(ub_bytes=plan.ub_bytes // 3))
-        best = min((changed.best(case, s) for s in starts), key=lambda p: changed.time_us(case, p))
+        best = min((changed.best(case, s) for s in starts), key=lambda p: changed.score(case, p))
         stream = _stream(searcher, case, best)
         places = _cured(stream, cures, soc)[1] if stream else []
         what = ", and ".join(cure.name for cure in cures)
-        return Change(what, places, time_us / changed.time_us(case, best)[1])
+        changed_us = changed.trials.trial(case, searcher.tiled(case, best)).time_us
+        return Change(what, places, time_us / changed_us)
 
     alone = [tried([cure]) for cure in fitting]
     yield from (change for change in alone if change.gain >= WORTH_SAYING and change.places)

@@ -83,7 +83,7 @@ def best(asked: Asked, soc: Soc, limits: Plan, pins: Mapping[str, Sequence[int]]
     if not (plans := [plan for plan in found if plan]):
         within = f"{limits.cores} cores and {limits.ub_bytes} B of UB"
         raise Infeasible(f"the operator gives no tiling within {within}")
-    return planned(asked, soc, min(plans, key=lambda plan: searcher.time_us(case, plan)))
+    return planned(asked, soc, min(plans, key=lambda plan: searcher.score(case, plan)))
 
 
 def _best_within(

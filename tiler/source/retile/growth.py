@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from cost_models import rates
+from cost_models.launch import fetch
 from cost_models.pipeline import Stages, in_turn, queued
 from cost_models.rates import Rate
 from cost_models.simulator import simulate
@@ -18,6 +19,7 @@ _RAGGED_SIZES = (1021, 70_001, 1_000_003)
 class Growth(NamedTuple):
     """A tile's cost: a copy of each element size in `loads` and `stores`, and the rest in cycles.
 
+    `core_cycles` is what each core that is launched adds for the fetch of a large kernel's code.
     `depth` is how many tiles are in flight, or 0 if the pipes never overlap. `splits` are those
     that the kernel computes right with, and `constants` the host's values of the other fields.
     """
@@ -26,6 +28,7 @@ class Growth(NamedTuple):
     stores: list[int]
     fixed_cycles: float
     cycles_per_element: float
+    core_cycles: int
     depth: int
     splits: list[Split]
     constants: dict[str, float]
@@ -41,13 +44,12 @@ def measure_growth(searcher: Searcher, derived: Derived) -> Growth:
         plan = Plan(Split.EVEN, 1, ub_bytes)
         case = family.at(_TILES * derived.values(1 << 30, plan)["tile"] - sizes.unit)
         tiled = searcher.tiled(case, plan)
-        if (trace := searcher.trials.run(case, tiled).trace) is None:
+        run = searcher.trials.run(case, tiled)
+        if (trace := run.trace) is None or run.stream is None:
             raise Infeasible("the kernel does not run to its end on one core")
-        computing = sum(
-            times * step.cycles
-            for step, times in unfolded(trace.cores[0].steps)
-            if isinstance(step, Instruction) and step.pipe in ("vector", "scalar")
-        )
+        core_cycles = fetch(soc, 1, run.stream.code_lines, tiling_bytes=0)
+        calls = [(s, n) for s, n in unfolded(trace.cores[0].steps) if isinstance(s, Instruction)]
+        computing = sum(n * s.cycles for s, n in calls if s.pipe in ("vector", "scalar"))
         points.append((derived.values(case.leading.elements, plan)["tile"], computing / _TILES))
     (small, less), (tile, more) = points
     slope = (more - less) / (tile - small) if tile > small else more / tile
@@ -73,6 +75,7 @@ def measure_growth(searcher: Searcher, derived: Derived) -> Growth:
         stores,
         round(fixed, 1),
         round(slope, 5),
+        core_cycles,
         min(predicted, key=lambda depth: abs(predicted[depth] - cycles)),
         _right_splits(searcher),
         _constants(searcher, derived),
@@ -87,7 +90,7 @@ def _right_splits(searcher: Searcher) -> list[Split]:
         split
         for split in (Split.EVEN, Split.ALIGNED)
         if not any(
-            searcher.time_us(c, searcher.first_guess(c)._replace(split=split))[0] for c in cases
+            searcher.score(c, searcher.first_guess(c)._replace(split=split))[0] for c in cases
         )
     ]
     if not right:

@@ -23,6 +23,7 @@ _BYTES_WORTH_A_CORE = 4096
 _CORES_STEP, _UB_STEP = 1.25, 1.5
 LEAST_UB_BYTES = 2048
 _WORTH_A_STEP, _MOST_STEPS = 0.998, 8
+_CHARGE_FOR_A_LOSS = 20
 _REJECTED = 1000, math.inf
 
 
@@ -76,18 +77,27 @@ class Searcher:
         own = self.operator.tile(case)
         return own._replace(launch=self.derived.rewritten(own.launch, case.leading.elements, plan))
 
-    def time_us(self, case: Case, plan: Plan) -> tuple[int, float]:
-        """The kinds of fault that are left and then the time, so that the least is the best."""
+    def score(self, case: Case, plan: Plan) -> tuple[int, float]:
+        """The kinds of fault that are left and then the time, so that the least is the best.
+
+        Each core fetches a large kernel's code, which favours few cores. A program that launches
+        the kernel often may not pay for that, so a plan is charged heavily for what it would lose.
+        """
         try:
             trial = self.trials.trial(case, self.tiled(case, plan))
         except (Refused, Infeasible):
             return _REJECTED
         own = self.trials.trial(case, self.operator.tile(case))
-        return (
-            _REJECTED
-            if trial.brings_in(own)
-            else (len({f.kind for f in trial.faults}), trial.time_us)
-        )
+        if trial.brings_in(own):
+            return _REJECTED
+        is_hedged = trial.warm_code_us < trial.time_us and not own.faults
+        loss = max(trial.warm_code_us - own.warm_code_us, 0) if is_hedged else 0
+        return len({f.kind for f in trial.faults}), trial.time_us + _CHARGE_FOR_A_LOSS * loss
+
+    def with_more_cores(self, plan: Plan) -> list[Plan]:
+        """The next two on the ladder of cores."""
+        more = [cores for cores in self.ladders(self.own)["cores"] if cores > plan.cores]
+        return [plan._replace(cores=cores) for cores in more[:2]]
 
     def first_guess(self, case: Case) -> Plan:
         cores = round(math.sqrt(case.bytes / _BYTES_WORTH_A_CORE))
@@ -130,7 +140,7 @@ class Searcher:
         for rungs in (ladder[:at][::-1], ladder[at + 1 :]):
             plans = (start._replace(**dict[str, Any]({name: rung})) for rung in rungs)
             for plan in islice(self._distinct(case, start, plans), _MOST_STEPS):
-                (faults, time_us), least = self.time_us(case, plan), self.time_us(case, best)
+                (faults, time_us), least = self.score(case, plan), self.score(case, best)
                 if (faults, time_us) < (least[0], least[1] * _WORTH_A_STEP):
                     best = plan
                 elif not least[0] and not faults:  # past a fault there may be better

@@ -20,7 +20,7 @@ from tiler.source.retile.search import Searcher
 from tiler.source.retile.trials import Trial
 
 LEAST_GAIN = 1.02  # on average over a class. No size of it that was tried may lose.
-_NO_LOSS = 0.997
+_NO_LOSS, _NO_LOSS_WITH_WARM_CODE = 0.997, 0.99
 _SIZES_SCANNED, _MOST_NOVEL = 48, 5
 _VALUES_UP_TO = 1 << 21  # elements; the plans of larger sizes differ only in counts of tiles
 _MOST_HALVINGS = 1
@@ -97,13 +97,15 @@ class Judge:
         searcher, promising = self.searcher, False
         # A fault that a plan can avoid matters more than the time.
         case = next((case for case in cases if self._own_trial(case).faults), cases[0])
-        own = searcher.time_us(case, searcher.own)
+        own = searcher.score(case, searcher.own)
         for plan in self._plans(case):
-            faults, time_us = searcher.time_us(case, plan)
+            faults, time_us = searcher.score(case, plan)
             if (faults, time_us * LEAST_GAIN) < own:
                 promising |= (faults, time_us * 1.1) < own
-                if found := self._held(least, most, plan, cases):
-                    return found, True
+                # The best plan at the middle of a class may have too few cores for its end.
+                for tried in (plan, *(searcher.with_more_cores(plan) if least < most else ())):
+                    if found := self._held(least, most, tried, cases):
+                        return found, True
             elif plan.split != Split.HOST and not faults:
                 break  # the host's own splits are among those that the derived model has tried
         return self._own(least, most, cases), promising
@@ -123,10 +125,10 @@ class Judge:
         derived = []
         if Split.ALIGNED in searcher.splits:
             derived = [aligned := best(Split.ALIGNED), aligned._replace(split=Split.EVEN)]
-            if searcher.time_us(case, aligned)[0]:
+            if searcher.score(case, aligned)[0]:
                 derived[1] = best(Split.EVEN)
             # Where the two tie, the aligned one has the same speed at every size.
-            costs = [searcher.time_us(case, plan) for plan in derived]
+            costs = [searcher.score(case, plan) for plan in derived]
             yield from derived[:: -1 if (costs[1][0], costs[1][1] * 1.01) < costs[0] else 1]
         if Split.HOST in searcher.splits:
             yield best(Split.HOST)
@@ -138,13 +140,14 @@ class Judge:
         pairs: list[tuple[Trial, Trial]] = []
         novel = self._novel(least, most, plan) if least < most else {}
         tried = [*cases, *novel.values()]
+        must_not_lose = not measured and not any(self._own_trial(case).faults for case in tried)
         for case in tried:
             try:
                 ours = self.trials.trial(case, self.searcher.tiled(case, plan))
             except (Refused, Infeasible):
                 return None
             pairs.append((ours, own := self._own_trial(case)))
-            if ours.brings_in(own):
+            if ours.brings_in(own) or (must_not_lose and _loses(ours, own)):
                 return None
         cured = [
             f for ours, own in pairs if ours.cures(own) for f in own.faults if f not in ours.faults
@@ -152,9 +155,7 @@ class Judge:
         remaining = [fault for ours, _ in pairs for fault in ours.faults]
         gains = [own.time_us / ours.time_us for ours, own in pairs if not own.faults] or [1]
         gain = geometric_mean(gains)
-        if not cured and (
-            remaining or (not measured and (min(gains) < _NO_LOSS or gain < LEAST_GAIN))
-        ):
+        if not cured and (remaining or (not measured and gain < LEAST_GAIN)):
             return None
         for case in (cases[0], *novel.values()):
             if case.elements <= _VALUES_UP_TO >> (0 if case is cases[0] else 3):
@@ -245,3 +246,10 @@ class Judge:
             known = self.searcher.derived.values(size, plan)
             edges += [known["small"] % known["tile"] == 0, known["small"] <= known["block"]]
         return plan.split, *keys, *equal, *edges
+
+
+def _loses(ours: Trial, own: Trial) -> bool:
+    return (
+        own.time_us < _NO_LOSS * ours.time_us
+        or own.warm_code_us < _NO_LOSS_WITH_WARM_CODE * ours.warm_code_us
+    )

@@ -30,12 +30,16 @@ _SECONDS = 5  # of one run; a search needs dozens
 
 
 class Trial(NamedTuple):
-    """`time_us` is simulated, and infinite if the kernel did not reach its end."""
+    """`time_us` is simulated, and infinite if the kernel did not reach its end.
+
+    `warm_code_us` leaves out the fetch of the kernel's code, as when it is still in the cache.
+    """
 
     time_us: float
     faults: tuple[Finding, ...]
     warnings: tuple[Finding, ...]
     trace: Trace | None = None
+    warm_code_us: float = math.inf
 
     def brings_in(self, own: "Trial") -> bool:
         """Whether it has a kind of fault or of warning that `own` lacks."""
@@ -78,7 +82,8 @@ class Trials:
             run = self.run(case, tiled)
             trace = self._change(run.stream).trace(self.soc) if run.stream else None
             time_us = simulate(trace, self.soc).time_us if trace else math.inf
-            self._done[key] = Trial(time_us, run.verdict.faults, run.warnings, trace)
+            warm_us = time_us - trace.fetch_cycles / self.soc.mhz if trace else math.inf
+            self._done[key] = Trial(time_us, run.verdict.faults, run.warnings, trace, warm_us)
         return self._done[key]
 
     def computes_the_same(self, case: Case, ours: Tiled, own: Tiled) -> bool:
