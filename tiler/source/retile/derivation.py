@@ -121,9 +121,11 @@ class _Experiments:
     def _large_answers(self, tile: int) -> Iterator[_Answer]:
         for index in range(_ANSWERS):
             size, (cores, ub_bytes) = int(2 ** self.random.uniform(*_LARGE)), self._pretended_chip()
-            if index % 4 == 0:  # shares that are whole tiles tell a remainder from a last tile
+            # Shares that are whole tiles tell a remainder from a last tile. With one element more,
+            # they tell a big core's count of tiles from a small one's.
+            if index % 4 == 0:
                 cores, ub_bytes = max(cores, _FEW_CORES), self.chip.ub_bytes // 2
-                size = round_down(size, cores * tile) + self.random.choice((-1, 1)) * self.line
+                size = round_down(size, cores * tile) + (-self.line, self.line, 1)[index % 3]
             with suppress(Refused):
                 yield self._answer(self.family.at(size), cores, ub_bytes)
 

@@ -23,7 +23,7 @@ LEAST_GAIN = 1.02  # on average over a class. No size of it that was tried may l
 _NO_LOSS, _NO_LOSS_WITH_WARM_CODE = 0.997, 0.99
 _SIZES_SCANNED, _MOST_NOVEL = 48, 5
 _VALUES_UP_TO = 1 << 21  # elements; the plans of larger sizes differ only in counts of tiles
-_MOST_HALVINGS = 1
+_MOST_HALVINGS, _WORTH_HALVING = 1, 1.06
 
 
 class SizeClass(NamedTuple):
@@ -52,7 +52,7 @@ class Judge:
         self._proven: set[Hashable] = set()
 
     def settle(self, least: int, most: int, halvings: int = _MOST_HALVINGS) -> list[SizeClass]:
-        """One class, or its halves if no plan suits the whole. `least` is in whole rows."""
+        """One class, or its halves if no one plan suits it well. `least` is in whole rows."""
         row, line = self.family.row, LINE_BYTES // self.family.base.dtype.itemsize
         middle = max(round_down(math.isqrt(least * most) | 1, row), least)
         # A host that ignores alignment is at its best where every core's share is whole lines.
@@ -63,11 +63,19 @@ class Judge:
         crashes = self._crashes(sizes)
         if not (cases := list(self._accepted(sizes))):
             return [SizeClass(least, most, None, 1, (), remaining=crashes)]
-        found, promising = self._best_class(least, most, cases)
-        if found.plan or not promising or not halvings or middle + row > most:
-            return [found._replace(remaining=found.remaining + crashes)]
-        halves = (least, middle + row - 1), (middle + row, most)
-        return [each for a, b in halves for each in self.settle(a, b, halvings - 1)]
+        found, within_reach = self._best_class(least, most, cases)
+        whole = found._replace(remaining=found.remaining + crashes)
+        is_near = found.cured or within_reach < _WORTH_HALVING * found.gain
+        if is_near or not halvings or middle + row > most:
+            return [whole]
+        ends = (least, middle + row - 1), (middle + row, most)
+        halves = [each for a, b in ends for each in self.settle(a, b, halvings - 1)]
+        is_worse = geometric_mean(each.gain for each in halves) < found.gain
+        return (
+            [whole]
+            if is_worse and not any(each.remaining or each.cured for each in halves)
+            else halves
+        )
 
     def extended(self, last: SizeClass, most: int) -> SizeClass | None:
         """The sizes from `last` up to `most` with its plan. They are too slow to search."""
@@ -92,33 +100,40 @@ class Judge:
             return self._best_class(size, size, [case])[0]
         return self._held(size, size, plan, [case], measured=True) or self._own(size, size, [case])
 
-    def _best_class(self, least: int, most: int, cases: list[Case]) -> tuple[SizeClass, bool]:
-        """And whether a plan gained much at the size that was searched."""
-        searcher, promising = self.searcher, False
+    def _best_class(self, least: int, most: int, cases: list[Case]) -> tuple[SizeClass, float]:
+        """And the best plan's gain at the size that was searched, infinite if it avoids a fault."""
+        searcher, within_reach = self.searcher, 1.0
         # A fault that a plan can avoid matters more than the time.
         case = next((case for case in cases if self._own_trial(case).faults), cases[0])
         own = searcher.score(case, searcher.own)
+
+        def gains(plan: Plan) -> bool:
+            faults, time_us = searcher.score(case, plan)
+            return (faults, time_us * LEAST_GAIN) < own
+
         for plan in self._plans(case):
             faults, time_us = searcher.score(case, plan)
-            if (faults, time_us * LEAST_GAIN) < own:
-                promising |= (faults, time_us * 1.1) < own
+            if gains(plan):
+                within_reach = max(within_reach, math.inf if faults < own[0] else own[1] / time_us)
                 # The best plan at the middle of a class may have too few cores for its end.
                 for tried in (plan, *(searcher.with_more_cores(plan) if least < most else ())):
                     if found := self._held(least, most, tried, cases):
-                        return found, True
-            elif plan.split != Split.HOST and not faults:
+                        return found, within_reach
+            elif plan.split != Split.HOST and not faults and not gains(searcher.first_guess(case)):
                 break  # the host's own splits are among those that the derived model has tried
-        return self._own(least, most, cases), promising
+        return self._own(least, most, cases), within_reach
 
     def _plans(self, case: Case) -> Iterator[Plan]:
         """The best plan of each split, the fastest first. The host's is searched only if needed."""
         searcher, size = self.searcher, case.leading.elements
 
         def best(split: Split) -> Plan:
-            start = searcher.first_guess(case)._replace(split=split)
+            starts = [searcher.first_guess(case)._replace(split=split)]
             if split in self._starts:
-                before, start = self._starts[split]
-                start = start._replace(cores=round(start.cores * math.sqrt(size / before)))
+                before, last = self._starts[split]
+                cores = round(last.cores * math.sqrt(size / before))
+                starts.insert(0, last._replace(cores=min(max(cores, 1), searcher.own.cores)))
+            start = min(starts, key=lambda plan: searcher.score(case, plan))
             self._starts[split] = size, (plan := searcher.best(case, start))
             return plan
 
