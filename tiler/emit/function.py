@@ -98,7 +98,7 @@ def generate(pattern: Pattern) -> Generated:
     for number, branch in enumerate(branches):
         # No evolutionary search follows here, so under pins it looks wider from the start.
         pinned = any(choice.name in branch.result.pins for choice in branch.choices)
-        code, stages = Code(dims), stages_of(branch, branch.result.pins, merged=pinned)
+        code, stages = Code(dims), stages_of(branch, branch.result.pins, Scope(), merged=pinned)
         for level in chain.from_iterable(stage.levels for stage in stages):
             if level.count is not None and (most := bounds(level.count)[1]) > MAX_STEPS:
                 raise InvalidRequest("kernel", f"would try up to {most} values of {level.name}")

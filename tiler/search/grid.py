@@ -200,11 +200,12 @@ def _searches_of(
     """`pins` are the pinned choices, each with the number of its values."""
 
     def make() -> list[_Search]:
-        stages = stages_of(
-            branch, {name: _labels(name, count) for name, count in pins}, merged=merged
-        )
+        scope, labels = Scope(), {name: _labels(name, count) for name, count in pins}
+        stages = stages_of(branch, labels, scope, merged=merged)
         staged = merged or len(stages) > 1
-        return [_compile(stage, bounded=bounded and not staged, staged=staged) for stage in stages]
+        made = [_compile(stage, bounded=bounded and not staged, staged=staged) for stage in stages]
+        scope.nodes.clear()  # they point back at it, and would wait for a full collection
+        return made
 
     return branch.cached((bounded, merged, pins), make)
 

@@ -60,14 +60,14 @@ def may_take(branch: Branch, pins: Mapping[str, Sequence[int]]) -> bool:
 
 
 def stages_of(
-    branch: Branch, pins: Mapping[str, Sequence[int | str]], *, merged: bool = False
+    branch: Branch, pins: Mapping[str, Sequence[int | str]], scope: Scope, *, merged: bool = False
 ) -> list[Stage]:
-    """The branch's stages. A pin's value is a number or a parameter's label, known from stage 0.
+    """The branch's stages, with their nodes in `scope`, which must be new.
 
+    A pin's value is a number or a parameter's label, known from stage 0.
     `merged` makes one stage of the first two. Under a pin, the first stage alone may find nothing
     legal, since it takes only the first try of each later choice.
     """
-    scope = Scope()
     pinned, pin_loops = _pinned_values(branch, pins, scope)
     free = [choice for choice in branch.choices if choice.name not in pinned]
     used = reduce(or_, (inputs_of(choice.tried) | inputs_of(choice.keep) for choice in free), 0)
