@@ -108,7 +108,9 @@ class _Studies:
 
     def create(self, new: NewStudy) -> dict[str, Any]:
         """Creates the study of a request and a label, or sets new limits for one that exists."""
-        untuned = solve_request(parse_request(new.request), check="auto", profile=self._profile)
+        keys = parse_request(new.request).to_dict()
+        keys.pop("in_model", None)  # a host times a kernel alone
+        untuned = solve_request(parse_request(keys), check="auto", profile=self._profile)
         limits: dict[str, Any] = {"trials": new.trials, "timeout": new.timeout}
         baseline = baseline_for(untuned, new.baseline)
         study = Study.open(self._store, baseline, label=new.label, basis="measured", **limits)

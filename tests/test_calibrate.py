@@ -119,6 +119,15 @@ def test_two_architectures_need_a_choice(cli, times):
     assert "architecture 2201" in cli("calibrate", times, "--soc", "910b2").out
 
 
+def test_a_chip_is_chosen_whatever_its_l2_held(cli, times):
+    header, *rows = times.read_text().splitlines()
+    states = [",0.5,false", ",0,true"]
+    lines = [row + states[number % 2] for number, row in enumerate(rows)]
+    times.write_text("\n".join([header + ",warm,in_model", *lines]))
+    report = json.loads(cli("calibrate", times, "--soc", "910b2", "--format", "json").out)["report"]
+    assert report["tilings"] == len(rows)
+
+
 @pytest.mark.parametrize(
     "text",
     [

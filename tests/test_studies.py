@@ -60,6 +60,12 @@ def test_hosts_share_a_study_and_the_last_report_names_the_winner(client, store)
     assert [each["time_us"] for each in listed if each["id"] == study["id"]] == [8]
 
 
+def test_a_study_times_a_kernel_alone_even_for_a_request_in_a_model(client):
+    url = create(client, "alone", ADD | {"in_model": True})
+    assert client.get(url).json()["request"] == tiler.solve(**ADD).request
+    assert "in_model" not in client.post(f"{url}/trials").json()["answer"]["request"]
+
+
 def test_a_trial_that_is_never_reported_expires_and_goes_out_again(client, monkeypatch):
     url, now = create(client, "expiry", trials=1, timeout=50), time.time()
     lost = client.post(f"{url}/trials").json()

@@ -100,8 +100,8 @@ def solve_many(
 ) -> list[Tiling | TilerError]:
     """A Tiling or a TilerError for each request, in order.
 
-    Each of `requests` is a dict of `solve`'s arguments from `kernel` to `warm`. `engine`, `check`,
-    `store`, `label` and `profile` are as for `solve`, and hold for all of them.
+    Each of `requests` is a dict of `solve`'s arguments from `kernel` to `in_model`. `engine`,
+    `check`, `store`, `label` and `profile` are as for `solve`, and hold for all of them.
     """
     results: list[Tiling | TilerError] = []
     for keys in requests:

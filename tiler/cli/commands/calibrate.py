@@ -39,7 +39,7 @@ def command(
     rows = _measurements(file, store, label)
     if soc is not None:
         chip = find_soc(soc)
-        if not (rows := [row for row in rows if row.tiling.parsed.soc is chip]):
+        if not (rows := [row for row in rows if row.tiling.parsed.soc.name == chip.name]):
             raise InvalidRequest("soc", f"no time is of {chip.name}")
     calibration = calibrate(rows)
     _require_force(output, force)
