@@ -109,6 +109,4 @@ class Trace:
     launched_cores: int
     footprint_bytes: int = 0  # of all tensors, which decides whether L2 holds them
     cores: list[CoreTrace] = field(default_factory=list)
-    fetch_cycles: int = (
-        0  # for its code and tiling, beyond the small kernel's that a launch includes
-    )
+    fetch_cycles: int = 0  # for its code and tiling, beyond what any launch includes

@@ -8,6 +8,7 @@ from cost_models.launch import fetch
 from cost_models.rates import SMALL_KERNEL_LINES
 from cost_models.simulator import simulate
 from tests.recording.planted import SOC, SOURCE, launch
+from tiler.source.recording.places import Places
 from tiler.source.recording.steps import Flag, Loop, Program
 from tiler.source.recording.stream import Stream
 
@@ -33,3 +34,18 @@ def test_a_kernel_fetches_the_lines_of_its_own_source():
     lines = run.stream.code_lines
     assert SMALL_KERNEL_LINES < lines < len(SOURCE.read_text().splitlines())
     assert run.trace.fetch_cycles == fetch(SOC, 4, lines, 32) > 0
+
+
+@pytest.mark.parametrize("prefix", ["/usr", "/opt/rh/gcc-toolset-13/root/usr", "/opt/conda/x86_64"])
+def test_lines_of_the_standard_library_do_not_count_wherever_it_is(prefix, monkeypatch):
+    listing = [
+        f"CU: {prefix}/include/c++/13/bits/move.h:",
+        "move.h      77   0x42c7   x",
+        "/home/my ops/op_kernel/add.h:",
+        "add.h       12   0x42d3   x",
+        "add.h       12   0x42d7   x",
+        "add.h       14   0x42da   x",
+        "add.h        -   0x42e6",
+    ]
+    monkeypatch.setattr(Places, "_binutils", lambda *_: listing)
+    assert Places(SOURCE, 0).code_lines == 2

@@ -44,14 +44,24 @@ class Places:
         for line in self._binutils("readelf", "--debug-dump=decodedline", "--wide"):
             if named := re.fullmatch(r"(?:CU: )?(.*/.*):(?:\[\+\+\])?", line):
                 file = os.path.normpath(named[1])
-            elif not file.startswith(self._not_the_users) and (row := _LINE_ROW.search(line)):
+            elif self._is_the_users(file) and (row := _LINE_ROW.search(line)):
                 places.add((file, row[1]))
         return len(places)
+
+    def _is_the_users(self, file: str) -> bool:
+        # A compiler from conda or a gcc-toolset keeps the standard library outside /usr/include.
+        return not file.startswith(self._not_the_users) and "/include/c++/" not in file
 
     def _binutils(self, program: str, *options: str, text: str = "") -> list[str]:
         command = [program, *options, str(self._path)]
         try:
-            done = subprocess.run(command, input=text.encode(), capture_output=True, check=True)
+            done = subprocess.run(
+                command,
+                input=text.encode(),
+                capture_output=True,
+                check=True,
+                env={**os.environ, "LC_ALL": "C"},  # readelf translates its headings
+            )
         except (OSError, subprocess.CalledProcessError) as error:
             raise BuildError(f"{program}, which comes with binutils, failed: {error}") from None
         return os.fsdecode(done.stdout).splitlines()
@@ -64,7 +74,7 @@ class Places:
                 self._at_address[address] = None
             elif not self._at_address[address] and (found := re.match(r"(.*):(\d+)", line)):
                 file = os.path.normpath(found[1])
-                if not file.startswith(self._not_the_users):
+                if self._is_the_users(file):
                     self._at_address[address] = Place(file, int(found[2]))
 
 
