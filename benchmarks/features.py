@@ -1,6 +1,6 @@
 """The time of each feature besides a plain solve, through each interface that has it.
 
-Each runs once on a small input and once on a large one, with nothing cached for that input.
+Each runs once on a small input and once on a large one, with imports and headers' builds paid for.
 A command's time includes its start, and comes with its largest process's memory.
 """
 
