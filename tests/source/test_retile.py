@@ -7,11 +7,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from tiler.machine.faults import Finding
 from tiler.source.operator import Registration
 from tiler.source.retile import formulas
 from tiler.source.retile.copying import write_copy
 from tiler.source.retile.inference import Answers, best_reading
 from tiler.source.retile.pretence import can_rename_the_platform
+from tiler.source.retile.trials import Trial
 
 
 def up(a, b):
@@ -115,3 +117,17 @@ def test_the_edit_is_two_lines_and_keeps_every_other_byte(tmp_path):
 )
 def test_the_platforms_class_is_renamed_only_where_that_breaks_nothing(code, expected):
     assert can_rename_the_platform(f'#include "a.h"\n{code}\n') == expected
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "is_new"),
+    [
+        ("gm_write_within_512", "gm_write_last_block", False),
+        ("gm_write_out_of_bounds", "gm_write_last_block", False),
+        ("gm_write_last_block", "gm_write_within_512", True),
+        ("gm_read_within_512", "gm_write_last_block", True),
+    ],
+)
+def test_a_smaller_overrun_of_the_same_access_is_not_a_new_one(before, after, is_new):
+    own, ours = (Trial(1, (), (Finding(kind, ""),)) for kind in (before, after))
+    assert ours.brings_in(own) == is_new

@@ -4,10 +4,11 @@ from collections.abc import Iterator
 from contextlib import suppress
 from itertools import chain, islice
 
-from tiler.errors import TilerError
+from tiler.errors import Infeasible, TilerError
 from tiler.source.operator import Operator
 from tiler.source.recording import TooLong
 from tiler.source.retile.family import Family, family_of, guessed_families
+from tiler.source.retile.membership import membership_test
 from tiler.source.retile.search import Allowed, Searcher
 from tiler.source.usual import SHAPES
 
@@ -28,10 +29,13 @@ def likeliest_searcher(
     for family in islice(_by_likelihood(operator, combination), _MOST_RUN):
         searchers.append(searcher := Searcher(family, *(allowed or Allowed())))
         try:
+            membership_test(family, one_size=False)
             if not searcher.trials.trial(family.base, operator.tile(family.base)).faults:
                 return searcher
         except TooLong:  # its small sizes may still be quick enough
             return searcher
+        except Infeasible:  # a copy could not tell these shapes from others
+            continue
     return searchers[0]
 
 

@@ -23,6 +23,7 @@ LEAST_GAIN = 1.02  # on average over a class. No size of it that was tried may l
 _NO_LOSS, _NO_LOSS_WITH_WARM_CODE = 0.997, 0.99
 _SIZES_SCANNED, _MOST_NOVEL = 48, 5
 _VALUES_UP_TO = 1 << 21  # elements; the plans of larger sizes differ only in counts of tiles
+_SEARCHES_FOR_A_FAULT = 4  # in a row, after which it is taken to be the kernel's at any tiling
 _MOST_HALVINGS, _WORTH_HALVING = 1, 1.06
 
 
@@ -50,6 +51,7 @@ class Judge:
         self._random = random.Random(0)
         self._starts: dict[Split, tuple[int, Plan]] = {}
         self._proven: set[Hashable] = set()
+        self._unavoided: list[set[str]] = []  # the faults of each search since one found a plan
 
     def settle(self, least: int, most: int, halvings: int = _MOST_HALVINGS) -> list[SizeClass]:
         """One class, or its halves if no one plan suits it well. `least` is in whole rows."""
@@ -63,7 +65,14 @@ class Judge:
         crashes = self._crashes(sizes)
         if not (cases := list(self._accepted(sizes))):
             return [SizeClass(least, most, None, 1, (), remaining=crashes)]
+        own = self._own(least, most, cases)
+        kinds = {fault.kind for fault in own.remaining}
+        if kinds and self._unavoided[-_SEARCHES_FOR_A_FAULT:] == [kinds] * _SEARCHES_FOR_A_FAULT:
+            return [own._replace(remaining=own.remaining + crashes)]
         found, within_reach = self._best_class(least, most, cases)
+        self._unavoided = (
+            [] if found.plan or within_reach == math.inf else [*self._unavoided, kinds]
+        )
         whole = found._replace(remaining=found.remaining + crashes)
         is_near = found.cured or within_reach < _WORTH_HALVING * found.gain
         if is_near or not halvings or middle + row > most:

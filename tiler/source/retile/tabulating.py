@@ -57,6 +57,8 @@ def all_sizes(source: Source, combination: int, allowed: Allowed, seconds: float
     """For one combination of dtypes. Large sizes are left out once `seconds` of CPU are spent."""
     searcher = likeliest_searcher(open_operator(*source), combination, allowed)
     family, judge, classes, notes = searcher.family, Judge(searcher), [], []
+    if family.has_an_empty_tensor:
+        raise Infeasible("each guess at a request has an empty tensor; give yours in --requests")
     body, deadline = membership_test(family, one_size=False), time.process_time() + seconds
     firsts = sorted({round_up(size, family.row) for size in _FIRST_SIZES})
     searcher.trials.deadline = deadline

@@ -4,6 +4,7 @@ import math
 import time
 from collections.abc import Callable, Iterator
 from functools import partial
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -25,6 +26,7 @@ from tiler.source.retile.family import Family
 
 # What reordering a sum may change, relative to the output's largest value, by its element size.
 _REORDERING = {2: 2**-7, 4: 2**-14, 8: 2**-14}
+_OVERRUNS = "_out_of_bounds", "_within_512", "_last_block"  # ends of kinds, the worst first
 _KEPT_TRIALS = 1024
 _SECONDS = 5  # of one run; a search needs dozens
 
@@ -44,9 +46,8 @@ class Trial(NamedTuple):
     def brings_in(self, own: "Trial") -> bool:
         """Whether it has a kind of fault or of warning that `own` lacks."""
         # A launch that stopped at a fault never came to its warnings.
-        new_warning = math.isfinite(own.time_us) and _kinds(self.warnings) - _kinds(
-            own.warnings + own.faults
-        )
+        known = _with_milder_overruns(_kinds(own.warnings + own.faults))
+        new_warning = math.isfinite(own.time_us) and _kinds(self.warnings) - known
         return bool(_kinds(self.faults) - _kinds(own.faults) or new_warning)
 
     def cures(self, own: "Trial") -> bool:
@@ -122,6 +123,13 @@ def untimed(run: Run) -> Trial:
 
 def _kinds(findings: tuple[Finding, ...]) -> set[str]:
     return {finding.kind for finding in findings}
+
+
+def _with_milder_overruns(kinds: set[str]) -> set[str]:
+    """An access that overruns a tensor by less than before is no new fault."""
+    for worse, milder in pairwise(_OVERRUNS):
+        kinds = kinds | {kind.replace(worse, milder) for kind in kinds}
+    return kinds
 
 
 def _same(found: NDArray[Any], expected: NDArray[Any], exact: bool) -> bool:
