@@ -3,7 +3,7 @@
 python -m benchmarks.agreement [--recorded FOLDER] [--kernel NAME]... [--requests N] [--seed N]
 
 It exits 1 where the two differ by over 15%, or the model's winner is over 5% behind the best
-candidate in the simulator (10% for stft).
+candidate in the simulator. The limit is 10% where stft's hedge knowingly gives up over 5%.
 """
 
 import argparse
@@ -28,8 +28,8 @@ from tiler.solver import candidates, solve_request
 
 MAX_GAP = 0.15
 MAX_REGRET = 0.05
-# stft's formula is off by 6% at the median, so it can swap two tilings that differ by as much.
-_WIDER_REGRET = {"stft": 0.1}
+# `hedges.free_rows` pays up to 7% for a tiling that is 17% faster if copies to L1 cost otherwise.
+_HEDGED_REGRET = {"stft": 0.1}
 # Places in the model's ranking that are simulated: its best, and ever fewer of the rest.
 _RANKS = (*range(6), *(round(6 * 1.35**step) for step in range(14)))
 
@@ -38,13 +38,16 @@ class Comparison(NamedTuple):
     request: Request
     gap: float  # the model's time over the simulator's, less 1, for the tiling where it is widest
     regret: float  # in the simulator: the winner's time over the best tiling's, less 1
+    foreseen: float  # the same by the model's predicted times, so what its hedges gave up
     widest: str
     winner: str
     best: str
 
     @property
     def agrees(self) -> bool:
-        most_regret = _WIDER_REGRET.get(self.request.kernel.name, MAX_REGRET)
+        most_regret = MAX_REGRET
+        if self.foreseen > MAX_REGRET:
+            most_regret = _HEDGED_REGRET.get(self.request.kernel.name, MAX_REGRET)
         return abs(self.gap) <= MAX_GAP and self.regret <= most_regret
 
 
@@ -59,7 +62,9 @@ def compare(request: Request, recorded: Answer | None = None) -> Comparison:
     gaps = {name: tiler.estimate(a).time_us / times[name] - 1 for name, a in answers.items()}
     winner, best = next(iter(times)), min(times, key=times.__getitem__)
     widest = max(gaps, key=lambda name: abs(gaps[name]))
-    return Comparison(request, gaps[widest], times[winner] / times[best] - 1, widest, winner, best)
+    slower = times[winner] / times[best]
+    foreseen = slower * (1 + gaps[winner]) / (1 + gaps[best]) - 1
+    return Comparison(request, gaps[widest], slower - 1, foreseen, widest, winner, best)
 
 
 def resized(
@@ -103,7 +108,7 @@ def _report(title: str, comparisons: Sequence[Comparison]) -> bool:
         f"{max(gaps):.1%}; winner behind: mean {mean(regrets):.2%}, worst {max(regrets):.1%}; "
         f"{len(apart)} past the limits"
     )
-    for request, gap, regret, widest, winner, best in apart[:3]:
+    for request, gap, regret, _, widest, winner, best in apart[:3]:
         print(f"  {json.dumps(request.to_dict())}")
         if abs(gap) > MAX_GAP:
             print(f"    gap of {gap:+.1%} for {widest}")

@@ -111,4 +111,4 @@ def test_the_cost_and_the_winner_agree_with_the_simulator(vendor):
         time = simulated_us(ours)
         assert ours.cost.time_us == pytest.approx(time, rel=0.15), line["request"]
         rivals = [*candidates(ours.parsed, 6), repaired(line)]
-        assert time <= 1.1 * min(map(simulated_us, rivals)), line["request"]
+        assert time <= 1.05 * min(map(simulated_us, rivals)), line["request"]

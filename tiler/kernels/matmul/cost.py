@@ -105,8 +105,8 @@ def product_time(soc: Soc, p: Matmul, m: Int, n: Int, t: Blocking) -> Timing:
     high, wide = ceil_div(m, FRACTAL), ceil_div(n, FRACTAL)
     deep = ceil_div(p.k * p.dtype.itemsize, BLOCK_BYTES)
     strip = deep * FRACTAL * BLOCK_BYTES
-    mte1 = cube.l0a_load(soc)(high * strip, rows.blocks * k_steps) * columns.blocks
-    mte1 = mte1 + cube.l0b_load(soc)(wide * strip, columns.blocks * k_steps) * rows.blocks
+    to_l0a = cube.l0a_load(soc)(high * strip, rows.blocks * k_steps) * columns.blocks
+    mte1 = to_l0a + cube.l0b_load(soc)(wide * strip, columns.blocks * k_steps) * rows.blocks
     if p.bias:
         mte1 = mte1 + cube.l0b_load(soc)(4 * n, columns.blocks) * rows.blocks
     mmad = cube.mmad(soc, p.dtype.itemsize)(high * wide * deep, steps)
@@ -129,8 +129,11 @@ def product_time(soc: Soc, p: Matmul, m: Int, n: Int, t: Blocking) -> Timing:
     held = maximum(mte1 // refills, use - 2 * (on_chip - mte1) // steps) - mte1 // (2 * steps)
     latency = rates.load_latency(soc)
 
-    def stall(copy: Int, double: Bool) -> Int:
-        round_trip = copy + (held + latency)
+    # A tile of one step is held only for its own load into L0, which for B is over half of both.
+    longer_b = (mte1 - 2 * to_l0a) // (2 * steps) * (refills == steps)
+
+    def stall(copy: Int, double: Bool, longer: Int = 0) -> Int:
+        round_trip = copy + (held + latency) + longer
         return maximum(where(double, maximum(copy, round_trip // 2), round_trip) - use, 0)
 
     copy_a, copy_b = loads_a.cycles // loads_a.copies, loads_b.cycles // loads_b.copies
@@ -143,11 +146,12 @@ def product_time(soc: Soc, p: Matmul, m: Int, n: Int, t: Blocking) -> Timing:
     # While only the more frequently copied operand is refilled, MTE2 gains a lead of up to the two
     # steps that L0 holds. That shortens the stall when both are refilled at once.
     frequent = where(loads_a.copies > loads_b.copies, copy_a, copy_b)
-    lead = minimum((refills // both - 1) * (use - frequent), 2 * on_chip // steps)
+    # Norm gains nothing by it: its steps that refill both come in one long run.
+    lead = minimum((refills // both - 1) * (use - frequent), 2 * on_chip // steps) if p.mdl else 0
     stalls = (
         (both - 1) * maximum(stall(first_tiles, double) - maximum(lead, 0) * double, 0)
-        + (loads_a.copies - both) * stall(copy_a, loads_a.double)
-        + (loads_b.copies - both) * stall(copy_b, loads_b.double)
+        + (loads_a.copies - both) * stall(copy_a, loads_a.double, 0 - longer_b)
+        + (loads_b.copies - both) * stall(copy_b, loads_b.double, longer_b)
     )
     if p.mdl:
         # A short last tile along K is too brief to hide the next block's first copies to L1.
