@@ -50,14 +50,19 @@ def _behind(keys: Keys) -> tuple[float, float] | None:
     took = (process_time() - start) * 1e3
     if ours is None:
         return (np.inf, took) if found else None
-    return ours.cycles / min(each.cycles for each in [ours, *found]), took
+    best = min([ours, *found], key=lambda each: each.cycles)
+    if ours.cycles > TARGET * best.cycles:
+        print(f"{keys}: {ours.choices} is behind {best.choices}")
+    return ours.cycles / best.cycles, took
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--requests", type=int, default=100)
-    requests = random_requests("matmul", parser.parse_args().requests, seed=67, least=10_000)
-    rows, worst, rng = [], 1.0, Random(67)
+    parser.add_argument("--seed", type=int, default=67)
+    options = parser.parse_args()
+    requests = random_requests("matmul", options.requests, seed=options.seed, least=10_000)
+    rows, worst, rng = [], 1.0, Random(options.seed)
     for name, constraint in (("An odd `max_cores`", _odd_cores), ("One pin", _one_pin)):
         results = filter(None, (_behind(keys | constraint(rng)) for keys in requests))
         ratios, times = zip(*results, strict=True)

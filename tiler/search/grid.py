@@ -21,13 +21,15 @@ from tiler.ir.node import INT64_MAX
 from tiler.ir.operations import below, larger, smaller
 from tiler.ir.walk import Copier, nodes_of
 from tiler.search.direct import Unsuited, search_directly
-from tiler.search.evolution import evolve
+from tiler.search.evolution import Effort, evolve
 from tiler.search.graphs import graph_of, shared_graph
 from tiler.search.stages import BEAM, Stage, may_take, stages_of
 from tiler.search.task import Candidate, Task
 
 MAX_CANDIDATES = 1 << 20
 _BEAMS_UNDER_PINS = 96, 24  # after the first stage, and after later ones
+_NEARBY = Effort(parents=16)  # with no pin, the best is near the best tries
+_THOROUGH = Effort(children=3072, parents=128, generations=40, patience=8)
 _COSTLY = 200  # for a cost of this many nodes, drop duplicate candidates before scoring
 _FEW = 150  # below this, scoring duplicates is quicker than finding them
 _REPEATS = 16  # the most tries that are taken to give one tiling
@@ -135,13 +137,15 @@ def _search(branch: Branch, sizes: Mapping[str, int], goal: Goal) -> list[Candid
     # pin badly. So under pins, more candidates go on to the next stage.
     widths = _BEAMS_UNDER_PINS if pins else (BEAM, BEAM)
     found, kept = _through_stages(branch, searches, sizes, widths, goal.limit)
-    if pins and not kept:
+    effort = Effort() if pins else _NEARBY
+    if pins and not kept:  # the pin is far from every first try
+        effort = _THOROUGH if goal.limit == 1 else effort
         searches = _searches_of(branch, pins, merged=True)
         with suppress(InvalidRequest):  # too many candidates
             found, kept = _through_stages(branch, searches, sizes, widths, goal.limit)
     # With few cores each has a long share, and the tries for that lie far apart.
     if pins or goal.few_cores or not found:
-        found += evolve(branch, sizes, goal.pins, kept)
+        found += evolve(branch, sizes, goal.pins, kept, effort)
     return found
 
 
