@@ -95,6 +95,12 @@ def test_one_trace_serves_sizes_of_one_where_the_kernel_says_so(kernel):
     assert len(with_ones) >= 4
 
 
+def test_a_direct_search_takes_no_step_past_a_count_that_depends_on_a_choice():
+    for keys in random_requests("cumsum", 16, least=10_000):
+        task = task_of(parse_request(keys | {"pin": {"tiling_key": 1101}}))
+        assert search_directly(task) == next(iter(grid_candidates(task, 1)), None)
+
+
 TILES = "tiles = tv.split_tiles(s, cores.size, largest=most_rows)"
 
 

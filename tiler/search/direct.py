@@ -71,7 +71,8 @@ class Direct(Tracer):
             if stage or prod(self._shape) > _MOST_CANDIDATES:
                 raise Unsuited
         if type(count) is not int:
-            self.require(name, step < count)
+            self.require(name, within := step < count)
+            step = step * within  # a step past its own count might index past a table
         return step
 
     def choose(
