@@ -17,8 +17,9 @@ from cost_models.fitting import with_constants
 from tiler import TilerError, Tiling, solve
 from tiler.machine.launch import Launch
 from tiler.request import Request, parse_request
+from tiler.search.graphs import graph_of
 from tiler.solver import candidates, solve_request
-from tiler.solver.building import tiling_at
+from tiler.solver.building import task_of, tiling_at
 from tiler.tuning.runners import simulated_time
 
 MOVE, NOISE = 0.3, 0.02
@@ -65,10 +66,17 @@ def slow_key(untuned: Tiling, draw: random.Random) -> Twist:
 
 
 def contention(untuned: Tiling, draw: random.Random) -> Twist:
-    """Past some number of cores, time grows with their square. The tuner has no term for this."""
+    """Past some number of cores, time grows with their square."""
     knee, most = draw.uniform(0.2, 0.7) * untuned.block_dim, draw.uniform(0.2, 1)
     scale = most / (untuned.block_dim - knee) ** 2
     return lambda t, time_us: time_us * (1 + scale * max(t.block_dim - knee, 0) ** 2)
+
+
+def slope(untuned: Tiling, draw: random.Random) -> Twist:
+    """Time follows a power of one tile size, by 7 to 23% for each doubling or each halving."""
+    name = draw.choice([name for name in _TILE_SIZES if name in untuned.choices])
+    usual, power = untuned.choices[name], draw.choice((-1, 1)) * draw.uniform(0.1, 0.3)
+    return lambda t, time_us: time_us * (t.choices[name] / usual) ** power
 
 
 FAMILIES = {
@@ -78,6 +86,7 @@ FAMILIES = {
     "key": (slow_key,),
     "all three": (costly_cores, cliff, slow_key),
     "contention": (contention,),
+    "slope": (slope,),
 }
 
 
@@ -130,17 +139,27 @@ class Device:
 
 
 @cache
+def tiling_keys(request: Request) -> list[int]:
+    """Those that have a legal tiling, if the key is a choice. Some are taken only under a pin."""
+    task = task_of(request)
+    keys = {branch.taken.get("tiling_key") for branch in graph_of(task)[0]}
+    allowed = (key for key in keys if key is not None and key in task.pins.get("tiling_key", keys))
+    return sorted(key for key in allowed if _best(request, {"tiling_key": [key]}, 1))
+
+
+@cache
 def _broad_set(request: Request) -> list[Tiling]:
     """Each tiling key on each number of cores, each tile size on a few, and random tilings."""
     untuned = solve_request(request)
     found = [*candidates(request, 150), *islice(random_search(request, 0), 100)]
-    keys = {tiling.tiling_key for tiling in found} if "tiling_key" in untuned.choices else ()
     most = request.kernel.most_blocks(request.soc)
-    for pin in [{"tiling_key": [key]} for key in keys] or [{}]:
+    for pin in [{"tiling_key": [key]} for key in tiling_keys(request)] or [{}]:
         for cores in range(1, most + 1):
             found += _best(request, pin | {"cores": [cores]}, 12)
     for name in untuned.choices.keys() & _TILE_SIZES:
-        for size in _sizes_near(untuned.choices[name]):
+        # A search under a size that cannot be legal is the slowest of all.
+        grain = math.gcd(16, *(tiling.choices[name] for tiling in found))
+        for size in (size for size in _sizes_near(untuned.choices[name]) if size % grain == 0):
             for cores in {untuned.block_dim, math.ceil(untuned.block_dim / 2)}:
                 found += _best(request, {name: [size]}, 2, cores)
     return list({tiling.launch: tiling for tiling in found}.values())

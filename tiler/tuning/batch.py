@@ -14,19 +14,16 @@ from tiler.modelling.space import Advice
 class Batch(Space):
     """Legal tilings of one branch, side by side in arrays."""
 
-    def __init__(self, members: Sequence[Mapping[str, int]]) -> None:
-        self._first = members[0]
-        self._columns: dict[str, NDArray[np.int64]] = {
-            name: np.array([member[name] for member in members]) for name in self._first
-        }
+    def __init__(self, columns: Mapping[str, NDArray[np.int64]]) -> None:
+        self._columns = columns
 
     def choose(self, name: str, lo: Int, hi: Int, **_: Any) -> Int:
         column = self._columns[name]
         # As in the grid, a choice with one value is a plain int.
-        return column if np.ptp(column) else self._first[name]
+        return column if np.ptp(column) else column.item(0)
 
     def branch(self, name: str, options: Sequence[int], tries: Sequence[int] | None = None) -> int:
-        return self._first[name]
+        return self._columns[name].item(0)
 
     def require(self, rule: str, holds: Bool, advice: Advice = "") -> None:
         """The members are known to be legal."""

@@ -12,13 +12,16 @@ import numpy as np
 from scipy.special import ndtr
 
 from tiler.answer import Tiling
+from tiler.tuning.columns import Array
 from tiler.tuning.evidence import Evidence
-from tiler.tuning.features import Array, Features
+from tiler.tuning.features import Features
 from tiler.tuning.sampling import sample_devices
 
 # A factor on a candidate's expected gain, for each measured tiling with the same cores, tile sizes
 # and predicted time: measuring it too would teach little about the device.
 _TWIN_DISCOUNT = 0.3
+_FAVOURITES, _ALL_ROUNDERS = 24, 24
+_THINNING = 2  # one sampled device in so many judges the archive
 
 
 class Belief:
@@ -27,7 +30,7 @@ class Belief:
     def __init__(self, evidence: Evidence, earlier: Sequence[Evidence] = ()) -> None:
         self._evidence = evidence
         self.devices = devices = sample_devices(evidence, earlier)
-        residuals = evidence.log_times - devices.log_times(evidence.features)
+        residuals = evidence.log_times - devices.log_times(evidence.features.columns)
         self._weights = np.einsum("dij,dj->di", evidence.precision[devices.regime], residuals)
 
     def log_times(self, tilings: Sequence[Tiling]) -> Array:
@@ -36,6 +39,22 @@ class Belief:
         covariance = self._evidence.covariance(features, tilings)
         expected: Array = self._means(features, covariance).mean(0)
         return expected
+
+    def shortlist(self) -> list[int]:
+        """Rows of the archive: the best on the most devices, and those that gain most on average.
+
+        It goes by the surprises alone, which is quick enough for thousands of tilings.
+        """
+        archive = self._evidence.pool.archive.columns
+        if not len(archive.cores):
+            return []
+        devices = self.devices.every(_THINNING)
+        log_times = devices.log_times(archive)
+        rows, votes = np.unique(log_times.argmin(1), return_counts=True)
+        chosen: list[int] = rows[np.argsort(-votes, kind="stable")[:_FAVOURITES]].tolist()
+        leaders = devices.log_times(self._evidence.features.columns).min(1, keepdims=True)
+        gains = np.maximum(leaders - log_times, 0).sum(0)
+        return chosen + np.argsort(-gains, kind="stable")[:_ALL_ROUNDERS].tolist()
 
     def expected_gains(self, candidates: Sequence[Tiling], pending: Sequence[Tiling]) -> Array:
         """The log time that measuring each is expected to save, over the best that is tried.
@@ -66,7 +85,7 @@ class Belief:
 
     def _means(self, features: Features, covariance: Array) -> Array:
         """A row for each device, and a column for each tiling."""
-        means = self.devices.log_times(features)
+        means = self.devices.log_times(features.columns)
         for regime in np.unique(self.devices.regime):
             rows = self.devices.regime == regime
             means[rows] += self._weights[rows] @ covariance[regime].T

@@ -7,23 +7,27 @@ import numpy as np
 
 from tiler.answer import Tiling
 from tiler.request import Request
-from tiler.tuning.features import Array, Features
+from tiler.tuning.columns import Array
+from tiler.tuning.features import Features
 from tiler.tuning.pool import Pool
 
-# How wrong the model may be, from nearly right to useless: the deviation in log time of a smooth
-# error over the choices, the deviation of a factor on its predicted gaps, and a prior weight.
-_MODEL_ERRORS = ((0.012, 0.1, 0.45), (0.035, 0.15, 0.27), (0.1, 0.3, 0.18), (0.3, 0.9, 0.1))
+# How wrong the model may be, from nearly right to useless. A row has three standard deviations in
+# log time, and a prior weight. They are of a smooth error over the choices, of a factor on the
+# predicted gaps between tilings, and of one factor on all of a request's times.
+_MODEL_ERRORS = (
+    (0.012, 0.1, 0.35, 0.45),
+    (0.035, 0.15, 0.45, 0.27),
+    (0.1, 0.3, 0.7, 0.18),
+    (0.3, 0.9, 1.5, 0.1),
+)
 # A run's deviation in log time, and its prior weight.
 _NOISES = ((0.005, 0.2), (0.02, 0.6), (0.05, 0.2))
-_SCALE_DOUBT = 0.7  # the deviation in log time of one factor on all of a request's times
+_WIDEST_GAP = 1.5  # in log time; a tiling that is predicted far slower cannot turn out the best
 _OWN_SHARE = 0.04  # of the smooth error's variance, which even the closest tilings do not share
 
 # A regime is one model error with one noise.
-_SMOOTH, _GAPS, _NOISE, REGIME_PRIOR = np.array(
-    [
-        (smooth, gaps, noise, p * q)
-        for (smooth, gaps, p), (noise, q) in product(_MODEL_ERRORS, _NOISES)
-    ]
+_SMOOTH, _GAPS, _SCALE, _NOISE, REGIME_PRIOR = np.array(
+    [(*errors, noise, p * q) for (*errors, p), (noise, q) in product(_MODEL_ERRORS, _NOISES)]
 ).T
 
 
@@ -62,10 +66,11 @@ class Evidence:
         )
 
     def _gaps(self, features: Features) -> Array:
-        return np.log(features.predicted_us / max(self.pool.start.cost.time_us, 1e-6))
+        gaps = np.log(features.predicted_us / max(self.pool.start.cost.time_us, 1e-6))
+        return _WIDEST_GAP * np.tanh(gaps / _WIDEST_GAP)
 
 
 def _combined(smooth: Array, gaps: Array, constants: Array) -> Array:
     by_regime = np.multiply.outer(_SMOOTH**2, smooth) + np.multiply.outer(_GAPS**2, gaps)
-    combined: Array = by_regime + constants + _SCALE_DOUBT**2
+    combined: Array = by_regime + constants + np.multiply.outer(_SCALE**2, np.ones_like(gaps))
     return combined

@@ -1,17 +1,15 @@
 """Tilings as the arrays that the tuner's statistics work on."""
 
 import math
-import re
 from collections.abc import Sequence
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tiler.answer import Tiling
+from tiler.tuning.columns import Array, Columns, is_tile_size
 from tiler.tuning.pool import Pool
-
-Array: TypeAlias = NDArray[np.float64]
 
 _REACH = 1.5  # doublings of a choice over which the model's error stays alike
 _TWIN_GAP = 0.003  # in log time
@@ -34,18 +32,23 @@ class Features(NamedTuple):
             for name in pool.request.kernel.choices
         }
         predicted = np.array([max(tiling.cost.time_us, 1e-6) for tiling in tilings])
-        moved = pool.plausible_log_times(tilings) - np.log(predicted)[:, None]
+        moved = pool.plausible_shifts(tilings)
+        shift = moved.mean(1)
         columns = [
             *(np.log2(1 + np.abs(choices[name])) / _REACH for name in pool.varying_sizes),
             *(choices[name] == option for name, option in pool.varying_options),
         ]
         return cls(
-            predicted,
+            predicted * np.exp(shift),
             np.array([tiling.block_dim for tiling in tilings], float),
             choices,
-            moved / math.sqrt(moved.shape[1]),
+            (moved - shift[:, None]) / math.sqrt(moved.shape[1]),
             np.array(columns, float).reshape(len(columns), len(tilings)).T,
         )
+
+    @property
+    def columns(self) -> Columns:
+        return Columns(self.predicted_us, self.cores, self.choices)
 
     def similarity(self, other: "Features") -> Array:
         """From 0 to 1: half for sharing each choice, and half for sharing all at once."""
@@ -62,11 +65,6 @@ class Features(NamedTuple):
             if is_tile_size(name) or name == "tiling_key":
                 twins &= self.choices[name][:, None] == other.choices[name]
         return twins
-
-
-def is_tile_size(choice: str) -> bool:
-    """By its name, which is all that a model says of what a choice is."""
-    return bool(re.search("tile|base|block", choice))
 
 
 def _matern(distance: Array) -> Array:

@@ -22,8 +22,8 @@ MIN_REPEATS, MAX_REPEATS = 4, 24
 # that the test gets enough runs of it.
 _OPEN_RACE = 8
 # The chance that the last test takes noise for a gain. Earlier tests are stricter, so that all of
-# a study's tests together do so about 3 times in 1,000.
-_FALSE_GAIN = 0.001
+# a study's tests together do so about 4 times in 1,000.
+_FALSE_GAIN = 0.0015
 _LEAST_GAIN = 0.001
 _LEAST_OUTLIER = 0.2  # in log time, from a tiling's median
 
@@ -129,8 +129,12 @@ def _is_settled(baseline: Tiling, runs: Sequence[Run]) -> bool:
     if comparison.is_gain or comparison.margin <= _LEAST_GAIN:
         return True
     # Stop if the lead is too small for the remaining repeats to prove. The bar, in standard errors,
-    # rises from -0.5 at MIN_REPEATS to 2.5 at MAX_REPEATS.
-    return comparison.lead < comparison.error * (3.6 * len(repeats) / MAX_REPEATS - 1.1)
+    # rises from -0.5 at MIN_REPEATS to 2.5 at MAX_REPEATS. The leader's trial may not prove a gain,
+    # but it may speak for more repeats.
+    times = times_by_launch(runs)
+    lead_in_all_runs = math.log(fmean(times[baseline.launch]) / fmean(times[leader.launch]))
+    bar = 3.6 * len(repeats) / MAX_REPEATS - 1.1
+    return max(comparison.lead, lead_in_all_runs) < bar * comparison.error
 
 
 def _compare(rival: Tiling, baseline: Tiling, runs: Sequence[Run]) -> _Comparison:

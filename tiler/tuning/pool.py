@@ -17,10 +17,11 @@ from tiler.request import Pins, Request
 from tiler.search.domains import Domains, domains_at
 from tiler.search.grid import grid_candidates
 from tiler.solver.building import task_of, tiling_at
+from tiler.tuning.archive import Archive, archive_of
 from tiler.tuning.batch import Batch
 
-CHIPS = 16
-CONSTANT_DOUBT = 0.25  # standard deviation of a constant's logarithm
+CHIPS = 24
+CONSTANT_DOUBT = 0.2  # standard deviation of a constant's logarithm
 SMALL = 128  # larger values are sizes, which a step of one would only misalign
 _GRID_BEST = 48
 _EACH_SEARCH = 4  # tilings kept from one search under a limit or a pin
@@ -33,7 +34,7 @@ def plausible_chips(soc: Soc) -> list[Soc]:
     """What the chip might really be like, given that each of its constants is in doubt."""
     constants = vars(soc.constants)
     shifts = np.random.default_rng(0).normal(0, CONSTANT_DOUBT, (CHIPS, len(constants)))
-    moved = np.exp(shifts) * list(constants.values())
+    moved = np.exp(shifts - shifts.mean(0)) * list(constants.values())
     # `overlap_leak` is a share, so it cannot pass 1.
     return [
         with_constants(soc, values | {"overlap_leak": min(values["overlap_leak"], 1)})
@@ -48,9 +49,10 @@ class Pool:
         self.start = start
         self.request: Request = start.parsed
         self._task = task_of(self.request)
-        self._log_times: dict[Launch, NDArray[np.float64]] = {}
+        self._shifts: dict[Launch, NDArray[np.float64]] = {}
         self.domains = cache(self._domains)
         self.neighbours = cache(self._neighbours)
+        self.from_archive = cache(self._from_archive)
         self._search = cache(self._search_anew)
 
     @cached_property
@@ -70,10 +72,14 @@ class Pool:
             while limit != 0 and (best := self.best_with(branch, limit)):
                 found += best
                 limit = min(round(best[0].block_dim / _CORE_STEP), best[0].block_dim - 1)
-        for name in self.start.choices:
-            for value in self._moves(self.start, name)[::2]:
-                found += self.best_with({name: [value]})[:1]
         return distinct([*found, *self.neighbours(self.start)])
+
+    @cached_property
+    def archive(self) -> Archive:
+        return archive_of(self._task)
+
+    def _from_archive(self, row: int) -> list[Tiling]:
+        return self._built([self.archive.choices(row)])
 
     @cached_property
     def varying_options(self) -> list[tuple[str, int]]:
@@ -92,9 +98,9 @@ class Pool:
 
     @cached_property
     def _varying(self) -> set[str]:
-        return {
-            name for name, _ in {p for t in self.opening for p in t.chosen} - set(self.start.chosen)
-        }
+        pairs = {pair for tiling in self.opening for pair in tiling.chosen}
+        archived = {name for name, each in self.archive.values.items() if len(set(each) - {0}) > 1}
+        return archived | {name for name, _ in pairs - set(self.start.chosen)}
 
     def best_with(
         self, pins: Mapping[str, Sequence[int]], cores: int | None = None
@@ -154,23 +160,22 @@ class Pool:
                 tilings.append(tiling_at(self.request, each))
         return [tiling for tiling in tilings if tiling.cost.risk <= self.start.cost.risk]
 
-    def plausible_log_times(self, tilings: Sequence[Tiling]) -> NDArray[np.float64]:
-        """A row for each tiling, and a column for each plausible chip.
-
-        They include the model's hedge, which adds doubt where a time rests on a guessed constant.
-        """
+    def plausible_shifts(self, tilings: Sequence[Tiling]) -> NDArray[np.float64]:
+        """The change in log time, with a row for each tiling and a column for each chip."""
         branches: dict[str, list[Tiling]] = defaultdict(list)
         for tiling in tilings:
-            if tiling.launch not in self._log_times:
+            if tiling.launch not in self._shifts:
                 branches[str(self.branch_of(tiling))].append(tiling)
         for members in branches.values():
-            batch = Batch([tiling.choices for tiling in members])
-            cycles = np.empty((len(members), CHIPS))
-            for column, chip in enumerate(plausible_chips(self._task.soc)):
-                cycles[:, column] = self._task._replace(soc=chip).run(batch).cost.cycles
-            rows = np.log(np.maximum(cycles, 1) / self._task.soc.mhz)
-            self._log_times.update(zip((t.launch for t in members), rows, strict=True))
-        return np.array([self._log_times[tiling.launch] for tiling in tilings])
+            chosen = [tiling.choices for tiling in members]
+            batch = Batch({name: np.array([each[name] for each in chosen]) for name in chosen[0]})
+            cycles = np.empty((len(members), 1 + CHIPS))
+            for column, chip in enumerate([self._task.soc, *plausible_chips(self._task.soc)]):
+                cycles[:, column] = self._task._replace(soc=chip).run(batch).cost.predicted_cycles
+            logs = np.log(np.maximum(cycles, 1))
+            rows = logs[:, 1:] - logs[:, :1]
+            self._shifts.update(zip((t.launch for t in members), rows, strict=True))
+        return np.array([self._shifts[tiling.launch] for tiling in tilings])
 
 
 def _ladder(value: int) -> Iterator[int]:

@@ -5,21 +5,24 @@ each step the devices are resampled and each of their parts is drawn again (Gibb
 """
 
 from collections.abc import Sequence
+from functools import reduce
+from operator import getitem
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.special import log_ndtr, ndtr, ndtri
 
+from tiler.tuning.columns import Array, Columns
 from tiler.tuning.evidence import REGIME_PRIOR, Evidence
-from tiler.tuning.features import Array, Features
 from tiler.tuning.surprises import (
-    CORE_COSTS_US,
+    CORE_EFFECTS,
     SLOWDOWN,
     SLOWDOWN_DOUBT,
     Slowdown,
-    core_cost_prior,
+    core_effect_prior,
     slowdown_prior,
+    with_core_effects,
 )
 
 Indices: TypeAlias = NDArray[np.intp]
@@ -33,25 +36,30 @@ _WEIGHTS_OF_TIMES = (0.01, 0.04, 0.12, 0.3, 0.6, 1.0, 1.0)
 class Devices(NamedTuple):
     """A row for each device. `slowdown` indexes `slowdowns`, and an empty slot has `size` 0."""
 
-    core_cost_us: Array
+    core_effect: Indices
     slowdowns: list[Slowdown]
     slowdown: Indices
     size: Array
     regime: Indices
 
-    def with_core_cost(self, features: Features) -> Array:
-        """Log times, with a row for each device and a column for each tiling."""
-        return np.log(features.predicted_us + self.core_cost_us[:, None] * features.cores)
+    def every(self, step: int) -> "Devices":
+        effect, slowdowns, *others = self
+        return Devices(effect[::step], slowdowns, *(each[::step] for each in others))
 
-    def log_times(self, features: Features) -> Array:
-        used, rows = np.unique(self.slowdown, return_inverse=True)
-        hits = _hits([self.slowdowns[index] for index in used], features)
-        slowed: Array = (self.size[:, :, None] * hits[rows.reshape(self.size.shape)]).sum(1)
-        return self.with_core_cost(features) + slowed
+    def log_times(self, tilings: Columns) -> Array:
+        """With a row for each device and a column for each tiling."""
+        used, places = np.unique(self.slowdown, return_inverse=True)
+        sizes = np.zeros((len(self.size), len(used)))
+        np.add.at(
+            sizes, (np.arange(len(sizes))[:, None], places.reshape(self.size.shape)), self.size
+        )
+        slowed: Array = sizes @ _hits([self.slowdowns[index] for index in used], tilings)
+        effects, rows = np.unique(self.core_effect, return_inverse=True)
+        return slowed + with_core_effects(CORE_EFFECTS[effects], tilings)[rows]
 
 
 def sample_devices(present: Evidence, earlier: Sequence[Evidence]) -> Devices:
-    """All requests share a core cost, and those of one kernel and dtype share their slowdowns."""
+    """All requests share a core effect, and those of one kernel and dtype share their slowdowns."""
     sampler, weight = _Sampler(present, earlier), 0.0
     for next_weight in _WEIGHTS_OF_TIMES:
         if next_weight > weight:
@@ -60,9 +68,9 @@ def sample_devices(present: Evidence, earlier: Sequence[Evidence]) -> Devices:
     return sampler.devices()
 
 
-def _hits(slowdowns: Sequence[Slowdown], features: Features) -> NDArray[np.bool_]:
-    absent = np.zeros_like(features.cores)
-    return np.array([each.hits(features.choices.get(each.choice, absent)) for each in slowdowns])
+def _hits(slowdowns: Sequence[Slowdown], tilings: Columns) -> NDArray[np.bool_]:
+    absent = np.zeros_like(tilings.cores)
+    return np.array([each.hits(tilings.choices.get(each.choice, absent)) for each in slowdowns])
 
 
 class _Sampler:
@@ -84,7 +92,7 @@ class _Sampler:
         self._prior = np.array([_EMPTY_SLOT / (1 - _EMPTY_SLOT), *prior.values()])
         hits = np.hstack(
             [
-                _hits(self._slowdowns, e.features) & e.is_alike(present.pool.request)
+                _hits(self._slowdowns, e.features.columns) & e.is_alike(present.pool.request)
                 for e in evidence
             ]
         )
@@ -93,14 +101,10 @@ class _Sampler:
         self._patterns = patterns.astype(float)
         self._log_pattern_prior = np.log(np.bincount(self._pattern_of, self._prior))
 
-        self._log_core_prior = np.log(core_cost_prior(present.pool))
-        # For each core cost, the part of each run's log time that it leaves unexplained.
+        self._log_core_prior = np.log(core_effect_prior(present.pool))
+        # For each core effect, the part of each run's log time that it leaves unexplained.
         self._unexplained = np.hstack(
-            [
-                e.log_times
-                - np.log(e.features.predicted_us + np.outer(CORE_COSTS_US, e.features.cores))
-                for e in evidence
-            ]
+            [e.log_times - with_core_effects(CORE_EFFECTS, e.features.columns) for e in evidence]
         )
         self._pattern_norms = self._norms(self._patterns)
         self._core_norms = self._norms(self._unexplained)
@@ -144,9 +148,7 @@ class _Sampler:
             chances = self._prior[members] / self._prior[members].sum()
             slowdown[slots] = self._draw.choice(members, slots.sum(), p=chances)
         size = np.where(slowdown > 0, self._size, 0)
-        return Devices(
-            CORE_COSTS_US[self._core], self._slowdowns, slowdown, size, self._regime[:, 0]
-        )
+        return Devices(self._core, self._slowdowns, slowdown, size, self._regime[:, 0])
 
     def _slowed(self) -> Array:
         slowed: Array = (self._size[:, :, None] * self._patterns[self._pattern]).sum(1)
@@ -162,8 +164,7 @@ class _Sampler:
         return np.array([(rows[:, at] @ e.precision * rows[:, at]).sum(2) for e, at in pairs])
 
     def _in_own_regimes(self, norms: Array) -> Array:
-        total: Array = norms[np.arange(len(norms)), self._regime].sum(1)
-        return total
+        return reduce(np.add, map(getitem, norms, self._regime.T))
 
     def _weighted(self, rows: Array) -> Array:
         """Each device's row times the precision matrices of its regimes."""
@@ -179,9 +180,11 @@ class _Sampler:
 
     def _choose(self, log_chances: Array) -> Indices:
         """An index along the last axis."""
-        chances = np.exp(log_chances - log_chances.max(-1, keepdims=True)).cumsum(-1)
-        point = self._draw.random((*chances.shape[:-1], 1)) * chances[..., -1:]
-        chosen: Indices = (chances < point).sum(-1)
+        # Most of the sampler's time is spent here, and single precision halves it.
+        gaps = (log_chances - log_chances.max(-1, keepdims=True)).astype(np.float32)
+        chances = np.exp(np.maximum(gaps, -60)).cumsum(-1)
+        point = self._draw.random((*chances.shape[:-1], 1), np.float32) * chances[..., -1:]
+        chosen: Indices = (chances >= point).argmax(-1)
         return chosen
 
     def _positive(self, mean: Array, deviation: float) -> Array:

@@ -14,7 +14,6 @@ from tiler.machine.launch import Launch
 from tiler.solver import checked, solve_request
 from tiler.solver.foreign import is_foreign
 from tiler.tuning.belief import Belief
-from tiler.tuning.detours import detours
 from tiler.tuning.evidence import Evidence
 from tiler.tuning.pool import Pool, distinct
 from tiler.tuning.runs import Run, times_by_launch
@@ -85,8 +84,8 @@ class Strategy:
         belief = Belief(evidence, self._earlier)
         untimed = (run.tiling for run in trials if run.time_us is None)
         pending = [tiling for tiling in untimed if not is_foreign(tiling)][-REMEMBERED:]
-        found = distinct([*pool.opening, *evidence.tilings])
-        found = distinct([*found, *detours(pool, belief.devices, found)])
+        archived = (tiling for row in belief.shortlist() for tiling in pool.from_archive(row))
+        found = distinct([*pool.opening, *evidence.tilings, *archived])
         for search in range(_SEARCHES):
             promising = found[int(belief.expected_gains(found, pending).argmax())]
             leader = evidence.tilings[int(belief.log_times(evidence.tilings).argmin())]
