@@ -3,8 +3,8 @@
     python -m benchmarks.calibration [--seed N]... [--kernel NAME]...
 
 A device is the tuning benchmark's: the simulator, with each constant moved by up to 30% and 2%
-noise. Here one serves all of a chip's requests. Each of those is tuned for ten trials, the store
-is calibrated, and then resized requests are solved with and without the profile. A loss is how
+noise. Here one serves all of a chip's requests. Each of those is tuned for ten trials, those times
+are fitted, and then resized requests are solved with and without the profile. A loss is how
 much slower an answer is than the best of a long search. It exits 1 if the mean loss does not fall.
 """
 
@@ -15,18 +15,16 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 from statistics import fmean
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import tiler
-from benchmarks.tuning import A5, B2, REQUESTS, TRIALS
+from benchmarks.tuning import A5, B2, REQUESTS, SEED, Keys, requests_of, trials_of
 from benchmarks.tuning_devices import Device
-from tiler.calibration.fit import calibrate
-from tiler.calibration.sources import from_store
+from tiler.calibration.fit import Measurement, calibrate
 from tiler.solver import solve_request
+from tiler.tuning.strategy import strategy_for
 
 RESIZINGS = (0.375, 1.5)
-
-Keys = dict[str, Any]
 
 
 class SameDevice(Device):
@@ -57,10 +55,12 @@ def resized(keys: Keys, factor: float) -> Keys:
 
 def losses(requests: list[Keys], seed: int, folder: Path) -> Iterator[tuple[str, Losses]]:
     first = Device(requests[0], "constants", seed)
-    store, profile = folder / "runs.db", folder / "profile.json"
+    profile, times = folder / "profile.json", []
     for keys in requests:
-        tiler.tune(**keys, runner=SameDevice(keys, seed, first).measure, trials=TRIALS, store=store)
-    calibration = calibrate(row._replace(basis="simulated") for row in from_store(store))
+        strategy = strategy_for(tiler.solve(**keys), "bounds")
+        runs = trials_of(strategy, SameDevice(keys, seed, first).measure)
+        times += [Measurement(run.tiling, run.time_us, "simulated") for run in runs if run.time_us]
+    calibration = calibrate(times)
     profile.write_text(json.dumps(calibration.to_dict()))
     print(
         f"seed {seed}, {requests[0]['soc']}: {calibration.tilings} tilings; median error on those "
@@ -70,9 +70,9 @@ def losses(requests: list[Keys], seed: int, folder: Path) -> Iterator[tuple[str,
     for keys in (resized(keys, factor) for keys in requests for factor in RESIZINGS):
         device = SameDevice(keys, seed, first)
         answers = tiler.solve(**keys), tiler.solve(**keys, profile=profile), device.knowing_answer()
-        times = [device.exact(answer) for answer in answers]
+        exact = [device.exact(answer) for answer in answers]
         best = device.best()
-        yield keys["kernel"], Losses(*(time_us / best - 1 for time_us in times))
+        yield keys["kernel"], Losses(*(time_us / best - 1 for time_us in exact))
 
 
 def _row(name: str, results: list[Losses]) -> Losses:
@@ -86,12 +86,11 @@ def main() -> None:
     parser.add_argument("--seed", type=int, action="append")
     parser.add_argument("--kernel", action="append", choices=sorted({r[0] for r in REQUESTS}))
     arguments = parser.parse_args()
-    names = ("kernel", "soc", "shape", "dtype", "attrs")
-    rows = [row for row in REQUESTS if row[0] in (arguments.kernel or row[:1])]
+    chosen = requests_of(arguments.kernel)
     results: list[tuple[str, Losses]] = []
-    for seed in arguments.seed or [0]:
+    for seed in arguments.seed or [SEED]:
         for soc in (B2, A5):
-            if requests := [dict(zip(names, row, strict=True)) for row in rows if row[1] == soc]:
+            if requests := [keys for keys in chosen if keys["soc"] == soc]:
                 with tempfile.TemporaryDirectory() as folder:
                     results += losses(requests, seed, Path(folder))
     print(f"{'simulated loss':<24}" + "".join(f"{name:>16}" for name in Losses._fields))

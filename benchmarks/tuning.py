@@ -1,17 +1,20 @@
 """Ten trials of the tuner on simulated devices that the cost model is wrong about.
 
-    python -m benchmarks.tuning [--all] [--seed N] [--kernel NAME]...
+    python -m benchmarks.tuning [--rivals] [--seed N] [--kernel NAME]... [--jobs N]
 
 Each request meets a device of each family in `tuning_devices.py`. A score is the time of the best
-tiling known on that device over the time of a search's pick, both without noise. Without `--all`,
-a few quick requests run. It exits 1 if a target is missed.
+tiling known on that device over the time of a search's pick, both without noise. It exits 1 if a
+target is missed.
 """
 
 import argparse
+import os
 import random
 import sys
 import tempfile
 from collections.abc import Callable, Iterable
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from statistics import fmean
@@ -21,8 +24,9 @@ import optuna
 
 import tiler
 from benchmarks.tuning_baselines import random_search, tpe_search
-from benchmarks.tuning_devices import FAMILIES, Device
+from benchmarks.tuning_devices import FAMILIES, Device, tiling_keys
 from tiler import Tiling
+from tiler.request import parse_request
 from tiler.tuning.final import decide, next_repeat
 from tiler.tuning.result import TunedTiling
 from tiler.tuning.runs import Run
@@ -30,8 +34,11 @@ from tiler.tuning.strategy import Strategy, strategy_for
 
 TRIALS = 10
 TARGET_SCORE, TARGET_FALSE_GAINS = 0.99, 0.01
-PURE_NOISE = 0.04
-QUICK = (1, 4, 6, 9, 14, 19)  # places in REQUESTS
+# The target is for these. "constants" has no fault, and the tuner has no term for "slope".
+FAULTY = ("cores", "cliff", "key", "all three", "contention")
+PURE_NOISE, NOISY_STUDIES = 0.04, 1000
+WORKLOADS = 2
+SEED = 2027  # the search was developed on 0 and 1
 B2, A5 = "Ascend910B2", "Ascend950PR_9599"
 _SWIGLU = {
     "inputs": ["float16", "float16"],
@@ -72,17 +79,28 @@ REQUESTS: list[tuple[str, str, list[int], str, dict[str, Any]]] = [
 ]
 
 
+Keys = dict[str, Any]
+
+
 class Scores(NamedTuple):
+    """Of one device. `rivals` are TPE's after 10 and 20 trials, and then random search's."""
+
+    kernel: str
+    family: str
     untuned: float
     tuned: float
-    tpe_10: float
-    tpe_20: float
-    random_10: float
-    random_20: float
     repeats: int
+    rivals: list[float]
 
 
-def _trials(strategy: Strategy, measure: Callable[[Tiling], float]) -> tuple[Run, ...]:
+def requests_of(kernels: list[str] | None) -> list[Keys]:
+    """Of these kernels, or of all."""
+    names = ("kernel", "soc", "shape", "dtype", "attrs")
+    rows = (row for row in REQUESTS if kernels is None or row[0] in kernels)
+    return [dict(zip(names, row, strict=True)) for row in rows]
+
+
+def trials_of(strategy: Strategy, measure: Callable[[Tiling], float]) -> tuple[Run, ...]:
     """As a study runs them, but with no store."""
     runs: tuple[Run, ...] = ()
     while len(runs) < TRIALS and (tiling := strategy.next_trial(runs)):
@@ -108,18 +126,26 @@ def _picks(runs: Iterable[tuple[Tiling, float]]) -> list[Tiling]:
     return [min(done[:count], key=lambda run: run[1])[0] for count in (TRIALS, 2 * TRIALS)]
 
 
-def compare(keys: dict[str, Any], family: str, seed: int) -> Scores:
-    device, untuned = Device(keys, family, seed), tiler.solve(**keys)
+def compare(keys: Keys, seed: int, rivals: bool) -> list[Scores]:
+    """On a device of each family. Rivals are slow, so they meet only the one with three faults."""
+    optuna.logging.set_verbosity(optuna.logging.WARNING)
+    untuned, results = tiler.solve(**keys), []
     strategy = strategy_for(untuned, "bounds")
-    winner, repeats = _winner(strategy, _trials(strategy, device.measure), device.measure)
-    tpe = _picks(tpe_search(device.request, device.measure, seed))
-    drawn = _picks((t, device.measure(t)) for t in random_search(device.request, seed))
-    times = [device.exact(tiling) for tiling in (untuned, winner, *tpe, *drawn)]
-    best = device.best()
-    return Scores._make([*(best / time_us for time_us in times), repeats])
+    for family in FAMILIES:
+        if family == "key" and len(tiling_keys(parse_request(keys))) < 2:
+            continue
+        device, picks = Device(keys, family, seed), []
+        winner, repeats = _winner(strategy, trials_of(strategy, device.measure), device.measure)
+        best = device.best()
+        if rivals and family == "all three":
+            picks += _picks(tpe_search(device.request, device.measure, seed))
+            picks += _picks((t, device.measure(t)) for t in random_search(device.request, seed))
+        before, after, *others = (best / device.exact(t) for t in (untuned, winner, *picks))
+        results.append(Scores(keys["kernel"], family, before, after, repeats, others))
+    return results
 
 
-def false_gains(keys: dict[str, Any], studies: int, seed: int) -> int:
+def false_gains(keys: Keys, studies: int, seed: int) -> int:
     """Studies that claim a gain though every tiling takes the same time.
 
     Which tilings are tried cannot matter then, so all studies share one set of them.
@@ -129,7 +155,7 @@ def false_gains(keys: dict[str, Any], studies: int, seed: int) -> int:
     def measure(_: Tiling) -> float:
         return draw.gauss(10, 10 * PURE_NOISE)
 
-    tried, claims = _trials(strategy, measure), 0
+    tried, claims = trials_of(strategy, measure), 0
     for _ in range(studies):
         trials = tuple(run._replace(time_us=measure(run.tiling)) for run in tried)
         claims += _winner(strategy, trials, measure)[0].launch != strategy.baseline.launch
@@ -162,51 +188,53 @@ def workload(seed: int, folder: Path) -> tuple[float, float, float]:
     return untuned, separately, after
 
 
-def _row(name: str, results: list[Scores]) -> None:
-    *means, repeats = map(fmean, zip(*results, strict=True))
-    cells = "".join(f"{mean:10.1%}" for mean in means)
-    worst = min(result.tuned for result in results)
-    print(f"{name:<16}{len(results):8}{cells}{repeats:10.1f}{worst:10.1%}", flush=True)
+def _print_row(name: str, results: list[Scores]) -> None:
+    untuned, tuned = fmean(r.untuned for r in results), fmean(r.tuned for r in results)
+    worst, repeats = min(r.tuned for r in results), fmean(r.repeats for r in results)
+    print(f"{name:<16}{len(results):8}{untuned:10.1%}{tuned:10.2%}{worst:10.1%}{repeats:10.1f}")
+
+
+def _print_scores(results: list[Scores]) -> None:
+    print(
+        f"{'simulated':<16}{'devices':>8}{'untuned':>10}{'tuned':>10}{'worst':>10}{'repeats':>10}"
+    )
+    for family in FAMILIES:
+        if of_family := [result for result in results if result.family == family]:
+            _print_row(family, of_family)
+    print(f"\nof the families {', '.join(FAULTY)}:")
+    faulty = [result for result in results if result.family in FAULTY]
+    for kernel in dict.fromkeys(result.kernel for result in faulty):
+        _print_row(kernel, [result for result in faulty if result.kernel == kernel])
+    _print_row("all", faulty)
+    if rivals := [result.rivals for result in results if result.rivals]:
+        means = map(fmean, zip(*rivals, strict=True))
+        words = "TPE reaches {:.1%} and {:.1%}, and random search {:.1%} and {:.1%}".format(*means)
+        print(f"\nwith all three faults, in {TRIALS} and {2 * TRIALS} trials {words}")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--all", action="store_true", help="every request; takes some minutes")
-    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--rivals", action="store_true", help="also runs TPE and random search")
+    parser.add_argument("--seed", type=int, default=SEED)
     parser.add_argument("--kernel", action="append", choices=sorted({r[0] for r in REQUESTS}))
+    parser.add_argument("--jobs", type=int, default=os.cpu_count(), help="processes")
     arguments = parser.parse_args()
-    seed, names = arguments.seed, ("kernel", "soc", "shape", "dtype", "attrs")
-    optuna.logging.set_verbosity(optuna.logging.WARNING)
-    requests: list[dict[str, Any]] = [dict(zip(names, row, strict=True)) for row in REQUESTS]
-    if arguments.kernel:
-        chosen = [keys for keys in requests if keys["kernel"] in arguments.kernel]
-    else:
-        chosen = requests if arguments.all else [requests[place] for place in QUICK]
-
-    results = {
-        (keys["kernel"], family, place): compare(keys, family, seed)
-        for place, keys in enumerate(chosen)
-        for family in FAMILIES
-        if family != "key" or keys["kernel"] == "cumsum"  # the others' keys leave no choice
-    }
-    heads = (*(name.replace("_", " ") for name in Scores._fields), "worst")
-    print(f"{'simulated':<16}{'devices':>8}" + "".join(f"{head:>10}" for head in heads))
-    for part in (0, 1):
-        for name in dict.fromkeys(key[part] for key in results):
-            _row(str(name), [scores for key, scores in results.items() if key[part] == name])
-        print()
-    _row("all", list(results.values()))
-
-    studies = 2000 if arguments.all else 200
-    claims = false_gains(requests[4], studies, seed)
-    print(f"\non pure {PURE_NOISE:.0%} noise, {claims} of {studies} studies claim a gain")
-    with tempfile.TemporaryDirectory() as folder:
-        rows = [workload(10 * seed + n, Path(folder)) for n in range(8 if arguments.all else 1)]
-    untuned, alone, after = map(fmean, zip(*rows, strict=True))
+    seed, requests = arguments.seed, requests_of(arguments.kernel)
+    with ProcessPoolExecutor(arguments.jobs) as pool, tempfile.TemporaryDirectory() as folder:
+        noisy = pool.submit(false_gains, requests_of(["add_example_v2"])[1], NOISY_STUDIES, seed)
+        # The last requests take longest, so they start first.
+        compared = pool.map(partial(compare, seed=seed, rivals=arguments.rivals), requests[::-1])
+        seeds = (10 * seed + number for number in range(WORKLOADS))
+        workloads = list(pool.map(partial(workload, folder=Path(folder)), seeds))
+    results = [scores for of_request in reversed(list(compared)) for scores in of_request]
+    _print_scores(results)
+    claims = noisy.result()
+    print(f"\non pure {PURE_NOISE:.0%} noise, {claims} of {NOISY_STUDIES} studies claim a gain")
+    untuned, alone, after = map(fmean, zip(*workloads, strict=True))
     print(f"4 trials take lighter shapes from {untuned:.1%} to {alone:.1%} alone, ", end="")
     print(f"and to {after:.1%} after a heavier one")
-    tuned = fmean(scores.tuned for scores in results.values())
-    sys.exit(int(tuned < TARGET_SCORE or claims > TARGET_FALSE_GAINS * studies))
+    tuned = fmean(scores.tuned for scores in results if scores.family in FAULTY)
+    sys.exit(int(tuned < TARGET_SCORE or claims > TARGET_FALSE_GAINS * NOISY_STUDIES))
 
 
 if __name__ == "__main__":

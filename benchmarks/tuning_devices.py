@@ -8,7 +8,7 @@ import math
 import random
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from functools import cache
+from functools import cache, lru_cache
 from itertools import islice
 from typing import Any
 
@@ -96,11 +96,12 @@ class Device:
     def __init__(
         self, keys: dict[str, Any], family: str, seed: int, like: dict[str, Any] | None = None
     ) -> None:
-        draw = random.Random(f"{seed} {family} {like or keys}")
+        device = f"{seed} {family} {like or keys}"
+        draw = random.Random(device)
         self._noise = random.Random(f"noise {seed} {family} {keys}")
         self.request = request = parse_request(keys)
         moved = {
-            name: value * draw.uniform(1 - MOVE, 1 + MOVE)
+            name: value * random.Random(f"{device} {name}").uniform(1 - MOVE, 1 + MOVE)
             for name, value in vars(request.soc.constants).items()
         }
         self._truth = request._replace(soc=with_constants(request.soc, moved))
@@ -125,12 +126,14 @@ class Device:
         return self._twisted(tiling, tiling.cost.time_us)
 
     def best(self) -> float:
-        """A long search that knows the device, meets no noise, and shares no code with the tuner.
+        """A long search that knows the device, meets no noise, and finds its own candidates.
 
         It scores a broad set by the model with the device's twists and true constants, simulates
         the best, and searches round the leader twice. Whatever else was measured counts too.
         """
-        found = sorted(_broad_set(self.request), key=self._predicted)[:300]
+        # With no twist, the model's own favourites are where to look.
+        found = _broad_set(self.request) if self._twists else candidates(self._truth, 150)
+        found = sorted(found, key=self._predicted)[:300]
         found = _rebuilt(self._truth, [tiling.choices for tiling in found])
         for _ in range(3):
             leader = min(sorted(found, key=self._predicted)[:25], key=self.exact)
@@ -147,7 +150,7 @@ def tiling_keys(request: Request) -> list[int]:
     return sorted(key for key in allowed if _best(request, {"tiling_key": [key]}, 1))
 
 
-@cache
+@lru_cache(maxsize=2)
 def _broad_set(request: Request) -> list[Tiling]:
     """Each tiling key on each number of cores, each tile size on a few, and random tilings."""
     untuned = solve_request(request)
@@ -190,8 +193,9 @@ def _best(
 
 
 def _rebuilt(request: Request, choices: list[dict[str, int]]) -> list[Tiling]:
-    tilings = []
+    """Those that are legal, and meet no fault of the kernel which the untuned answer avoids."""
+    tilings, risk = [], solve_request(request).cost.risk
     for each in choices:
         with suppress(TilerError):
             tilings.append(tiling_at(request, each))
-    return tilings
+    return [tiling for tiling in tilings if tiling.cost.risk <= risk]

@@ -7,10 +7,13 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import tiler
 from tiler.kernels import add_example_v2, registry
+from tiler.solver.building import task_of, tiling_at
+from tiler.tuning.archive import archive_of
 from tiler.tuning.final import decide, next_repeat
 from tiler.tuning.runners import runner_for
 from tiler.tuning.runs import Run
@@ -83,6 +86,17 @@ def test_ten_trials_find_what_the_model_does_not_know(tmp_path):
 def test_the_search_gets_round_a_cliff_or_a_slow_key(keys, slowdown):
     _, runs = trials_of(keys, lambda tiling: slowdown(tiling) * tiling.cost.time_us, 7)
     assert min(run.time_us for run in runs) < 1.15 * runs[0].tiling.cost.time_us
+
+
+def test_the_archive_has_a_fast_legal_tiling_on_either_side_of_a_cliff():
+    request = tiler.solve(**ADD, max_cores=20).parsed
+    archive = archive_of(task_of(request), risk=0)
+    times, cores, choices = archive.columns
+    for tile in (1024, 4096):
+        row = np.where((choices["tile"] <= tile) & (cores <= 8), times, np.inf).argmin()
+        pinned = tiler.solve(**ADD, pin={"tile": tile}, max_cores=8)
+        assert tiling_at(request, archive.choices(row)).cost.time_us < 1.03 * pinned.cost.time_us
+    assert cores.max() == 20
 
 
 def test_one_disturbed_run_does_not_hide_a_gain():

@@ -13,6 +13,7 @@ import pytest
 import tiler
 from tests.conftest import cli as cli
 from tests.test_calibrate import on_device
+from tests.test_tuning import trials_of
 from tests.test_tuning_command import TUNE, has_ended, wait_for
 from tiler.kernels import registry
 
@@ -38,6 +39,17 @@ def test_each_kernel_is_tuned_within_its_limits(name, tmp_path, monkeypatch):
     assert all(t.block_dim <= 7 and tiler.check(t.to_dict(), "bounds").ok for t in seen)
     assert winner.tuned.time_us <= runner(tiler.solve(**keys))
     assert tiler.solve(**keys, store=tmp_path / "tuning.db").launch == winner.launch
+
+
+@pytest.mark.parametrize(
+    "is_slow",
+    [lambda choices: choices["base_n"] % 32 == 0, lambda choices: choices["base_m"] > 100],
+)
+def test_ten_trials_get_round_a_cliff_in_one_of_a_matmuls_many_choices(is_slow):
+    keys = {"kernel": "matmul", "soc": "910B2", "shape": [2048, 256, 8192], "dtype": "int8"}
+    _, runs = trials_of(keys, lambda t: t.cost.time_us * (1.7 if is_slow(t.choices) else 1), 10)
+    assert is_slow(runs[0].tiling.choices)
+    assert min(run.time_us for run in runs) < 0.8 * runs[0].time_us
 
 
 def test_kills_at_random_moments_lose_no_finished_trial(tmp_path, monkeypatch):

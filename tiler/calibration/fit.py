@@ -21,7 +21,7 @@ MIN_TILINGS = 8
 MAX_TILINGS = 1000  # a few dozen constants learn nothing from more, so the rest are sampled away
 FOLDS = 4
 _ENOUGH_LEFT_OUT = 60  # further folds are fitted until so many tilings have been judged
-_SPREAD = 0.3
+_SPREAD = 0.3  # how far a shipped constant may be off: a standard deviation of its logarithm
 
 
 class Measurement(NamedTuple):

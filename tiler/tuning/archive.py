@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from cost_models.launch import weighted
 from tiler.ir.arrays import Column
 from tiler.ir.graph import Branch
 from tiler.search.evolution import Generation, Genes
@@ -22,11 +23,12 @@ from tiler.tuning.columns import Columns, is_tile_size
 _CHILDREN = 2048
 _GENERATIONS_PER_CHOICE = 2
 _SIZES_PER_DOUBLING, _CORES_PER_DOUBLING = 8, 5
-_SLOWEST = 2  # times the best on as many cores or fewer; no likely cliff is that high
+# A tiling is dropped if it takes so many times as long as the best on as many cores or fewer.
+_SLOWEST = 2
 
 
 class Archive(NamedTuple):
-    """`names` are the choices of each row's branch."""
+    """A row for each tiling. `names` are the choices of its branch, and `values` hold them."""
 
     columns: Columns
     names: list[list[str]]
@@ -36,8 +38,8 @@ class Archive(NamedTuple):
         return {name: self.values[name].item(row) for name in self.names[row]}
 
 
-def archive_of(task: Task) -> Archive:
-    """Of the task's legal tilings, within its pins."""
+def archive_of(task: Task, risk: int) -> Archive:
+    """Of the legal tilings that keep to the task's pins, and to this level of `Cost.risking`."""
     branches, sizes = graph_of(task)
     with np.errstate(all="ignore"):  # an illegal child may overflow
         bred = [(b, _elites(b, sizes, task)) for b in branches if _is_open(b, task)]
@@ -48,9 +50,11 @@ def archive_of(task: Task) -> Archive:
             count = len(next(iter(values.values())))
             values |= {name: np.full(count, value) for name, value in branch.taken.items()}
             plan = task.run(Batch(values))
-            columns = (values.get(name, 0) for name in every_name)
-            parts.append(np.array(np.broadcast_arrays(plan.cost.cycles, plan.block_dim, *columns)))
-            names += [branch.order] * count
+            cycles = plan.cost.cycles // weighted(1, plan.cost.risk)
+            columns = (cycles, plan.block_dim, *(values.get(name, 0) for name in every_name))
+            allowed = np.broadcast_to(plan.cost.risk <= risk, count)
+            parts.append(np.array([np.broadcast_to(each, count)[allowed] for each in columns]))
+            names += [branch.order] * int(allowed.sum())
     cycles, cores, *chosen = np.hstack(parts)
     values = dict(zip(every_name, chosen, strict=True))
     choices = {name: column.astype(float) for name, column in values.items()}
@@ -99,9 +103,10 @@ def _joined(old: dict[str, Column], new: dict[str, Column], rows: Column) -> dic
 
 def _best_of_each_niche(values: dict[str, Column], cycles: Column) -> Column:
     cores = values.get("cores", np.ones_like(cycles))
-    least = np.full(cores.max() + 1, np.inf)
-    np.minimum.at(least, cores, cycles.astype(float))
-    rows = np.flatnonzero(cycles <= _SLOWEST * np.minimum.accumulate(least)[cores])
+    counts, places = np.unique(cores, return_inverse=True)
+    least = np.full(len(counts), np.inf)
+    np.minimum.at(least, places, cycles.astype(float))
+    rows = np.flatnonzero(cycles <= _SLOWEST * np.minimum.accumulate(least)[places])
     rows = rows[cycles[rows].argsort(kind="stable")]
     sizes = [values[name][rows] for name in values if is_tile_size(name)]
     sizes = sizes or [values[name][rows] for name in values if name != "cores"]
@@ -120,11 +125,13 @@ def _niches(cores: Column, sizes: list[Column]) -> Iterator[Column]:
         alignment = _steps(size & -size, 1)
         yield near_cores << 16 | _steps(size, _SIZES_PER_DOUBLING)
         yield near_cores << 16 | alignment
-        # Those that move several sizes at once test for several cliffs in one trial.
+        # A tiling that moves several sizes at once tests for several cliffs in one trial.
         is_least_aligned = alignment == alignment.min()
         all_at_once = all_at_once << 8 | _steps(size, 1) << 1 | is_least_aligned
     yield all_at_once
 
 
 def _steps(values: Column, per_doubling: int) -> Column:
-    return np.ceil(np.log2(np.maximum(values, 1)) * per_doubling).astype(np.int64)
+    """Each value's place on a logarithmic scale."""
+    steps: Column = np.ceil(np.log2(np.maximum(values, 1)) * per_doubling).astype(np.int64)
+    return steps

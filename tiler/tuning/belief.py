@@ -1,6 +1,6 @@
 """What the measurements so far say of each tiling's time.
 
-Log time is the cost model's prediction, plus a device's surprises (a cost for each core, slow
+Log time is the cost model's prediction, plus a device's surprises (costly or crowded cores, slow
 tiling keys and cliffs), plus a smooth error. The surprises are sampled. Given them, the smooth
 error is a Gaussian process, whose mean and variance are exact.
 """
@@ -20,7 +20,7 @@ from tiler.tuning.sampling import sample_devices
 # A factor on a candidate's expected gain, for each measured tiling with the same cores, tile sizes
 # and predicted time: measuring it too would teach little about the device.
 _TWIN_DISCOUNT = 0.3
-_FAVOURITES, _ALL_ROUNDERS = 24, 24
+_BEST_ON_SOME, _BEST_ON_AVERAGE = 24, 24  # rows of the archive, in each trial's shortlist
 _THINNING = 2  # one sampled device in so many judges the archive
 
 
@@ -51,10 +51,10 @@ class Belief:
         devices = self.devices.every(_THINNING)
         log_times = devices.log_times(archive)
         rows, votes = np.unique(log_times.argmin(1), return_counts=True)
-        chosen: list[int] = rows[np.argsort(-votes, kind="stable")[:_FAVOURITES]].tolist()
+        chosen: list[int] = rows[np.argsort(-votes, kind="stable")[:_BEST_ON_SOME]].tolist()
         leaders = devices.log_times(self._evidence.features.columns).min(1, keepdims=True)
         gains = np.maximum(leaders - log_times, 0).sum(0)
-        return chosen + np.argsort(-gains, kind="stable")[:_ALL_ROUNDERS].tolist()
+        return [*chosen, *np.argsort(-gains, kind="stable")[:_BEST_ON_AVERAGE].tolist()]
 
     def expected_gains(self, candidates: Sequence[Tiling], pending: Sequence[Tiling]) -> Array:
         """The log time that measuring each is expected to save, over the best that is tried.
@@ -67,7 +67,7 @@ class Belief:
         covariance = evidence.covariance(features, tilings)
         means = self._means(features, covariance)
 
-        # Only the gap to the leader counts, so it is the gap whose variance is needed.
+        # An error that a candidate shares with the leader cancels, so take the gap's variance.
         explained = covariance @ evidence.precision
         variances = evidence.variance(features) - (explained * covariance).sum(2)
         shared = covariance - explained @ covariance[:, :timed]

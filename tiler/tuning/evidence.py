@@ -22,8 +22,10 @@ _MODEL_ERRORS = (
 )
 # A run's deviation in log time, and its prior weight.
 _NOISES = ((0.005, 0.2), (0.02, 0.6), (0.05, 0.2))
-_WIDEST_GAP = 1.5  # in log time; a tiling that is predicted far slower cannot turn out the best
-_OWN_SHARE = 0.04  # of the smooth error's variance, which even the closest tilings do not share
+# Gaps in log time level off here. Else doubt about their factor would make the tiling that is
+# predicted slowest look promising.
+_WIDEST_GAP = 1.5
+_OWN_SHARE = 0.04  # the part of the smooth error's variance that is independent for each tiling
 
 # A regime is one model error with one noise.
 _SMOOTH, _GAPS, _SCALE, _NOISE, REGIME_PRIOR = np.array(
@@ -32,7 +34,7 @@ _SMOOTH, _GAPS, _SCALE, _NOISE, REGIME_PRIOR = np.array(
 
 
 class Evidence:
-    """A tiling for each time, so a repeated one is there twice. Matrices have one per regime."""
+    """`tilings` has an entry for each time. Arrays have the regime as their first axis."""
 
     def __init__(self, pool: Pool, tilings: Sequence[Tiling], times_us: Sequence[float]) -> None:
         self.pool = pool
@@ -66,6 +68,7 @@ class Evidence:
         )
 
     def _gaps(self, features: Features) -> Array:
+        """How much slower than the untuned answer each is predicted to be, in log time."""
         gaps = np.log(features.predicted_us / max(self.pool.start.cost.time_us, 1e-6))
         return _WIDEST_GAP * np.tanh(gaps / _WIDEST_GAP)
 

@@ -12,17 +12,17 @@ from tiler.tuning.columns import Array, Columns, is_tile_size
 from tiler.tuning.pool import Pool
 
 _REACH = 1.5  # doublings of a choice over which the model's error stays alike
-_TWIN_GAP = 0.003  # in log time
+_TWIN_GAP = 0.003  # predicted log times this close count as the same
 
 
 class Features(NamedTuple):
     """A row for each tiling."""
 
-    predicted_us: Array
+    predicted_us: Array  # the geometric mean over the chips with moved constants
     cores: Array
     choices: dict[str, Array]  # 0 where a tiling's branch has no such choice
-    sensitivities: Array  # the change in log time on each chip with moved constants
-    coordinates: Array  # in units of `_REACH`
+    sensitivities: Array  # how log time on each such chip differs from that mean
+    coordinates: Array  # the choices, as a point for `similarity`
 
     @classmethod
     def of(cls, pool: Pool, tilings: Sequence[Tiling]) -> "Features":
@@ -51,7 +51,11 @@ class Features(NamedTuple):
         return Columns(self.predicted_us, self.cores, self.choices)
 
     def similarity(self, other: "Features") -> Array:
-        """From 0 to 1: half for sharing each choice, and half for sharing all at once."""
+        """The correlation of two tilings' errors.
+
+        It is the mean of two Matern kernels: one for errors that each choice causes alone, and one
+        for errors that depend on all choices together.
+        """
         gaps = np.abs(self.coordinates[:, None] - other.coordinates)
         each = _matern(gaps).mean(2) if gaps.shape[2] else 1
         similarity: Array = (each + _matern(np.linalg.norm(gaps, axis=2))) / 2

@@ -20,9 +20,9 @@ from tiler.solver.building import task_of, tiling_at
 from tiler.tuning.archive import Archive, archive_of
 from tiler.tuning.batch import Batch
 
-CHIPS = 24
+CHIPS = 24  # with moved constants, on which each tiling is also priced
 CONSTANT_DOUBT = 0.2  # standard deviation of a constant's logarithm
-SMALL = 128  # larger values are sizes, which a step of one would only misalign
+SMALL = 128  # a choice up to this is also tried 1 or 2 away; a larger one only at round values
 _GRID_BEST = 48
 _EACH_SEARCH = 4  # tilings kept from one search under a limit or a pin
 _CORE_STEP = 1.25  # between one limit on the cores and the next
@@ -33,7 +33,9 @@ _FACTORS = (1 / 8, 1 / 4, 1 / 3, 1 / 2, 2 / 3, 5 / 6, 6 / 5, 3 / 2, 2, 3, 4, 8)
 def plausible_chips(soc: Soc) -> list[Soc]:
     """What the chip might really be like, given that each of its constants is in doubt."""
     constants = vars(soc.constants)
-    shifts = np.random.default_rng(0).normal(0, CONSTANT_DOUBT, (CHIPS, len(constants)))
+    # Seeded by name, so that a new constant leaves the others' draws as they are.
+    draws = (np.random.default_rng(list(name.encode())) for name in constants)
+    shifts = np.array([draw.normal(0, CONSTANT_DOUBT, CHIPS) for draw in draws]).T
     moved = np.exp(shifts - shifts.mean(0)) * list(constants.values())
     # `overlap_leak` is a share, so it cannot pass 1.
     return [
@@ -57,7 +59,11 @@ class Pool:
 
     @cached_property
     def opening(self) -> list[Tiling]:
-        """The model's best, its best on each branch with ever fewer cores, and those nearby."""
+        """The candidates of every trial.
+
+        They are the model's best tilings, its best on each branch under lower and lower limits on
+        the cores, and the neighbours of its answer.
+        """
         found = [
             self.start,
             *self._built(c.choices for c in grid_candidates(self._task, _GRID_BEST)),
@@ -76,7 +82,7 @@ class Pool:
 
     @cached_property
     def archive(self) -> Archive:
-        return archive_of(self._task)
+        return archive_of(self._task, self.start.cost.risk)
 
     def _from_archive(self, row: int) -> list[Tiling]:
         return self._built([self.archive.choices(row)])
@@ -128,7 +134,7 @@ class Pool:
         )
         branch = self.branch_of(tiling)
         for near in range(max(cores - 2, 1), cores + 3):
-            # A limit alone never leads to more cores than the model wants.
+            # Pin the cores if they are a choice: under a mere limit the model may take fewer.
             exactly = {"cores": [near]} if choices.get("cores") == cores else {}
             found += self.best_with(branch | exactly, None if exactly else near)
         return found

@@ -30,11 +30,16 @@ Indices: TypeAlias = NDArray[np.intp]
 DEVICES = 256
 _SLOTS = 3  # the most slowdowns of one device
 _EMPTY_SLOT = 0.65  # the prior chance that a slot holds none
+# The power to which each step raises the likelihood, so that the devices approach it gradually.
 _WEIGHTS_OF_TIMES = (0.01, 0.04, 0.12, 0.3, 0.6, 1.0, 1.0)
 
 
 class Devices(NamedTuple):
-    """A row for each device. `slowdown` indexes `slowdowns`, and an empty slot has `size` 0."""
+    """A row for each device.
+
+    `core_effect` indexes CORE_EFFECTS and `regime` REGIME_PRIOR. A device has a few slots for
+    slowdowns: `slowdown` indexes `slowdowns`, and `size` is the log time that it adds, or 0.
+    """
 
     core_effect: Indices
     slowdowns: list[Slowdown]
@@ -43,8 +48,15 @@ class Devices(NamedTuple):
     regime: Indices
 
     def every(self, step: int) -> "Devices":
-        effect, slowdowns, *others = self
-        return Devices(effect[::step], slowdowns, *(each[::step] for each in others))
+        """One device in so many."""
+        rows = slice(None, None, step)
+        return Devices(
+            self.core_effect[rows],
+            self.slowdowns,
+            self.slowdown[rows],
+            self.size[rows],
+            self.regime[rows],
+        )
 
     def log_times(self, tilings: Columns) -> Array:
         """With a row for each device and a column for each tiling."""
@@ -115,6 +127,7 @@ class _Sampler:
         self._size = self._positive(np.full((DEVICES, _SLOTS), SLOWDOWN), SLOWDOWN_DOUBT)
 
     def resample(self, more_weight: float) -> None:
+        """Copies the devices that fit the times well over those that do not."""
         fit = np.take_along_axis(self._log_likelihoods(), self._regime[:, :, None], 2).sum((1, 2))
         chances = np.cumsum(np.exp(more_weight * (fit - fit.max())))
         kept = np.searchsorted(chances, (np.arange(DEVICES) + 0.5) / DEVICES * chances[-1])
@@ -128,7 +141,7 @@ class _Sampler:
         for slot in range(_SLOTS):
             self._size[:, slot] = 0
             pull = weight * self._weighted(self._residuals()) @ self._patterns.T
-            # The best size of each pattern, in deviations. Only positive sizes are possible.
+            # Each pattern's posterior mean size, in standard deviations. A size is never negative.
             z = (pull + SLOWDOWN / SLOWDOWN_DOUBT**2) / np.sqrt(precision)
             chosen = self._choose(
                 self._log_pattern_prior + (z * z - np.log(precision)) / 2 + log_ndtr(z)
@@ -164,6 +177,7 @@ class _Sampler:
         return np.array([(rows[:, at] @ e.precision * rows[:, at]).sum(2) for e, at in pairs])
 
     def _in_own_regimes(self, norms: Array) -> Array:
+        """For each device, the `norms` of its regimes, summed over the requests."""
         return reduce(np.add, map(getitem, norms, self._regime.T))
 
     def _weighted(self, rows: Array) -> Array:
@@ -179,8 +193,8 @@ class _Sampler:
         return fit
 
     def _choose(self, log_chances: Array) -> Indices:
-        """An index along the last axis."""
-        # Most of the sampler's time is spent here, and single precision halves it.
+        """Draws an index along the last axis, by these unnormalised log probabilities."""
+        # Much of the sampler's time is spent here, and single precision is faster.
         gaps = (log_chances - log_chances.max(-1, keepdims=True)).astype(np.float32)
         chances = np.exp(np.maximum(gaps, -60)).cumsum(-1)
         point = self._draw.random((*chances.shape[:-1], 1), np.float32) * chances[..., -1:]

@@ -21,7 +21,7 @@ from tiler.tuning.suggestions import suggestions
 
 Earlier: TypeAlias = tuple[Evidence, ...]
 
-REMEMBERED = 24  # of the fastest runs, and as many of the latest; keeps long studies quick
+REMEMBERED = 24  # a long study learns only from so many fastest runs and so many latest, for speed
 _LONG_STUDY = 10  # trials, after which Optuna's suggestions widen the search
 _SEARCHES = 4  # for an untried tiling, before there is taken to be none
 _FAILED = 1.5  # a failed trial counts as this much slower than predicted, to steer away from it

@@ -53,7 +53,8 @@ def with_core_effects(effects: Array, tilings: Columns) -> Array:
     """Log times, with a row for each of these CORE_EFFECTS and a column for each tiling."""
     cost_us, knee, strength = effects.T[:, :, None]
     crowding = 1 + strength * np.maximum(tilings.cores - knee, 0) ** 2
-    return np.log((tilings.predicted_us + cost_us * tilings.cores) * crowding)
+    log_times: Array = np.log((tilings.predicted_us + cost_us * tilings.cores) * crowding)
+    return log_times
 
 
 def core_effect_prior(pool: Pool) -> Array:
@@ -64,7 +65,7 @@ def core_effect_prior(pool: Pool) -> Array:
     cores, time_us = pool.start.block_dim, max(pool.start.cost.time_us, 1e-6)
     costs = _near(_COSTS_US, 0.3) + _near(_COSTS_US, 0.5 * time_us / cores) + 0.01
     crowdings = _near(_STRENGTHS * np.maximum(cores - _KNEES, 1e-3) ** 2, 0.5) + 0.001
-    crowdings *= _KNEES  # they are spaced by ratios, but each core is as likely to be the knee
+    crowdings *= _KNEES  # knees are spaced geometrically, but all core counts are equally likely
     none, costly, crowded = _CORE_EFFECT_SHARES
     return np.array([none, *costly * costs / costs.sum(), *crowded * crowdings / crowdings.sum()])
 
@@ -92,14 +93,14 @@ def slowdown_prior(pool: Pool) -> dict[Slowdown, float]:
     for name, option in pool.varying_options:
         share = _BRANCH_SHARE / len(pool.varying_options)
         prior[Slowdown(name, "inside", option, option)] += share
-        if option == start.get(name):  # the only one whose slowness leaves something to gain
+        if option == start.get(name):  # if another is slow, the untuned answer does not suffer
             prior[Slowdown(name, "inside", option, option)] += _BRANCH_SHARE
     total = sum(prior.values())
     return {slowdown: weight / total for slowdown, weight in prior.items()}
 
 
 def _cliffs(name: str, usual: int, values: Array) -> Iterator[tuple[Slowdown, float]]:
-    """Cliffs within about three doublings of the `usual` value, each of which parts the `values`.
+    """Cliffs within about three doublings of the `usual` value, which hit only some `values`.
 
     The shares sum to at most 1.
     """

@@ -23,7 +23,7 @@ from tiler.tuning.worker import Worker
 
 Outcome: TypeAlias = TunedTiling | TilerError | None
 
-_LEAST_TRIALS = 4  # that a request is worth starting with, while the budget has them
+_LEAST_TRIALS = 4  # for each request, as long as the budget has so many left
 _CARRIED = 5  # earlier requests whose times inform a study; more would only slow it
 
 
