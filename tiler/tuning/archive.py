@@ -49,7 +49,7 @@ def archive_of(task: Task, risk: int) -> Archive:
         if values:
             count = len(next(iter(values.values())))
             values |= {name: np.full(count, value) for name, value in branch.taken.items()}
-            plan = task.run(Batch(values))
+            plan = Batch(values).plan(task)
             cycles = plan.cost.cycles // weighted(1, plan.cost.risk)
             columns = (cycles, plan.block_dim, *(values.get(name, 0) for name in every_name))
             allowed = np.broadcast_to(plan.cost.risk <= risk, count)

@@ -7,8 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cost_models.ops import Bool, Int
-from tiler.modelling import Space
+from tiler.modelling import Plan, Space
 from tiler.modelling.space import Advice
+from tiler.search.task import Task
 
 
 class Batch(Space):
@@ -16,6 +17,10 @@ class Batch(Space):
 
     def __init__(self, columns: Mapping[str, NDArray[np.int64]]) -> None:
         self._columns = columns
+
+    def plan(self, task: Task) -> Plan:
+        with np.errstate(divide="ignore"):  # a model may divide by zero in a term that it discards
+            return task.run(self)
 
     def choose(self, name: str, lo: Int, hi: Int, **_: Any) -> Int:
         column = self._columns[name]

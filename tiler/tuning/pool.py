@@ -177,7 +177,7 @@ class Pool:
             batch = Batch({name: np.array([each[name] for each in chosen]) for name in chosen[0]})
             cycles = np.empty((len(members), 1 + CHIPS))
             for column, chip in enumerate([self._task.soc, *plausible_chips(self._task.soc)]):
-                cycles[:, column] = self._task._replace(soc=chip).run(batch).cost.predicted_cycles
+                cycles[:, column] = batch.plan(self._task._replace(soc=chip)).cost.predicted_cycles
             logs = np.log(np.maximum(cycles, 1))
             rows = logs[:, 1:] - logs[:, :1]
             self._shifts.update(zip((t.launch for t in members), rows, strict=True))
