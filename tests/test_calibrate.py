@@ -70,6 +70,13 @@ def test_errors_come_from_requests_that_their_fit_did_not_see(monkeypatch):
         assert shapes[0].isdisjoint(shapes[1])
 
 
+def test_a_constant_that_is_moved_implausibly_far_is_named(monkeypatch):
+    truth = TRUTH | {"launch_us": 12 * SHIPPED.launch_us}
+    monkeypatch.setattr(fit, "_fitted", lambda *_: truth)
+    [note] = calibrate(timed(lambda tiling: on_device(tiling) + 10 * SHIPPED.launch_us)).notes
+    assert "moved launch_us by a factor of over 8" in note
+
+
 def test_a_fit_that_is_worse_changes_nothing_and_says_so(cli, times):
     def contrary(tiling):
         return tiling.cost.time_us * (1.3 if tiling.parsed.shape == (1 << 14,) else 0.7)

@@ -82,6 +82,19 @@ def test_the_heaviest_go_first_and_the_rest_learn_from_them(store):
     assert len(device.seen) == runs
 
 
+def test_a_kernel_that_the_runner_cannot_run_leaves_the_budget_to_the_others(store):
+    heavy = [ADD | {"kernel": "add_example", "shape": [16384 * size]} for size in (4, 3, 2)]
+    *failed, tuned = tiler.tune_many(
+        [*heavy, ADD | {"shape": [64]}],
+        budget=3,
+        trials=1,
+        runner=lambda tiling: 1 / (tiling.request["kernel"] == ADD["kernel"]),
+        store=store,
+    )
+    assert ["not tried" in str(error) for error in failed] == [False, False, True]
+    assert tuned.tuned.time_us == 1
+
+
 def test_one_command_tunes_a_file_whose_answers_are_the_baselines(cli, store, tmp_path):
     rows = [tiler.solve(**ADD, max_cores=2).to_dict(), {"shape": [0]}, {"shape": [64]}]
     del rows[0]["request"]["max_cores"]

@@ -20,6 +20,7 @@ from tiler.solver.building import task_of
 MIN_TILINGS = 8
 MAX_TILINGS = 1000  # a few dozen constants learn nothing from more, so the rest are sampled away
 FOLDS = 4
+_FAR_FACTOR = 8
 _ENOUGH_LEFT_OUT = 60  # further folds are fitted until so many tilings have been judged
 _SPREAD = 0.3  # how far a shipped constant may be off: a standard deviation of its logarithm
 
@@ -88,6 +89,7 @@ def calibrate(measurements: Iterable[Measurement]) -> Calibration:
     # By logarithms, so that a prediction far too low counts like one far too high.
     if np.abs(np.log(after)).mean() < np.abs(np.log(before)).mean():
         constants = _fitted(rows, architecture)
+        notes += _strained(constants, architecture)
     else:
         constants = {}
         notes.append("the fit is no better than the shipped constants, so the profile keeps those")
@@ -101,6 +103,18 @@ def calibrate(measurements: Iterable[Measurement]) -> Calibration:
         Errors.of(after),
         tuple(notes),
     )
+
+
+def _strained(constants: Mapping[str, float], architecture: int) -> Iterator[str]:
+    """A note on the constants that the fit moved further than any chip is likely to differ."""
+    shipped = vars(shipped_constants(architecture))
+    far = [k for k, v in constants.items() if max(v / shipped[k], shipped[k] / v) > _FAR_FACTOR]
+    if far:
+        yield (
+            f"the fit moved {', '.join(far)} by a factor of over {_FAR_FACTOR}: the times may "
+            "include more than the kernel, or an effect that the model lacks, so check the profile "
+            "on other shapes"
+        )
 
 
 def _of_one_basis(rows: list[Measurement], notes: list[str]) -> list[Measurement]:

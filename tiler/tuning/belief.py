@@ -20,7 +20,8 @@ from tiler.tuning.sampling import sample_devices
 # A factor on a candidate's expected gain, for each measured tiling with the same cores, tile sizes
 # and predicted time: measuring it too would teach little about the device.
 _TWIN_DISCOUNT = 0.3
-_BEST_ON_SOME, _BEST_ON_AVERAGE = 24, 24  # rows of the archive, in each trial's shortlist
+# Rows of the archive in each half of a shortlist. Fewer if each costs a run of C++ source.
+_SHORTLIST, _SHORTLIST_FROM_SOURCE = 24, 8
 _THINNING = 2  # one sampled device in so many judges the archive
 
 
@@ -45,16 +46,18 @@ class Belief:
 
         It goes by the surprises alone, which is quick enough for thousands of tilings.
         """
-        archive = self._evidence.pool.archive.columns
+        pool = self._evidence.pool
+        archive = pool.archive.columns
+        count = _SHORTLIST_FROM_SOURCE if pool.request.kernel.by_simulation else _SHORTLIST
         if not len(archive.cores):
             return []
         devices = self.devices.every(_THINNING)
         log_times = devices.log_times(archive)
         rows, votes = np.unique(log_times.argmin(1), return_counts=True)
-        chosen: list[int] = rows[np.argsort(-votes, kind="stable")[:_BEST_ON_SOME]].tolist()
+        chosen: list[int] = rows[np.argsort(-votes, kind="stable")[:count]].tolist()
         leaders = devices.log_times(self._evidence.features.columns).min(1, keepdims=True)
         gains = np.maximum(leaders - log_times, 0).sum(0)
-        return [*chosen, *np.argsort(-gains, kind="stable")[:_BEST_ON_AVERAGE].tolist()]
+        return [*chosen, *np.argsort(-gains, kind="stable")[:count].tolist()]
 
     def expected_gains(self, candidates: Sequence[Tiling], pending: Sequence[Tiling]) -> Array:
         """The log time that measuring each is expected to save, over the best that is tried.

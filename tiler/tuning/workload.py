@@ -1,6 +1,7 @@
 """Tunes many requests under one budget, the heaviest first, each knowing the earlier times."""
 
 import math
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from os import PathLike
@@ -24,6 +25,7 @@ from tiler.tuning.worker import Worker
 Outcome: TypeAlias = TunedTiling | TilerError | None
 
 _LEAST_TRIALS = 4  # for each request, as long as the budget has so many left
+_MOST_FAILURES = 2  # studies of a kernel and dtype that fail with no success, before it is given up
 _CARRIED = 5  # earlier requests whose times inform a study; more would only slow it
 
 
@@ -82,6 +84,7 @@ def tune_many(
     queue = sorted(entries.values(), key=lambda entry: -entry.total_us)
     worker = Worker(runner, timeout, store, label, level, progress)
     known: list[Evidence] = []
+    failures: Counter[object] = Counter()
     for index, entry in enumerate(queue):
         if left < fewest:
             break
@@ -89,15 +92,21 @@ def tune_many(
         earlier = _closest(known, request)
         is_first_of_kind = not (earlier and earlier[0].is_alike(request))
         share = trials if is_first_of_kind else _share(left, queue[index:])
-        allowed = min(share, trials, left)
-        study = worker.open(entry.baseline, allowed, earlier)
+        allowed, kind = min(share, trials, left), (request.kernel.name, request.dtype)
         outcome: Outcome
-        try:
-            outcome = worker.finish(study)
-            left -= min(len(outcome.tuning.trials), allowed)
-            known += filter(None, [study.evidence()])
-        except TuningFailed as error:
-            outcome, left = error, left - allowed
+        if is_first_of_kind and failures[kind] >= _MOST_FAILURES:
+            # A runner may know only some of a profile's kernels: save the budget for those.
+            reason = f"{failures[kind]} heavier requests of this kernel and dtype failed"
+            outcome = TuningFailed(f"not tried: {reason}")
+        else:
+            study = worker.open(entry.baseline, allowed, earlier)
+            try:
+                outcome = worker.finish(study)
+                left -= min(len(outcome.tuning.trials), allowed)
+                known += filter(None, [study.evidence()])
+            except TuningFailed as error:
+                outcome, left = error, left - allowed
+                failures[kind] += 1
         for place in entry.places:
             outcomes[place] = outcome
     return outcomes
