@@ -10,6 +10,7 @@ import resource
 import sys
 import time
 import timeit
+from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
 from statistics import geometric_mean, median
@@ -44,6 +45,7 @@ MOST_HOST_NS = 1000
 _HOST_SIZES, _HOST_CALLS = (3001, 100_003, 1_000_003), 100_000
 # Makes one call of the host many, so that Python's share of the time vanishes.
 _REPEATED = Template("""
+#include <utility>
 static auto& tiling = tiler_host::functions_of("$op_type").tiling;
 static const auto once = std::exchange(tiling, [](gert::TilingContext* context) {
     extern tiler_host::TilingFunction volatile repeated;
@@ -71,7 +73,9 @@ def chips(soc: Soc) -> list[Soc]:
 def compare(folder: str, copy: str, root: str, seed: int) -> Outcome:
     """Both hosts' tilings on the real kernel.
 
-    A case counts 1 where the original has a fault, and where an empty tensor leaves nothing to do.
+    A case counts 1 where the original has a fault, where an empty tensor leaves nothing to do, and
+    where it is too long to run. Only a case that the original refuses is left out. An operator that
+    is not elementwise is tried on the shape that retile guessed, with other numbers of rows.
     """
     original, retiled = Operator(folder, SOC), Operator(copy, SOC, root=root)
     socs, draw = chips(original.soc), random.Random(seed)
@@ -86,12 +90,18 @@ def compare(folder: str, copy: str, root: str, seed: int) -> Outcome:
             share = (stratum + draw.random()) / SIZES_OF_A_DTYPE
             try:
                 case = family.at(int(2 ** (POWERS[0] + share * (POWERS[1] - POWERS[0]))))
-                answers = original.tile(case), retiled.tile(case)
+                own_answer = original.tile(case)
+            except Refused:
+                continue
+            try:
+                answers = own_answer, retiled.tile(case)
                 if answers[0].launch == answers[1].launch:
                     gains.append(NO_GAIN)
                     continue
                 runs = [Trials(family, socs[0]).run(case, tiled) for tiled in answers]
-            except (Refused, TooLong):
+            except (Refused, TooLong) as error:
+                new_faults += isinstance(error, Refused)  # the copy's host refused, or crashed
+                gains.append(NO_GAIN)
                 continue
             own, ours = map(untimed, runs)
             new_faults += ours.brings_in(own)
@@ -104,9 +114,11 @@ def compare(folder: str, copy: str, root: str, seed: int) -> Outcome:
     return Outcome(gains or [NO_GAIN], new_faults)
 
 
-def retile_and_compare(folder: Path, seed: int, jobs: int | None = None) -> tuple[Outcome, float]:
-    """And the processor seconds that retiling took."""
-    with TemporaryDirectory() as scratch:
+def retile_and_compare(
+    folder: Path, seed: int, jobs: int | None = None, keep_in: str | None = None
+) -> tuple[Outcome, float]:
+    """And the processor seconds that retiling took. Builds that are in the cache cost none."""
+    with nullcontext(keep_in) if keep_in else TemporaryDirectory() as scratch:
         before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
         copy = tiler.retile(folder, SOC, Path(scratch, folder.name), jobs=jobs).folder
         seconds = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before
@@ -120,7 +132,7 @@ def retile_and_compare(folder: Path, seed: int, jobs: int | None = None) -> tupl
 
 
 def one_shape_seconds(seed: int) -> float:
-    """The median for a new shape of the example, once it is built."""
+    """The median for a new shape of the example, once it is built and its model is derived."""
     name, draw, times = tiler.load_operator(EXAMPLE).name, random.Random(seed), []
     for _ in range(21):
         start = time.perf_counter()
@@ -129,16 +141,20 @@ def one_shape_seconds(seed: int) -> float:
     return median(times[1:])
 
 
-def example_host_ns() -> float:
+def example_host_ns(scratch: str, jobs: int | None) -> float:
+    """It takes the example's copy from `scratch`, or makes it there."""
     from benchmarks.retile import added_host_ns  # as for `compare`
 
-    with TemporaryDirectory() as scratch:
-        copy = tiler.retile(EXAMPLE, SOC, Path(scratch, EXAMPLE.name)).folder
-        return isolated(added_host_ns, str(EXAMPLE), str(copy))
+    if not (copy := Path(scratch, EXAMPLE.name)).exists():
+        tiler.retile(EXAMPLE, SOC, copy, jobs=jobs)
+    return isolated(added_host_ns, str(EXAMPLE), str(copy))
 
 
 def added_host_ns(folder: str, copy: str) -> float:
-    """What the example's copy adds to its TilingFunc at -O2, at worst over dtypes and sizes."""
+    """What the example's copy adds to its TilingFunc at -O2, at worst over dtypes and sizes.
+
+    It runs on tiler's own toolkit headers, whose platform answers at no cost.
+    """
     original = Operator(folder, SOC)
     cases = [original.case(shape=[n], dtype=d.name) for n in _HOST_SIZES for d in original.dtypes]
     own, ours = (_tiling_ns(Operator(each, SOC), cases) for each in (folder, copy))
@@ -154,7 +170,8 @@ def _tiling_ns(operator: Operator, cases: list[Case]) -> list[float]:
     ]
     library = shared_library(text, ["-O2", "-w", "-fno-gnu-unique", "-Wl,-Bsymbolic", *flags])
     host = Host(library, operator.soc)
-    seconds = (min(timeit.repeat(partial(host.tile, case), number=1, repeat=5)) for case in cases)
+    calls = (partial(host.tile, case) for case in cases)
+    seconds = (min(timeit.repeat(call, timer=time.process_time, number=1)) for call in calls)
     return [1e9 * each / _HOST_CALLS for each in seconds]
 
 
@@ -165,9 +182,12 @@ def main() -> None:
     parser.add_argument("--jobs", type=int, help="processes for each operator; else one a core")
     options = parser.parse_args()
     rows: list[tuple[Any, ...]] = []
+    scratch = TemporaryDirectory()
     for folder in options.folders:
+        kept = scratch.name if folder == EXAMPLE else None
         try:
-            (gains, new_faults), seconds = retile_and_compare(folder, options.seed, options.jobs)
+            outcome, seconds = retile_and_compare(folder, options.seed, options.jobs, kept)
+            gains, new_faults = outcome
         except tiler.TilerError as error:
             print(f"{folder.name} counts as no gain: {error}", file=sys.stderr)
             gains, new_faults, seconds = [NO_GAIN], 0, 0
@@ -178,8 +198,12 @@ def main() -> None:
     total.append(max(columns[7]))
     header = ["Operator", *(f"{what}, {chip}" for what in ("Gain", "Worst") for chip in CHIPS)]
     print_table([*header, "New faults", "CPU s"], [*rows, ("All", *total)])
-    shape_seconds, host_ns = one_shape_seconds(options.seed), example_host_ns()
-    print(f"One new shape of the example through the library: {math.ceil(1000 * shape_seconds)} ms")
+    with scratch:
+        host_ns = example_host_ns(scratch.name, options.jobs)
+    shape_seconds = one_shape_seconds(options.seed)
+    print(
+        f"A new shape of the example, median by the library: {math.ceil(1000 * shape_seconds)} ms"
+    )
     print(f"Its copy adds to the host's time: {host_ns:.0f} ns")
     slow = total[7] > 2 * MOST_SECONDS or shape_seconds > MOST_SHAPE_SECONDS
     wrong = total[3] < MOST_LOSS or total[6] > 0

@@ -66,3 +66,28 @@ def test_the_advice_names_the_line_and_the_change_gains_what_it_says(cure, tmp_p
     assert before.time_us / after.time_us == pytest.approx(change.gain, rel=0.2)
     assert not any(cure in change.what for change in after.changes)
     assert before.lines or before.bound_by == "launch"
+
+
+def test_a_large_kernel_that_the_scalar_pipe_bounds_gains_what_the_advice_says(tmp_path):
+    """Past 128 lines of code, each call costs the scalar pipe its time, and so does each flag."""
+    start = "TPipe pipe;"
+    large = {start: "volatile int pad = 0;\n" + "pad = pad * 3 + 1;\n" * 130 + start}
+    flags = "SetFlag<HardEvent::V_MTE3>(EVENT_ID7); WaitFlag<HardEvent::V_MTE3>(EVENT_ID7);"
+    busy = {MULS: f"{MULS}\nfor (uint32_t j = 0; j < count; j += 64) {{ {flags} }}"}
+    request = [{"shape": [1 << 22]}]
+    folder, text = with_edits(tmp_path / "flags", large, busy)
+    advice = tiler.advise(folder, SOC, requests=request)
+    assert advice.bound_by == "scalar"
+    assert advice.lines[0].place.line == text[: text.index(flags)].count("\n") + 1
+    assert advice.lines[0].share > 0.9
+    # A queue's calls take as long to issue as the flags that they would replace.
+    assert not any("queues" in change.what for change in advice.changes)
+
+    base, weakness = PLANTS["at once"]
+    sound, _ = with_edits(tmp_path / "sound", large, base)
+    weak, _ = with_edits(tmp_path / "weak", large, base, weakness)
+    after, before = (
+        tiler.advise(each, SOC, requests=[{"shape": [3 << 17]}]) for each in (sound, weak)
+    )
+    [change] = [change for change in before.changes if change.what.startswith("copy several")]
+    assert before.time_us / after.time_us == pytest.approx(change.gain, rel=0.2)

@@ -175,3 +175,10 @@ def test_a_guess_of_one_row_gives_way_to_one_that_the_host_spreads(tmp_path):
 
 def likeliest_family(folder):
     return str(likeliest_searcher(Operator(folder, SOC), 0).family)
+
+
+def test_the_benchmark_counts_a_refusal_by_the_copy_as_a_new_fault(tmp_path):
+    refusal = "if (blocks > 1 << 19) return ge::GRAPH_FAILED;\n    HalveTilingData tiling;"
+    worse = with_edits(tmp_path / "halve", ("HalveTilingData tiling;", refusal))
+    gains, new_faults = isolated(compare, str(HALVE), str(worse), str(tmp_path), 1)
+    assert (len(gains), new_faults) == (12, 1)

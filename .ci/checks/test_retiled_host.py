@@ -11,6 +11,8 @@ from tests.source.operators import EXAMPLE, SOC
 from tests.source.retiling import HALVE, KERNEL, audited, run, with_edits
 from tiler.source.isolation import isolated
 from tiler.source.operator import Operator
+from tiler.source.retile.plans import Plan, Split
+from tiler.source.retile.tabulating import Wanted
 
 
 def launches(folder, size, cores=None, ub_bytes=None, soc=SOC):
@@ -98,7 +100,7 @@ def test_attrs_of_every_type_and_optional_inputs_keep_other_requests_out(tmp_pat
     result = tiler.retile(original, SOC, tmp_path / "copy", requests=[base] * 10_001)
     answers = tiler.audit([result.folder], SOC, requests=[base, *others]).answers
     assert [answer.launch.block_dim == 48 for answer in answers] == [False] + [True] * 7
-    assert "GetDeterministic() != 1" in "".join(result.tables[0].membership)
+    assert "GetDeterministic() == 0" in "".join(result.tables[0].membership)
 
 
 def test_one_of_several_operators_with_a_root_and_a_refused_request(tmp_path):
@@ -203,3 +205,45 @@ def test_requests_that_two_processes_share_give_one_table_that_is_found_at_each_
     assert [each.least for each in table.classes] == sorted(range(9000, 3000, -301))
     answers = audited(result.folder, [*shapes, 3001, 8999, 9001])
     assert [answer.launch.block_dim == 48 for answer in answers] == [False] * 22 + [True] * 3
+
+
+def test_a_key_that_was_never_run_on_a_pretended_chip_gets_the_real_one(tmp_path):
+    """The key must not outlast the first call, since the second leaves it at its default."""
+    key = "if (blocks == 777 && cores < 48) context->SetTilingKey(1);\n    HalveTilingData tiling;"
+    original = with_edits(tmp_path / "halve", ("HalveTilingData tiling;", key))
+    winner = Wanted({"shape": [4099]}, Plan(Split.HOST, 2, 196352))
+    given = {"requests": [winner.request], "measured": [winner]}
+    copy = tiler.retile(original, SOC, tmp_path / "copy", **given).folder
+    with_plan(copy, "{1, 9999, 0, 2, 196352}")
+    assert isolated(launches, copy, 5000).block_dim == 2
+    assert isolated(launches, copy, 777 * 8) == isolated(launches, original, 777 * 8)
+
+
+def test_a_function_that_a_header_declares_with_the_platform_keeps_its_signature(tmp_path):
+    """Only another chip would call it, so the copy would run here and not load there."""
+    declared = "uint32_t Cores(const platform_ascendc::PlatformAscendC& chip)"
+    defined = (
+        f'#include "cores.h"\n{declared} {{ return chip.GetCoreNum(); }}\nnamespace optiling {{'
+    )
+    original = with_edits(tmp_path / "halve", ("namespace optiling {", defined))
+    (original / "op_host/cores.h").write_text(f"{declared};")
+    winner = Wanted({"shape": [5000]}, Plan(Split.HOST, 2, 196352))
+    given = {"requests": [{"shape": [4099]}], "measured": [winner], "tuning": True}
+    result = tiler.retile(original, SOC, tmp_path / "copy", **given)
+    assert "#define PlatformAscendC" not in (result.folder / "op_host/halve_retiled.h").read_text()
+    assert any("winner is left out" in note for note in result.notes)
+    assert isolated(launches, result.folder, 4099).block_dim < 16
+
+
+def test_a_host_that_remembers_its_first_chip_is_never_shown_a_smaller_one(tmp_path):
+    once = "static const uint32_t all = chip.GetCoreNumAiv();\n    uint64_t ubBytes"
+    edits = ("chip.GetCoreNumAiv()", "all"), ("uint64_t ubBytes", once)
+    original = with_edits(tmp_path / "halve", *edits)
+    winners = [
+        Wanted({"shape": [3000]}, Plan(Split.HOST, 48, 196352)),
+        Wanted({"shape": [5000]}, Plan(Split.HOST, 2, 90000)),
+    ]
+    given = {"requests": [{"shape": [4099]}], "measured": winners}
+    result = tiler.retile(original, SOC, tmp_path / "copy", **given)
+    assert any("cannot show this host a smaller chip" in note for note in result.notes)
+    assert [answer.launch.block_dim for answer in audited(result.folder, [5000, 9999])] == [48] * 2

@@ -12,7 +12,7 @@ from tiler.source.operator import Registration
 from tiler.source.retile import formulas
 from tiler.source.retile.copying import write_copy
 from tiler.source.retile.inference import Answers, best_reading
-from tiler.source.retile.pretence import can_rename_the_platform
+from tiler.source.retile.pretence import READS_COMPILE_INFO, can_rename_the_platform
 from tiler.source.retile.trials import Trial
 
 
@@ -131,3 +131,18 @@ def test_the_platforms_class_is_renamed_only_where_that_breaks_nothing(code, exp
 def test_a_smaller_overrun_of_the_same_access_is_not_a_new_one(before, after, is_new):
     own, ours = (Trial(1, (), (Finding(kind, ""),)) for kind in (before, after))
     assert ours.brings_in(own) == is_new
+
+
+def test_a_host_inside_one_conditional_gets_the_header_first_and_no_renaming(tmp_path):
+    code = '#ifndef NO_HOST\n#include "a.h"\nIMPL_OP(X).Tiling(Split);\n#endif\n'
+    (tmp_path / "x").mkdir()
+    (host := tmp_path / "x/x.cpp").write_text(code, encoding="utf-8-sig")
+    write_copy(host.parent, tmp_path / "copy", "x", Registration(host, 3, "Split", ""), "header")
+    edited = (tmp_path / "copy/x.cpp").read_text(encoding="utf-8")
+    assert edited.startswith('\ufeff#include "x_retiled.h"\n#ifndef')
+    assert not can_rename_the_platform(code, needed_at=3)
+
+
+def test_a_compile_info_is_wrapped_with_all_that_leads_to_its_context():
+    found = READS_COMPILE_INFO.search("auto info = this->state.context_->GetCompileInfo<Info>();")
+    assert found[0] == "this->state.context_->GetCompileInfo<Info>()"

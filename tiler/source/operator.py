@@ -97,6 +97,12 @@ class Operator:
         return [file for file in self._build.units if self.folder in file.resolve().parents]
 
     @property
+    def host_headers(self) -> list[Path]:
+        """Those in its folder that `host_files` include."""
+        read = {file for unit in self._build.units.values() for file in unit.code}
+        return sorted(f for f in read - set(self.host_files) if self.folder in f.resolve().parents)
+
+    @property
     def source_digest(self) -> str:
         return self.sources.digest()
 

@@ -73,7 +73,7 @@ class _Pricer:
             due = 0
             if isinstance(step, Flag | Issued):
                 owed += self._call_cycles
-            if (holds := _holds_scalar(step)) or not isinstance(step, Flag):
+            if (holds := holds_scalar(step)) or not isinstance(step, Flag):
                 due, owed = owed, self._wait_cycles * holds
             if (key := (id(step), due)) not in self._priced:
                 self._priced[key] = list(self._step(step, due))
@@ -129,10 +129,14 @@ class _Pricer:
         reads = tuple([span for span, how in local if how != "write"])
         writes = tuple([span for span, how in local if how != "read"])
         priced = price.scalar(self._soc, run.accesses, reads, writes)
-        return priced._replace(cycles=priced.cycles + run.misses * rates.scalar_miss(self._soc))
+        return priced._replace(cycles=scalar_cycles(run, self._soc))
 
 
-def _holds_scalar(step: Step) -> bool:
+def scalar_cycles(run: ScalarRun, soc: Soc) -> int:
+    return price.scalar(soc, run.accesses).cycles + run.misses * rates.scalar_miss(soc)
+
+
+def holds_scalar(step: Step) -> bool:
     """Whether the scalar pipe waits there for another pipe's result."""
     if isinstance(step, Issued):
         return any(pipe == "scalar" for pipe, _ in step.instruction.syncs)

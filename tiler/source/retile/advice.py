@@ -12,13 +12,13 @@ from tiler.machine.call import Place
 from tiler.source.case import Case
 from tiler.source.host import Refused
 from tiler.source.operator import Operator, open_operator
-from tiler.source.recording.steps import Issued, ScalarRun
-from tiler.source.recording.stream import Stream
+from tiler.source.recording.steps import Flag, Issued, ScalarRun
+from tiler.source.recording.stream import Stream, holds_scalar, scalar_cycles
 from tiler.source.retile.cures import CURES, Cure, counted
 from tiler.source.retile.family import family_of
 from tiler.source.retile.likeliest import likeliest_searcher
-from tiler.source.retile.plans import Plan
-from tiler.source.retile.search import Allowed, Searcher
+from tiler.source.retile.plans import Plan, Split
+from tiler.source.retile.search import LEAST_UB_BYTES, Allowed, Searcher
 from tiler.source.retile.tabulating import Source
 from tiler.source.retile.trials import is_scalar
 
@@ -75,7 +75,7 @@ def advise(source: Source, requests: Sequence[Mapping[str, Any]], soc: Soc) -> A
     simulation = simulate(stream.trace(soc), soc)
     time_us = simulation.time_us
     busy = simulation.busy_us | {"launch": simulation.launch_us}
-    # A copy's time includes its wait for the memory, so a pipe is to blame only well beyond that.
+    # A copy pipe counts as busy while it waits for memory, so memory is blamed if it comes close.
     bound_by = max(busy, key=busy.__getitem__)
     if simulation.memory_us > 0.8 * busy[bound_by]:
         bound_by, busy = "memory", {"memory": simulation.memory_us}
@@ -99,34 +99,36 @@ def _taken(operator: Operator, requests: Sequence[Mapping[str, Any]]) -> list[Ca
 
 
 def _fastest(searcher: Searcher, case: Case, start: Plan) -> Plan:
-    starts = [
-        start._replace(split=split) for split in searcher.splits[:: len(searcher.splits) // 2 + 1]
-    ]
+    starts = [start._replace(split=split) for split in searcher.splits if split != Split.EVEN]
     plans = [start, *(searcher.best(case, each) for each in starts)]
     return min(plans, key=lambda plan: searcher.score(case, plan))
 
 
 def _stream(searcher: Searcher, case: Case, plan: Plan) -> Stream | None:
+    if searcher.launch(case, plan) is None:  # the host refuses that chip
+        return None
     return searcher.trials.run(case, searcher.tiled(case, plan)).stream
 
 
 def _changes(searcher: Searcher, case: Case, plan: Plan, time_us: float) -> Iterator[Change]:
     """Each cure that gains alone, and all that apply together if that gains more."""
     soc = searcher.trials.soc
-    # With half the UB, a core has several tiles and room for more buffers.
-    smaller = _stream(searcher, case, plan._replace(ub_bytes=plan.ub_bytes // 3))
-    streams = [stream for stream in (_stream(searcher, case, plan), smaller) if stream]
+    # With a third of the UB, a core has several tiles and room for more buffers.
+    starts = plan, plan._replace(ub_bytes=max(plan.ub_bytes // 3, LEAST_UB_BYTES))
+    streams = [stream for start in starts if (stream := _stream(searcher, case, start))]
     fitting = [c for c in CURES if any(_cured(stream, [c], soc)[1] for stream in streams)]
 
     def tried(cures: list[Cure]) -> Change:
         changed = searcher.with_change(lambda stream: _cured(stream, cures, soc)[0])
-        starts = (plan, plan._replace(ub_bytes=plan.ub_bytes // 3))
         best = min((changed.best(case, s) for s in starts), key=lambda p: changed.score(case, p))
         stream = _stream(searcher, case, best)
         places = _cured(stream, cures, soc)[1] if stream else []
         what = ", and ".join(cure.name for cure in cures)
-        changed_us = changed.trials.trial(case, searcher.tiled(case, best)).time_us
-        return Change(what, places, time_us / changed_us)
+        before, after = (
+            each.trials.trial(case, searcher.tiled(case, best)) for each in (searcher, changed)
+        )
+        # If this search found a tiling that is faster with no change, that gain is not the cure's.
+        return Change(what, places, min(time_us, before.time_us) / after.time_us)
 
     alone = [tried([cure]) for cure in fitting]
     yield from (change for change in alone if change.gain >= WORTH_SAYING and change.places)
@@ -153,18 +155,26 @@ def _cured(stream: Stream, cures: Sequence[Cure], soc: Soc) -> tuple[Stream, lis
 def _lines(stream: Stream, pipes: Sequence[str], soc: Soc) -> list[Line]:
     """The calls that keep `pipes` busiest, over all cores."""
     cycles = Counter[tuple[Place | None, str]]()
+    call_cycles, wait_cycles = rates.issue(soc, stream.code_lines)
     for program in stream.programs:
         for step, times in counted(program.steps, len(program.cores)):
             if isinstance(step, Issued) and step.instruction.pipe in pipes:
                 call = step.instruction
                 cycles[call.place, call.op] += times * price.price(call, soc).cycles
-            elif isinstance(step, Issued) and "scalar" in pipes:
-                call = step.instruction
-                cycles[call.place, call.op] += times * rates.issue(soc, stream.code_lines)[0]
-            elif isinstance(step, ScalarRun) and "scalar" in pipes:
+            if "scalar" not in pipes:
+                continue
+            issuing = call_cycles + wait_cycles * holds_scalar(step)
+            if isinstance(step, Issued):
+                cycles[step.instruction.place, step.instruction.op] += times * issuing
+            elif isinstance(step, Flag):
+                name = "a flag" if isinstance(step.id, int) else "a queue's call"
+                cycles[step.place, name] += times * issuing
+            elif isinstance(step, ScalarRun):
                 for touch in step.touches:
                     name = "SetValue" if touch.access == "write" else "GetValue"
-                    cycles[touch.place, name] += times * step.accesses // len(step.touches)
+                    cycles[touch.place, name] += (
+                        times * scalar_cycles(step, soc) // len(step.touches)
+                    )
     return [
         Line(place, call, count / cycles.total())
         for (place, call), count in cycles.most_common(_MOST_LINES)

@@ -1,5 +1,6 @@
 """Copies an operator's folder, with the least edit that makes it use a generated header."""
 
+import codecs
 import os
 import re
 import shutil
@@ -14,6 +15,7 @@ from tiler.source.retile.header import namespace_of
 from tiler.source.retile.pretence import READS_COMPILE_INFO, Pretence, after_the_includes
 
 _NOT_COPIED = (".git", "build_out")
+_BYTE_ORDER_MARK = codecs.BOM_UTF8.decode("latin-1")
 
 
 def require_editable(folder: Path, operator: str, registration: Registration) -> None:
@@ -59,7 +61,10 @@ def write_copy(
             code = code[:at]
         ending = "\r\n" if before[0].endswith("\r\n") else "\n"
         included = os.path.relpath(header_file, file.resolve().parent)
-        after.insert(after_the_includes(code), f'#include "{included}"{ending}')
+        include, at = f'#include "{included}"{ending}', after_the_includes(code)
+        if at == 0 and after[0].startswith(_BYTE_ORDER_MARK):  # which must stay first
+            include, after[0] = _BYTE_ORDER_MARK + include, after[0].removeprefix(_BYTE_ORDER_MARK)
+        after.insert(at, include)
         inside = file.resolve().relative_to(folder)
         (copy / inside).write_bytes("".join(after).encode("latin-1"))
         diff += unified_diff(before, after, f"a/{inside}", f"b/{inside}", n=1)
@@ -84,6 +89,7 @@ def _copy_files(folder: Path, copy: Path) -> None:
 
 
 def _name_of(registration: Registration) -> re.Pattern[str]:
+    """The TilingFunc's name, where it is a whole argument."""
     return re.compile(rf"&?(?<![\w:]){re.escape(registration.function)}(?=\s*([,)]|/[/*]|$))")
 
 

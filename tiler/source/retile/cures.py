@@ -57,7 +57,7 @@ def allocated(buffers: Iterable[Buffer]) -> int:
 
 
 def _rewritten(steps: Sequence[Step], change: Callable[[Step], Iterable[Step]]) -> tuple[Step, ...]:
-    """Inner loops first."""
+    """`steps`, with each replaced by what `change` gives for it. A loop comes after its body."""
     inner = (
         s._replace(body=_rewritten(s.body, change)) if isinstance(s, Loop) else s for s in steps
     )
@@ -71,6 +71,7 @@ def _copies(steps: Sequence[Step]) -> Iterator[tuple[Instruction, Transfer, int]
 
 
 def _double_buffers(program: Program, ub_bytes: int) -> Cured:
+    """Each one-slot buffer that is copied to or from twice gets a second, if all of them fit."""
     uses = Counter[tuple[int, Pipe]]()
     for copy, _, times in _copies(program.steps):
         for operand in copy.operands:
@@ -98,12 +99,17 @@ def _double_buffers(program: Program, ub_bytes: int) -> Cured:
 
 
 def _queues_for_barriers(program: Program, ub_bytes: int) -> Cured:
-    """The simulator still orders the uses of each buffer, as a queue would."""
+    """The simulator still orders the uses of each buffer, as a queue would.
+
+    A flag becomes a queue's, which holds up no other buffer but takes as long to issue.
+    """
     places = []
 
     def change(step: Step) -> Iterator[Step]:
-        by_hand = isinstance(step, Flag) and isinstance(step.id, int)
-        if isinstance(step, Drain | Flag) and (by_hand or step == Drain(None, step.place)):
+        if isinstance(step, Flag) and isinstance(step.id, int) and program.buffers:
+            places.append(step.place)
+            yield step._replace(id=program.buffers[0].first)
+        elif isinstance(step, Drain) and step.pipe is None:
             places.append(step.place)
         else:
             yield step
@@ -128,9 +134,9 @@ def _aligned_copies(program: Program, ub_bytes: int) -> Cured:
 
 
 def _larger_copies(program: Program, ub_bytes: int) -> Cured:
-    """A line's copies in a row become one, and so do those in several passes of a loop."""
+    """Copies that one source line makes in a row, or in several passes of a loop, become one."""
     places: list[Place | None] = []
-    room = ub_bytes // max(allocated(program.buffers), 1)
+    room = ub_bytes // max(allocated(program.buffers), 1)  # how many times the buffers could grow
     program = program._replace(steps=tuple(_joined(program.steps, places)))
 
     def change(step: Step) -> Iterator[Step]:
@@ -191,7 +197,7 @@ def _whole(at: Local, access: Access) -> Operand:
 
 
 def _merged(step: Step, passes: int) -> Step:
-    """Vector and scalar work still goes row by row."""
+    """A step of a loop's body, for `passes` at once. Only copies and queue calls become fewer."""
     if isinstance(step, ScalarRun):
         return step._replace(accesses=step.accesses * passes, misses=step.misses * passes)
     if not isinstance(step, Issued):
@@ -219,7 +225,10 @@ def _vector_calls(program: Program, ub_bytes: int) -> Cured:
 
 
 def _as_vector(touches: Sequence[Touch], elements: int) -> Iterator[Issued]:
-    """Global memory goes through new queues, which lie past the UB's own addresses."""
+    """The copies and the vector call that replace a scalar loop.
+
+    Each global tensor is staged in a new buffer, at an address that no real buffer can have.
+    """
 
     def issued(pipe: Pipe, work: Work, *operands: tuple[Local, Access]) -> Issued:
         whole = tuple(_whole(at, access) for at, access in operands)
@@ -241,7 +250,7 @@ def _as_vector(touches: Sequence[Touch], elements: int) -> Iterator[Issued]:
     yield from stores
 
 
-# In the order in which they are made together.
+# Where several are tried together, they are applied in this order.
 CURES = (
     Cure("make the scalar loop a vector call", _vector_calls),
     Cure("replace the barriers and flags by queues", _queues_for_barriers),

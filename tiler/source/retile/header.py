@@ -23,7 +23,8 @@ _INCLUDES = (
 class Table(NamedTuple):
     """A family's plans. `membership` is the C++ that tells its members from other requests.
 
-    `own_keys` are the tiling keys that the host gave in the cases on which the plans were run.
+    The plans were run with these tiling keys alone: `own_keys`, which the host gave before a
+    derived split replaced its own, and `shown_keys`, which it gave on a pretended chip.
     """
 
     name: str
@@ -31,6 +32,7 @@ class Table(NamedTuple):
     derived: Derived | None
     classes: list[SizeClass]
     own_keys: list[int]
+    shown_keys: list[int]
 
 
 def namespace_of(operator: str) -> str:
@@ -58,20 +60,11 @@ def header_text(
     ]
     families, rows = [], []
     for number, table in enumerate(tables):
-        planned = [each for each in table.classes if each.plan]
-        rewrites = table.derived and (tuning or any(c.plan and c.plan.split for c in planned))
-        parts.append(
-            f"// {table.name}\n"
-            + _function(
-                f"bool Holds{number}(const Context* context, int64_t total)", table.membership
-            )
-        )
-        if rewrites and table.derived:
-            parameters = "Context* context, int64_t " + ", int64_t ".join(_REWRITE_PARAMETERS)
-            body = _rewrite(table.derived, [] if tuning else table.own_keys)
-            parts.append(_function(f"void Rewrite{number}({parameters})", body))
-        families.append(f"{{Holds{number}, {f'Rewrite{number}' if rewrites else 'nullptr'}}},")
-        rows += [(each, number) for each in planned]
+        functions = _family_functions(table, number, tuning)
+        parts.append(f"// {table.name}\n" + "\n\n".join(filter(None, functions.values())))
+        names = (name if text else "nullptr" for name, text in functions.items())
+        families.append(f"{{{', '.join(names)}}},")
+        rows += [(each, number) for each in table.classes if each.plan]
     sizes = sorted((r for r in rows if r[0].least == r[0].most), key=lambda row: row[0].least)
     arrays = [
         ("Family", "kFamilies", families),
@@ -108,8 +101,24 @@ def header_text(
     return "\n\n".join(parts) + "\n"
 
 
+def _family_functions(table: Table, number: int, tuning: bool) -> dict[str, str]:
+    """The members of a `Family` in support.h, by name. One that is not needed has no text."""
+    holds, rewrite, was_run = (f"{name}{number}" for name in ("Holds", "Rewrite", "WasRun"))
+    texts = dict.fromkeys((holds, rewrite, was_run), "")
+    signature = f"bool {holds}(const Context* context, int64_t total)"
+    texts[holds] = _function(signature, table.membership)
+    if table.derived and (tuning or table.own_keys):
+        parameters = "Context* context, int64_t " + ", int64_t ".join(_REWRITE_PARAMETERS)
+        body = _rewrite(table.derived, [] if tuning else table.own_keys)
+        texts[rewrite] = _function(f"void {rewrite}({parameters})", body)
+    if table.shown_keys and not tuning:
+        is_one = " || ".join(f"key == {key}ULL" for key in table.shown_keys)
+        texts[was_run] = _function(f"bool {was_run}(uint64_t key)", [f"return {is_one};"])
+    return texts
+
+
 def _function(signature: str, body: Iterable[str]) -> str:
-    return f"inline {signature} {{\n{_indented(body)}\n}}"
+    return f"static inline {signature} {{\n{_indented(body)}\n}}"
 
 
 def _indented(lines: Iterable[str]) -> str:
@@ -126,7 +135,7 @@ def _row(size_class: SizeClass, family: int) -> str:
 
 
 def _rewrite(derived: Derived, own_keys: Sequence[int]) -> Iterator[str]:
-    """A return before the end leaves the host's own tiling."""
+    """The body of a `Rewrite` function. Its early returns leave the host's own tiling."""
     sizes = derived.sizes._asdict()
     steps = [*MOST_TILE.values(), *formulas.TAIL_CORE.values(), *formulas.EVEN_TILES.values()]
     used = [

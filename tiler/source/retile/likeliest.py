@@ -12,7 +12,8 @@ from tiler.source.retile.membership import membership_test
 from tiler.source.retile.search import Allowed, Searcher
 from tiler.source.usual import SHAPES
 
-_FIRST_GUESSES, _GUESSES_A_SHAPE, _TRIES = 4, 2, 400
+_FIRST_GUESSES = 4  # with no shape given
+_GUESSES_A_SHAPE, _TRIES = 2, 400  # for each usual shape: the guesses kept, and the host's calls
 _MOST_RUN = 6  # of the guesses, since a slow kernel takes seconds for each
 _SMALL, _LARGE = 1 << 12, 1 << 22
 
@@ -20,7 +21,7 @@ _SMALL, _LARGE = 1 << 12, 1 << 22
 def likeliest_searcher(
     operator: Operator, combination: int, allowed: Allowed | None = None
 ) -> Searcher:
-    """On a guess at a request that the kernel runs with no fault, or else on the first.
+    """A searcher for the first guessed request that runs with no fault, or else for the first.
 
     A guess that the host takes may still be one that nobody makes, such as a softmax of a single
     row or a slice of nothing. So those go first that the host spreads over more cores as they grow.
@@ -49,7 +50,7 @@ def _by_likelihood(operator: Operator, combination: int) -> Iterator[Family]:
         seen.add(family)
         if not _spreads(family):
             unlikely.append(family)
-        elif (likely := likely + 1) < _MOST_RUN - 1:  # which leaves runs for the first others
+        elif (likely := likely + 1) < _MOST_RUN - 1:  # two runs are kept for unlikely ones
             yield family
         else:
             break

@@ -44,7 +44,7 @@ class _Conditions:
         yield f"context->GetComputeNodeInputNum() == {sum(map(len, base.inputs))}"
         yield f"context->GetComputeNodeOutputNum() == {sum(map(len, base.outputs))}"
         if _heeds_determinism(self.family):
-            yield "context->GetDeterministic() != 1"
+            yield "context->GetDeterministic() == 0"
         for port, index, tensors in _aligned([case.inputs for case in self.cases]):
             at = f"({port}, {index})"
             yield from self._tensor(
@@ -105,8 +105,8 @@ class _Conditions:
 
 
 def _heeds_determinism(family: Family) -> bool:
-    """Whether the host may tile otherwise when sums must repeat exactly, which no trial asks."""
-    files = family.operator.sources.host_files(family.operator.soc.architecture)
+    """Whether the host may tile otherwise in deterministic mode, which the search never sets."""
+    files = [*family.operator.host_files, *family.operator.host_headers]
     return any("GetDeterministic" in code_of(file) for file in files)
 
 

@@ -15,8 +15,9 @@ from tiler.errors import TilerError
 from tiler.source.folder import code_of
 from tiler.source.operator import Operator
 
-READS_COMPILE_INFO = re.compile(r"\b\w+->GetCompileInfo(<[\w:\s]+>)?\(\)")
+READS_COMPILE_INFO = re.compile(r"\b(?:\w+(?:->|\.))*\w+->GetCompileInfo(<[\w:\s]+>)?\(\)")
 _ASKS_THE_PLATFORM = re.compile(r"\bPlatformAscendC\b")
+_DECLARED_PARAMETER = re.compile(r"\bPlatformAscendC\b[^(){};]*\)\s*(const\s*)?;")
 _INCLUDE = re.compile(r"\s*#\s*include\b")
 _OPENS, _CLOSES = re.compile(r"\s*#\s*if"), re.compile(r"\s*#\s*endif")
 _SMALLER_CHIPS = (14, 100_000), (6, 70_016)  # cores and UB that no constant equals by chance
@@ -46,27 +47,33 @@ def pretence_of(operator: Operator) -> Pretence | None:
     reading = [file for file in code if READS_COMPILE_INFO.search(code[file])]
     kept = list(_kept_numbers(operator)) if reading and operator.registration.compile_info else []
     files = [f for f in code if _ASKS_THE_PLATFORM.search(code[f]) or (kept and f in reading)]
-    if files and all(can_rename_the_platform(code[file]) for file in (registering, *files)):
+    # With the class renamed, the definition of such a function would no longer match it.
+    if any(_DECLARED_PARAMETER.search(code_of(header)) for header in operator.host_headers):
+        return None
+    needed_at = dict.fromkeys(files) | {registering: operator.registration.line}
+    if files and all(can_rename_the_platform(code[f], line) for f, line in needed_at.items()):
         return Pretence(files, kept)
     return None
 
 
-def can_rename_the_platform(code: str) -> bool:
+def can_rename_the_platform(code: str, needed_at: int | None = None) -> bool:
     """Whether a macro may put another class in the place of PlatformAscendC in a file.
 
     That would break a pointer to the real class, as PlatformAscendCManager gives, and the
-    declarations in a header that is included further down.
+    declarations in a header that is included further down. The macro comes with the generated
+    header, which goes before the line `needed_at`.
     """
     lines = code.split("\n")
-    rest = lines[after_the_includes(lines) :]
+    rest = lines[after_the_includes(lines[:needed_at]) :]
     has_pointer = re.search(r"\bPlatformAscendC\s*(const\s*)?\*", "\n".join(rest))
     return not has_pointer and not any(map(_INCLUDE.match, rest))
 
 
 def after_the_includes(code: list[str]) -> int:
-    """The line after the includes that open a file, outside any #if.
+    """The index of the line after the includes that open a file, outside any #if.
 
-    So the header renames the platform's class in this file alone, and not in headers it shares.
+    Included there, the generated header renames the platform's class in this file alone, and not
+    in the headers that it shares with other files.
     """
     after, depth, pending = 0, 0, False
     for number, line in enumerate(code, 1):
@@ -80,7 +87,7 @@ def after_the_includes(code: list[str]) -> int:
 
 
 def _kept_numbers(operator: Operator) -> Iterator[KeptNumber]:
-    """Those that follow the chip when TilingParse is shown several."""
+    """The numbers in the CompileInfo that equal the cores or the UB on each of three chips."""
     soc = host_view(operator.soc)
     cores, ub_bytes = zip((soc.vector_cores, soc.ub_bytes), *_SMALLER_CHIPS, strict=True)
     cube_cores = tuple(soc.cube_cores * count // soc.vector_cores for count in cores)

@@ -45,9 +45,9 @@ MAX_REQUESTS = 10_000  # that differ
 _SECONDS_A_REQUEST = 10
 _REQUESTS_WORTH_A_WORKER = 16
 _NO_PRETENCE = (
-    "a copy cannot show this host a smaller chip, since it does not get the chip from a "
-    "PlatformAscendC or a CompileInfo in its own .cpp files. `tiler solve --operator` shows what a "
-    "smaller one gains"
+    "a copy cannot show this host a smaller chip, since it does not get the chip anew for each "
+    "request, from a PlatformAscendC or a CompileInfo in its own .cpp files. "
+    "`tiler solve --operator` shows what a smaller one gains"
 )
 
 
@@ -142,12 +142,12 @@ def retile(
             try:
                 wrong = workers[0].call(differing, copy, _launches(found))
             except BuildError:
-                if pretends:  # the file may need the real class somewhere
+                if pretence:  # the file may need the real class somewhere
                     continue
                 raise
             if not wrong:
                 return Retiled(facts.name, Path(out), diff, tables, notes)
-            if any(plan is None or plan.split != Split.HOST for plan in wrong):
+            if pretence is None:
                 break
         plan = wrong[0] or "the operator's own tiling"
         raise ModelError(f"the copy does not give the bytes that were chosen for {plan}")

@@ -6,6 +6,7 @@ inline int64_t maximum(int64_t a, int64_t b) { return a > b ? a : b; }
 using Context = gert::TilingContext;
 using Dims = std::initializer_list<int64_t>;
 
+// The tests that the Holds functions below make of a request.
 inline bool Has(const gert::StorageShape* shape, Dims dims) {
     if (shape == nullptr || shape->GetStorageShape().GetDimNum() != dims.size()) return false;
     size_t axis = 0;
@@ -59,7 +60,8 @@ bool Holds(const gert::Tensor* tensor, Dims expected) {
            Equal(tensor->GetData<T>(), static_cast<size_t>(tensor->GetShapeSize()), expected);
 }
 
-// A field goes by its offset, so that this header needs no definition of the struct.
+// A new value for a field of the tiling struct. It is found by its offset, so that this header needs
+// no definition of the struct.
 struct Field {
     size_t offset, bytes;
     int64_t value;
@@ -85,22 +87,34 @@ inline bool Put(Context* context, std::initializer_list<Field> fields) {
     return true;
 }
 
-// While the operator's own TilingFunc runs on this thread, it is shown `cores` of `all_cores`.
+// The chip that the operator's own TilingFunc is shown on this thread: `cores` of the real chip's
+// `all_cores`, and `hidden_ub_bytes` less than its `all_ub_bytes`.
 struct Pretence {
     int64_t cores, all_cores;
-    uint64_t hidden_ub_bytes;
+    uint64_t hidden_ub_bytes, all_ub_bytes;
     const void* compile_info;  // in the place of the context's, if not null
 };
 
 inline Pretence& pretence() {
-    static thread_local Pretence value = {1, 1, 0, nullptr};
+    static thread_local Pretence value = {1, 1, 0, 0, nullptr};  // the real chip
     return value;
+}
+
+// The pretence ends with the call, even if `own` throws.
+inline ge::graphStatus RunPretending(const Pretence& shown, Context* context, ge::graphStatus (*own)(Context*)) {
+    struct Restorer {
+        Pretence before;
+        ~Restorer() { pretence() = before; }
+    } restorer = {pretence()};
+    pretence() = shown;
+    return own(context);
 }
 
 inline uint32_t ShownCores(uint32_t cores) {
     return static_cast<uint32_t>(minimum(cores, maximum(cores * pretence().cores / pretence().all_cores, 1)));
 }
 
+// Takes the place of PlatformAscendC in the files that include this header.
 class Platform : public platform_ascendc::PlatformAscendC {
 public:
     using Real = platform_ascendc::PlatformAscendC;
@@ -116,6 +130,7 @@ public:
     }
 };
 
+// Wraps each call of GetCompileInfo.
 template <class Info>
 const Info* Shown(const Info* real) {
     return pretence().compile_info == nullptr ? real : static_cast<const Info*>(pretence().compile_info);
@@ -136,8 +151,7 @@ ge::graphStatus RunWithShown(Context* context, ge::graphStatus (*own)(Context*),
     const bool pretends = pretence().cores != pretence().all_cores || pretence().hidden_ub_bytes != 0;
     if (real == nullptr || !pretends) return own(context);
     const platform_ascendc::PlatformAscendC chip(context->GetPlatformInfo());
-    uint64_t ub_bytes = 0;
-    chip.GetCoreMemSize(platform_ascendc::CoreMemType::UB, ub_bytes);
+    Pretence with_copy = pretence();
     Info shown = *real;
     for (const Kept& kept : numbers) {
         if (kept.offset + kept.bytes > sizeof(Info)) return ge::GRAPH_FAILED;
@@ -145,16 +159,14 @@ ge::graphStatus RunWithShown(Context* context, ge::graphStatus (*own)(Context*),
         uint8_t* low_bytes = reinterpret_cast<uint8_t*>(&value);
         uint8_t* place = reinterpret_cast<uint8_t*>(&shown) + kept.offset;
         std::copy(place, place + kept.bytes, low_bytes);
-        const bool is_the_platforms = kept.is_ub ? value - kept.ub_excess == static_cast<int64_t>(ub_bytes)
-                                                 : value == chip.GetCoreNumAiv() || value == chip.GetCoreNumAic();
+        const bool is_the_platforms = kept.is_ub ? value - kept.ub_excess == static_cast<int64_t>(with_copy.all_ub_bytes)
+                                                 : value == with_copy.all_cores || value == chip.GetCoreNumAic();
         if (!is_the_platforms || (kept.is_ub && value <= pretence().hidden_ub_bytes)) return ge::GRAPH_FAILED;
         value = kept.is_ub ? value - static_cast<uint32_t>(pretence().hidden_ub_bytes) : ShownCores(value);
         std::copy(low_bytes, low_bytes + kept.bytes, place);
     }
-    pretence().compile_info = &shown;
-    const ge::graphStatus status = own(context);
-    pretence().compile_info = nullptr;
-    return status;
+    with_copy.compile_info = &shown;
+    return RunPretending(with_copy, context, own);
 }
 
 // Rewrites the split of `total` elements, within so many cores and bytes of UB. The platform has
@@ -163,9 +175,11 @@ using Rewrite = void (*)(Context* context, int64_t total, int64_t split, int64_t
                          int64_t missing_bytes);
 
 // The requests that differ only in size. `holds` is given the elements of the leading tensor.
+// `was_run`, if not null, says whether the search ran a tiling key's kernel for a pretended chip.
 struct Family {
     bool (*holds)(const Context* context, int64_t total);
     Rewrite rewrite;
+    bool (*was_run)(uint64_t key);
 };
 
 // A plan tiles a family's sizes from `least` to `most`. Split 0 shows the operator's own TilingFunc a
@@ -182,26 +196,32 @@ struct List {
     const T* end() const { return last; }
 };
 
-inline ge::graphStatus Follow(Context* context, ge::graphStatus (*own)(Context*), const Plan& plan,
-                              int64_t total, Rewrite rewrite) {
+// What depends on this copy's search is static, since another copy may be loaded in the same process.
+static inline ge::graphStatus Follow(Context* context, ge::graphStatus (*own)(Context*), const Plan& plan,
+                                     int64_t total, const Family& family) {
     const platform_ascendc::PlatformAscendC chip(context->GetPlatformInfo());
     uint64_t reported = 0;
     chip.GetCoreMemSize(platform_ascendc::CoreMemType::UB, reported);
     const int64_t all_cores = chip.GetCoreNumAiv(), all_ub = static_cast<int64_t>(reported);
     const bool was_searched = chip.GetSocVersion() == kVersion && all_cores > 0 && all_ub <= kUbBytes;
-    if (!was_searched || (plan.split != 0 && rewrite == nullptr)) return own(context);
+    if (!was_searched || (plan.split != 0 && family.rewrite == nullptr)) return own(context);
     const int64_t cores = plan.cores >= kCores ? all_cores : minimum(plan.cores, all_cores);
     const int64_t ub_bytes = minimum(plan.ub_bytes, all_ub);
     if (plan.split != 0) {
         const ge::graphStatus status = own(context);
-        if (status == ge::GRAPH_SUCCESS) rewrite(context, total, plan.split, cores, ub_bytes, kUbBytes - all_ub);
+        if (status == ge::GRAPH_SUCCESS) family.rewrite(context, total, plan.split, cores, ub_bytes, kUbBytes - all_ub);
         return status;
     }
-    pretence() = {cores, all_cores, static_cast<uint64_t>(all_ub - ub_bytes), nullptr};
-    const ge::graphStatus status = own(context);
-    pretence() = {1, 1, 0, nullptr};
-    if (status == ge::GRAPH_SUCCESS) return status;
-    // What the host refuses on the smaller chip, it may take on the real one.
+    const uint64_t first_key = context->GetTilingKey();
+    const bool first_atomic = context->NeedAtomic();
+    const Pretence shown = {cores, all_cores, static_cast<uint64_t>(all_ub - ub_bytes), reported, nullptr};
+    const ge::graphStatus status = RunPretending(shown, context, own);
+    if (status == ge::GRAPH_SUCCESS && (family.was_run == nullptr || family.was_run(context->GetTilingKey()))) {
+        return status;
+    }
+    // The host tiles again, for the real chip. It may count on the defaults of what it does not set.
+    context->SetTilingKey(first_key);
+    context->SetNeedAtomic(first_atomic);
     if (context->GetRawTilingData() != nullptr) context->GetRawTilingData()->SetDataSize(0);
     return own(context);
 }
@@ -230,16 +250,17 @@ inline void WriteReceipt(Context* context, int64_t total) {
 #endif
 
 // `sizes` are the plans for one size each, in order of size. They go before the `ranges`.
-inline ge::graphStatus Dispatch(Context* context, ge::graphStatus (*own)(Context*), List<Family> families,
-                                List<Plan> sizes, List<Plan> ranges) {
+static inline ge::graphStatus Dispatch(Context* context, ge::graphStatus (*own)(Context*), List<Family> families,
+                                       List<Plan> sizes, List<Plan> ranges) {
     if (context == nullptr || context->GetPlatformInfo() == nullptr || Leading(context) == nullptr) return own(context);
     const int64_t total = Leading(context)->GetStorageShape().GetShapeSize();
-    if (total < 1) return own(context);
+    // The two differ for a view or a padded format, which no search has run.
+    if (total < 1 || total != Leading(context)->GetOriginShape().GetShapeSize()) return own(context);
 #ifdef TILER_TUNING
     Plan tried = {};
     for (const Family& family : families) {
         if (!family.holds(context, total) || !PlanToTry(tried)) continue;
-        const ge::graphStatus status = Follow(context, own, tried, total, family.rewrite);
+        const ge::graphStatus status = Follow(context, own, tried, total, family);
         WriteReceipt(context, total);
         return status;
     }
@@ -250,7 +271,7 @@ inline ge::graphStatus Dispatch(Context* context, ge::graphStatus (*own)(Context
         for (const Plan& plan : plans) {
             if (total < plan.least || total > plan.most) continue;
             const Family& family = families.first[plan.family];
-            if (family.holds(context, total)) return Follow(context, own, plan, total, family.rewrite);
+            if (family.holds(context, total)) return Follow(context, own, plan, total, family);
         }
     }
     return own(context);

@@ -25,6 +25,7 @@ from tiler.source.retile.size_classes import Judge, SizeClass
 # Each class is an octave, since the best number of cores grows only with the root of the size.
 _FIRST_SIZES = (1, *(1 << power for power in range(9, 23)), 1 << 24)
 _LARGEST_BYTES = (1 << 31) - 1  # past this, kernels' 32-bit offsets begin to overflow
+# Past so many elements, the search ends at a class that gains nothing and takes 1/20 of its time.
 _FEW, _SHARE_IN_VAIN = 1 << 13, 20
 
 
@@ -114,6 +115,9 @@ def _table_of_given(
     searcher = Searcher(family, *allowed)
     judge, classes, cases, notes = Judge(searcher), [], [], []
     for case, measured in given:
+        if measured and measured.split not in allowed.splits:
+            notes.append(f"{case}: the measured winner is left out, since it needs a smaller chip")
+            continue
         try:
             classes.append(found := judge.settle_case(case, measured))
         except TooLong as error:
@@ -140,6 +144,7 @@ def joined(results: Iterable[Tabulated | TilerError]) -> list[Tabulated | TilerE
             table = first.table._replace(
                 classes=[classes[size] for size in sorted(classes)],
                 own_keys=sorted({*first.table.own_keys, *result.table.own_keys}),
+                shown_keys=sorted({*first.table.shown_keys, *result.table.shown_keys}),
             )
             more = [each for each in result.launches if each[0].leading.elements not in taken]
             ignores = first.ignores_the_chip and result.ignores_the_chip
@@ -157,9 +162,17 @@ def _family_key(table: Table) -> object:
 def differing(
     source: Source, launches: Sequence[tuple[Case, Plan | None, Launch]]
 ) -> list[Plan | None]:
-    """The plans for which the copy in `source` does not give the launch that was chosen."""
+    """The plans for which the copy in `source` does not give the launch that was chosen.
+
+    The smallest pretended chip goes first, to show up a host that remembers the first one it sees.
+    """
+
+    def pretended_chip(entry: tuple[Case, Plan | None, Launch]) -> tuple[float, ...]:
+        plan = entry[1]
+        return plan[1:] if plan and plan.split == Split.HOST else (math.inf,)
+
     copy, found = Operator(*source), []
-    for case, plan, launch in launches:
+    for case, plan, launch in sorted(launches, key=pretended_chip):
         with suppress(Refused):
             if copy.tile(case).launch == launch:
                 continue
@@ -181,8 +194,13 @@ def _tabulated(
             launches.append((case, plan, searcher.tiled(case, plan or searcher.own).launch))
     if searcher.why_underived:
         notes = [*notes, f"{name}: no model could be derived: {searcher.why_underived}"]
-    keys = {searcher.operator.tile(case).launch.tiling_key for case, plan in cases if plan}
-    table = Table(name, body, searcher.derived, classes, sorted(keys))
+    own_keys, shown_keys = set(), set()
+    for case, plan, launch in launches:
+        if plan and plan.split == Split.HOST:
+            shown_keys.add(launch.tiling_key)
+        elif plan:
+            own_keys.add(searcher.operator.tile(case).launch.tiling_key)
+    table = Table(name, body, searcher.derived, classes, sorted(own_keys), sorted(shown_keys))
     return Tabulated(table, launches, notes, _ignores_the_chip(searcher, [c for c, _ in cases]))
 
 
