@@ -59,9 +59,10 @@ extern "C" __global__ __aicore__ void {name}({parameters}, GM_ADDR tilingBytes)
     {dispatch}
 }}
 """
+_TEMPLATE = "template <bool shared>  // whether cores share the reduction\n"
 _FUNCTION = """\
 // {about}
-__aicore__ inline void Cut{number}(
+{template}__aicore__ inline void Cut{number}(
     AscendC::TPipe& pipe, const {op_type}TilingData& tiling, {parameters})
 {{
 {body}
@@ -87,12 +88,13 @@ def kernel_source(kernel: Compiled, name: str, op_type: str, struct: str) -> str
     for number, program in enumerate(kernel.programs):
         body = body_of(program, kernel.rank)
         names = {"number": number, "op_type": op_type, "parameters": parameters}
+        names["template"] = _TEMPLATE if program.exchanges else ""
         functions.append(_FUNCTION.format(about=_about(program), body=body, **names))
-        call = f"        {op_type}Kernel::Cut{number}(pipe, tiling, {', '.join(pointers)});\n"
-        branches.append(f"if (TILING_KEY_IS({2 * number})) {{\n{call}    }}")
-        if program.exchanges:  # SyncAll needs this type of task
-            key = 2 * number + 1
-            task = f"        KERNEL_TASK_TYPE({key}, KERNEL_TYPE_MIX_AIV_1_0);\n"
+        for shared, argument in enumerate(("<false>", "<true>") if program.exchanges else ("",)):
+            key, cut = 2 * number + shared, f"{op_type}Kernel::Cut{number}{argument}"
+            # SyncAll needs this type of task.
+            task = f"        KERNEL_TASK_TYPE({key}, KERNEL_TYPE_MIX_AIV_1_0);\n" * shared
+            call = f"        {cut}(pipe, tiling, {', '.join(pointers)});\n"
             branches.append(f"if (TILING_KEY_IS({key})) {{\n{task}{call}    }}")
     return _KERNEL.format(
         struct=struct,

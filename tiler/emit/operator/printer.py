@@ -80,13 +80,14 @@ class Printer(Target):
                 self.line(f"for (int64_t i = 0; i < 16; ++i) {key}[i] = {tensor};")
                 arguments[key] = key
         texts = [_argument(value, dtype) for value in arguments.values()]
-        head = f"AscendC::{_CALLS.get(name, name)}("
-        if 4 * self._depth + len(head + ", ".join(texts)) + 2 <= _WIDTH:
-            self.line(f"{head}{', '.join(texts)});")
-        else:
-            self.line(head)
-            for i, text in enumerate(texts, 1):
-                self.line(f"    {text}{',' if i < len(texts) else ');'}")
+        line = f"AscendC::{_CALLS.get(name, name)}({texts[0] if texts else ''}"
+        for text in texts[1:]:
+            if 4 * self._depth + len(f"{line}, {text});") <= _WIDTH:
+                line = f"{line}, {text}"
+            else:
+                self.line(f"{line},")
+                line = f"    {text}"
+        self.line(f"{line});")
 
     def barrier(self) -> None:
         self.line("AscendC::PipeBarrier<PIPE_V>();")
@@ -142,7 +143,14 @@ class Printer(Target):
 def body_of(program: Program, rank: int) -> str:
     printer = Printer()
     let = printer.let
-    fields = {name: let(name, Code(f"tiling.{name}")) for name in TILING_FIELDS}
+    # As constants, these leave the exchange between cores out of the keys that have none.
+    sharing = [f"{d.name}Cores" for d in program.cut.dimensions if d.reduced and program.exchanges]
+    fields = {
+        name: let(
+            name, Code(f"shared ? tiling.{name} : 1" if name in sharing else f"tiling.{name}")
+        )
+        for name in TILING_FIELDS
+    }
     fields["sizes"] = [let(f"d{i}", Code(f"tiling.sizes[{i}]")) for i in range(rank)]
     tile = Tile(printer, program.cut, fields)
     tile.core = let("core", Code("AscendC::GetBlockIdx()"))
