@@ -7,8 +7,9 @@ import pytest
 
 import tiler
 from benchmarks.serving import TILER_SERVE, running
-from tests.source.operators import EXAMPLE, SOC
-from tests.source.retiling import HALVE, ragged, run
+from tests.source.operators import EXAMPLE, SOC, edited
+from tests.source.retiling import HALVE, KERNEL, ragged, run
+from tiler.calibration.fit import Measurement, calibrate
 
 
 def test_a_saved_model_has_cpsat_and_emit_and_the_source_checks_it(tmp_path):
@@ -67,3 +68,15 @@ def test_sweep_and_the_service_take_a_folder():
         assert pictures["run"]["cores"][0]["stores"]
         assert len(pictures["by_cores"]["points"]) > 5
         assert client.post("/v1/tilings", json=request | {"kernel": str(HALVE)}).status_code == 422
+
+
+def test_what_a_folders_rough_model_lacks_is_not_blamed_on_the_chip(tmp_path):
+    muls = "Muls(result, loaded, 0.5f, count);"
+    slow = f"for (int k = 0; k < 60; k++) {muls}"
+    tiler.load_operator(edited(HALVE, tmp_path / "halve", KERNEL, muls, slow)[0])
+    pins = [{"split": 0, "cores": cores, "ub_bytes": 196352} for cores in (2, 9, 48)]
+    sizes = 8192, 1 << 16, 1 << 19
+    tilings = [tiler.solve("halve", SOC, [n], "float32", pin=pin) for n in sizes for pin in pins]
+    result = calibrate(Measurement(tiling, tiling.cost.time_us) for tiling in tilings)
+    assert result.before.worst < 0.001
+    assert result.profile.constants == {}

@@ -165,13 +165,26 @@ def _folds(rows: list[Measurement]) -> Iterator[tuple[list[Measurement], list[Me
 
 
 class _Predictor:
-    """The model's times for fixed tilings, as the constants vary."""
+    """The model's times for fixed tilings, as the constants vary.
+
+    The model of an operator's folder is only a plain elementwise kernel's. Its times are brought
+    to the simulated ones first, or what it lacks would be blamed on the chip's constants.
+    """
 
     def __init__(self, rows: Sequence[Measurement]) -> None:
         self.points = [(task_of(row.tiling.parsed), row.tiling.choices) for row in rows]
         self.socs = {task.soc for task, _ in self.points}
+        modelled = self._modelled({})
+        simulated = np.array([row.tiling.cost.time_us for row in rows])
+        is_rough = np.array([row.tiling.parsed.kernel.by_simulation is not None for row in rows])
+        self.scales = np.where(is_rough, np.minimum(simulated / modelled, 1), 1)
+        self.lacking_us = np.where(is_rough, np.maximum(simulated - modelled, 0), 0)
 
     def __call__(self, constants: Mapping[str, float]) -> NDArray[np.float64]:
+        times: NDArray[np.float64] = self.scales * self._modelled(constants) + self.lacking_us
+        return times
+
+    def _modelled(self, constants: Mapping[str, float]) -> NDArray[np.float64]:
         socs = {soc: with_constants(soc, constants) for soc in self.socs}
         return np.array(
             [
