@@ -1,10 +1,10 @@
 """Ten trials of the tuner on simulated devices that the cost model is wrong about.
 
-    python -m benchmarks.tuning [--rivals] [--seed N] [--kernel NAME]... [--jobs N]
+    python -m benchmarks.tuning [--all] [--seed N] [--kernel NAME]... [--jobs N]
 
-Each request meets a device of each family in `tuning_devices.py`. A score is the time of the best
-tiling known on that device over the time of a search's pick, both without noise. It exits 1 if a
-target is missed.
+Each request meets a device of each family in `FAULTY`, or with `--all` in `tuning_devices.py`. A
+score is the time of the best tiling known on that device over the time of a search's pick, both
+without noise. It exits 1 if a target is missed.
 """
 
 import argparse
@@ -126,18 +126,18 @@ def _picks(runs: Iterable[tuple[Tiling, float]]) -> list[Tiling]:
     return [min(done[:count], key=lambda run: run[1])[0] for count in (TRIALS, 2 * TRIALS)]
 
 
-def compare(keys: Keys, seed: int, rivals: bool) -> list[Scores]:
+def compare(keys: Keys, seed: int, everything: bool) -> list[Scores]:
     """On a device of each family. Rivals are slow, so they meet only the one with three faults."""
     optuna.logging.set_verbosity(optuna.logging.WARNING)
     untuned, results = tiler.solve(**keys), []
     strategy = strategy_for(untuned, "bounds")
-    for family in FAMILIES:
+    for family in FAMILIES if everything else FAULTY:
         if family == "key" and len(tiling_keys(parse_request(keys))) < 2:
             continue
         device, picks = Device(keys, family, seed), []
         winner, repeats = _winner(strategy, trials_of(strategy, device.measure), device.measure)
         best = device.best()
-        if rivals and family == "all three":
+        if everything and family == "all three":
             picks += _picks(tpe_search(device.request, device.measure, seed))
             picks += _picks((t, device.measure(t)) for t in random_search(device.request, seed))
         before, after, *others = (best / device.exact(t) for t in (untuned, winner, *picks))
@@ -214,7 +214,9 @@ def _print_scores(results: list[Scores]) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rivals", action="store_true", help="also runs TPE and random search")
+    parser.add_argument(
+        "--all", action="store_true", help="adds two families, TPE and random search"
+    )
     parser.add_argument("--seed", type=int, default=SEED)
     parser.add_argument("--kernel", action="append", choices=sorted({r[0] for r in REQUESTS}))
     parser.add_argument("--jobs", type=int, default=os.cpu_count(), help="processes")
@@ -223,7 +225,7 @@ def main() -> None:
     with ProcessPoolExecutor(arguments.jobs) as pool, tempfile.TemporaryDirectory() as folder:
         noisy = pool.submit(false_gains, requests_of(["add_example_v2"])[1], NOISY_STUDIES, seed)
         # The last requests take longest, so they start first.
-        compared = pool.map(partial(compare, seed=seed, rivals=arguments.rivals), requests[::-1])
+        compared = pool.map(partial(compare, seed=seed, everything=arguments.all), requests[::-1])
         seeds = (10 * seed + number for number in range(WORKLOADS))
         workloads = list(pool.map(partial(workload, folder=Path(folder)), seeds))
     results = [scores for of_request in reversed(list(compared)) for scores in of_request]
