@@ -100,7 +100,7 @@ def _require_receipt(tiling: Tiling, receipt: Path) -> None:
 
 
 def _environment(tiling: Tiling) -> dict[str, str]:
-    """Ours, with the request and the choices, for a program that works out its own bytes."""
+    """tiler's environment, plus the request and the choices for a program that tiles by itself."""
     request = tiling.request
     return {
         **{name: value for name, value in os.environ.items() if not name.startswith(CHOICE_PREFIX)},

@@ -24,7 +24,7 @@ _MAX_SCRIPT_BYTES = 1 << 16
 
 
 def command_label(words: Sequence[str]) -> str:
-    """Follows each file in the command, bar those that the command itself is known to write."""
+    """Changes with each file that the command names, except those that it is known to write."""
     named = [file for file in _named_by(words) if not _output_marker(words, file).exists()]
     files = [file for file in named if _has_contents(file)]
     # A command that names no file, such as `make run`, finds its build in the working folder.
@@ -37,7 +37,7 @@ def command_label(words: Sequence[str]) -> str:
 
 
 def callable_label(runner: object) -> str:
-    """Follows the programs that its source names, or that it is bound to."""
+    """Changes with the programs that the callable's source names, or that it is bound to."""
     texts = list(_identity(runner))
     return _label(texts, filter(_is_program, _named_by(texts)))
 
@@ -82,7 +82,7 @@ def _label(texts: Sequence[str], files: Iterable[Path], folders: Sequence[Path] 
 
 
 def _programs_in(script: str, folders: Sequence[Path]) -> set[Path]:
-    """Those that a script names, from one of `folders` or from a folder that it names itself."""
+    """The programs that a script names, in `folders` or in a folder that it names itself."""
     words = set(_FILE_NAME.findall(script)) if "\0" not in script else set()
     # Of `$BUILD/host` and `$(dirname "$0")/host`, only what follows the slash is known.
     names = {os.path.expanduser(word) for word in words}  # noqa: PTH111, it never raises
