@@ -6,9 +6,10 @@ from typing import NamedTuple
 
 from cost_models import hedges
 from cost_models.ops import Int, maximum, where
-from cost_models.rates import SCALAR_LINE_BYTES, SMALL_KERNEL_LINES
+from cost_models.rates import SCALAR_LINE_BYTES
 from cost_models.socs import Soc
 
+SMALL_KERNEL_LINES = 64  # of source that becomes code, as in a plain elementwise kernel
 _SCALE = 1 << 16  # bytes to which a memory rate refers, so that it is a whole number of cycles
 _KNEE_SCALE = 64
 _SHARES = 256  # fractions are counted in 256ths, to stay integers
@@ -113,6 +114,17 @@ def fetch(soc: Soc, cores: int, code_lines: int, tiling_bytes: int) -> int:
     tiling = max(tiling_bytes - 1, 0) // SCALAR_LINE_BYTES * soc.constants.tiling_line_cycles
     # Outside a model, inputs are warm because the same launch has just run.
     return int((code + tiling) * (1 if soc.in_model else 1 - soc.warm))
+
+
+def issue(soc: Soc, code_lines: int) -> tuple[int, int]:
+    """The scalar pipe's cycles to issue a call, and to go on after it has waited for a result.
+
+    The compiler folds a small kernel's address and queue arithmetic away: an add issues a whole
+    tile in 26 to 55 cycles (asc-devkit@0da921b). The costs are in full from twice that size.
+    """
+    share = min(max(code_lines / SMALL_KERNEL_LINES - 1, 0), 1)
+    c = soc.constants
+    return round(share * c.call_issue_cycles), round(share * c.scalar_wait_cycles)
 
 
 def memory(soc: Soc, *, read: Int, written: Int, cached: Int = 0, footprint: Int = None) -> Int:

@@ -132,20 +132,6 @@ def scalar_loop(soc: Soc, accesses: int, divides: int = 0) -> Rate:
     )
 
 
-SMALL_KERNEL_LINES = 64  # of source that becomes code, as in a plain elementwise kernel
-
-
-def issue(soc: Soc, code_lines: int) -> tuple[int, int]:
-    """The scalar pipe's cycles to issue a call, and to go on after it has waited for a result.
-
-    The compiler folds a small kernel's address and queue arithmetic away: an add issues a whole
-    tile in 26 to 55 cycles (asc-devkit@0da921b). The costs are in full from twice that size.
-    """
-    share = min(max(code_lines / SMALL_KERNEL_LINES - 1, 0), 1)
-    c = soc.constants
-    return round(share * c.call_issue_cycles), round(share * c.scalar_wait_cycles)
-
-
 SCALAR_CACHE_BYTES = 32 << 10
 SCALAR_LINE_BYTES = 64
 

@@ -6,8 +6,7 @@ from itertools import pairwise
 import pytest
 
 import tiler
-from cost_models.launch import fetch, memory
-from cost_models.rates import SMALL_KERNEL_LINES
+from cost_models.launch import SMALL_KERNEL_LINES, fetch, memory
 from cost_models.simulator import simulate
 from cost_models.socs import SOCS, warmed
 from tiler.checking import trace_of

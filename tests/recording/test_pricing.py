@@ -4,8 +4,7 @@ import shutil
 
 import pytest
 
-from cost_models.launch import fetch
-from cost_models.rates import SMALL_KERNEL_LINES
+from cost_models.launch import SMALL_KERNEL_LINES, fetch
 from cost_models.simulator import simulate
 from tests.recording.planted import SOC, SOURCE, launch
 from tiler.source.recording.places import Places

@@ -62,7 +62,7 @@ class Stream(NamedTuple):
 class _Pricer:
     def __init__(self, soc: Soc, code_lines: int) -> None:
         self._soc = soc
-        self._call_cycles, self._wait_cycles = rates.issue(soc, code_lines)
+        self._call_cycles, self._wait_cycles = launch.issue(soc, code_lines)
         self._priced: dict[tuple[int, int], list[trace.Step]] = {}
 
     def steps(self, steps: Sequence[Step]) -> list[trace.Step]:

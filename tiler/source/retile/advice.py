@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from cost_models import rates
+from cost_models import launch
 from cost_models.simulator import simulate
 from cost_models.socs import Soc
 from tiler.machine import price
@@ -155,7 +155,7 @@ def _cured(stream: Stream, cures: Sequence[Cure], soc: Soc) -> tuple[Stream, lis
 def _lines(stream: Stream, pipes: Sequence[str], soc: Soc) -> list[Line]:
     """The calls that keep `pipes` busiest, over all cores."""
     cycles = Counter[tuple[Place | None, str]]()
-    call_cycles, wait_cycles = rates.issue(soc, stream.code_lines)
+    call_cycles, wait_cycles = launch.issue(soc, stream.code_lines)
     for program in stream.programs:
         for step, times in counted(program.steps, len(program.cores)):
             if isinstance(step, Issued) and step.instruction.pipe in pipes:
