@@ -182,3 +182,9 @@ def test_the_benchmark_counts_a_refusal_by_the_copy_as_a_new_fault(tmp_path):
     worse = with_edits(tmp_path / "halve", ("HalveTilingData tiling;", refusal))
     gains, new_faults = isolated(compare, str(HALVE), str(worse), str(tmp_path), 1)
     assert (len(gains), new_faults) == (12, 1)
+
+
+def test_dtypes_that_the_time_does_not_reach_are_left_out_with_a_note(tmp_path):
+    result = tiler.retile(EXAMPLE, SOC, tmp_path / "copy", seconds=0.001, jobs=1)
+    assert len(result.tables) == 1
+    assert "2 of the 3 combinations of dtypes were not searched" in result.notes[-1]

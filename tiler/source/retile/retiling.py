@@ -1,17 +1,14 @@
 """`tiler.retile`: from an operator's folder to a copy that tiles better."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from itertools import chain
 from os import PathLike
 from pathlib import Path
-from queue import SimpleQueue
 from typing import Any, NamedTuple
 
-from cost_models.ops import ceil_div
 from cost_models.socs import Soc
 from tiler.errors import InvalidRequest, ModelError, TilerError
 from tiler.io.compiler import BuildError
@@ -30,20 +27,18 @@ from tiler.source.retile.header import Table, header_text
 from tiler.source.retile.plans import Plan, Split
 from tiler.source.retile.pretence import Pretence, pretence_of
 from tiler.source.retile.search import Allowed
+from tiler.source.retile.sharing import search_all_sizes, search_requests
 from tiler.source.retile.tabulating import (
     Source,
     Tabulated,
     Wanted,
-    all_sizes,
     differing,
     given_sizes,
-    joined,
 )
 
 SEARCH_SECONDS = 80.0  # of CPU, which two cores spend in under a minute
 MAX_REQUESTS = 10_000  # that differ
 _SECONDS_A_REQUEST = 10
-_REQUESTS_WORTH_A_WORKER = 16
 _NO_PRETENCE = (
     "a copy cannot show this host a smaller chip, since it does not get the chip anew for each "
     "request, from a PlatformAscendC or a CompileInfo in its own .cpp files. "
@@ -110,7 +105,8 @@ def retile(
     profile: Constants from `tiler calibrate`, for the simulator.
     name: One of a project's several operators.
     root: The repository whose shared sources the folder uses, if it does not lie there.
-    seconds: The CPU time for the search over all sizes. Larger sizes are left out past it.
+    seconds: The CPU time for the search over all sizes. Past it, larger sizes and rarer
+        dtypes are left out.
     jobs: The processes that search; by default one for each core.
     progress: Is called with each table as it is finished.
     """
@@ -128,7 +124,11 @@ def retile(
         for pretends in (True, False) if facts.pretence else (False,):
             allowed = Allowed([s for s in Split if pretends or s != Split.HOST], chip)
             won = list(workers[0].stream(given_sizes, source, winners, allowed))
-            searched = _search(workers, source, facts.combinations, wanted, allowed, seconds)
+            searched = (
+                search_all_sizes(workers, source, facts.combinations, allowed, seconds)
+                if wanted is None
+                else search_requests(workers, source, wanted, allowed)
+            )
             found, notes = _gathered(chain(won, searched), progress)
             notes += [] if pretends else [_NO_PRETENCE]
             tables = [each.table for each in found]
@@ -199,41 +199,13 @@ def _wanted(requests: Iterable[Mapping[str, Any]]) -> list[Wanted]:
 
 def _facts(source: Source) -> _Facts:
     operator = open_operator(*source)
-    combinations = operator.definition.combinations()
+    ports = operator.definition.ports
+    # Mixed dtypes are the rarer calls, so they go last.
+    combinations = sorted(
+        operator.definition.combinations(),
+        key=lambda row: len({port.dtypes[row] for port in ports}),
+    )
     return _Facts(operator.name, operator.registration, combinations, pretence_of(operator))
-
-
-def _search(
-    workers: list[Worker],
-    source: Source,
-    combinations: list[int],
-    wanted: list[Wanted] | None,
-    allowed: Allowed,
-    seconds: float,
-) -> Iterator[Tabulated | TilerError]:
-    idle: SimpleQueue[Worker] = SimpleQueue()
-    for worker in workers:
-        idle.put(worker)
-
-    def tables_of(job: int | list[Wanted]) -> list[Tabulated | TilerError]:
-        worker, share = idle.get(), seconds / max(len(combinations), len(workers))
-        try:
-            if isinstance(job, list):
-                return list(worker.stream(given_sizes, source, job, allowed))
-            try:
-                return [worker.call(all_sizes, source, job, allowed, share)]
-            except TilerError as error:  # another dtype may run
-                return [error]
-        finally:
-            idle.put(worker)
-
-    with ThreadPoolExecutor(len(workers)) as threads:
-        if wanted is None:
-            yield from chain.from_iterable(threads.map(tables_of, combinations))
-        else:
-            count = min(len(workers), ceil_div(len(wanted), _REQUESTS_WORTH_A_WORKER))
-            shares = [wanted[first::count] for first in range(count)]
-            yield from joined(chain.from_iterable(threads.map(tables_of, shares)))
 
 
 def _gathered(

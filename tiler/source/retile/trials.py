@@ -70,8 +70,7 @@ class Trials:
 
     def run(self, case: Case, tiled: Tiled) -> Run:
         """Without values, unless the kernel's calls depend on them."""
-        if time.process_time() > self.deadline:
-            raise TooLong("the time for the search ran out")
+        self._heed_deadline()
         run = partial(self.operator.run, case, tiled, seconds=_SECONDS)
         return first if (first := run()).followed else run(values=True, twice=False)
 
@@ -89,6 +88,7 @@ class Trials:
 
     def computes_the_same(self, case: Case, ours: Tiled, own: Tiled) -> bool:
         """Whether `ours` has no new fault with values and, if `own` has none, its outputs."""
+        self._heed_deadline()
         theirs, run = (self.operator.run(case, tiled, values=True) for tiled in (own, ours))
         if untimed(run).brings_in(untimed(theirs)):
             return False
@@ -100,6 +100,10 @@ class Trials:
             _same(run.outputs[name], expected, expected.size == exact_size)
             for name, expected in theirs.outputs.items()
         )
+
+    def _heed_deadline(self) -> None:
+        if time.process_time() > self.deadline:
+            raise TooLong("the time for the search ran out")
 
 
 def instructions(run: Run) -> Iterator[Instruction]:
