@@ -13,6 +13,7 @@ from tiler.source.retile import formulas
 from tiler.source.retile.copying import write_copy
 from tiler.source.retile.inference import Answers, best_reading
 from tiler.source.retile.pretence import READS_COMPILE_INFO, can_rename_the_platform
+from tiler.source.retile.size_classes import is_clear_gain
 from tiler.source.retile.trials import Trial
 
 
@@ -146,3 +147,11 @@ def test_a_host_inside_one_conditional_gets_the_header_first_and_no_renaming(tmp
 def test_a_compile_info_is_wrapped_with_all_that_leads_to_its_context():
     found = READS_COMPILE_INFO.search("auto info = this->state.context_->GetCompileInfo<Info>();")
     assert found[0] == "this->state.context_->GetCompileInfo<Info>()"
+
+
+@pytest.mark.parametrize(
+    ("gains", "is_clear"),
+    [([1.02, 1.04], True), ([1.01, 1.02], False), ([1.01, 1.09], False), ([1.0, 1.7], True)],
+)
+def test_a_small_gain_counts_only_if_it_is_steady(gains, is_clear):
+    assert is_clear_gain(gains) == is_clear

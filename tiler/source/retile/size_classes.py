@@ -21,6 +21,7 @@ from tiler.source.retile.trials import Trial
 
 LEAST_GAIN = 1.02  # on average over a class. No size of it that was tried may lose.
 _NO_LOSS, _NO_LOSS_WITH_WARM_CODE = 0.997, 0.99
+_STEADY_SWING, _LEAST_SWINGING_GAIN = 0.05, 1.06
 _SIZES_SCANNED, _MOST_NOVEL = 48, 5
 _VALUES_UP_TO = 1 << 21  # elements; the plans of larger sizes differ only in counts of tiles
 _SEARCHES_FOR_A_FAULT = 4  # in a row, after which it is taken to be the kernel's at any tiling
@@ -179,7 +180,7 @@ class Judge:
         remaining = [fault for ours, _ in pairs for fault in ours.faults]
         gains = [own.time_us / ours.time_us for ours, own in pairs if not own.faults] or [1]
         gain = geometric_mean(gains)
-        if not cured and (remaining or (not measured and gain < LEAST_GAIN)):
+        if not cured and (remaining or (not measured and not is_clear_gain(gains))):
             return None
         for case in (cases[0], *novel.values()):
             if case.elements <= _VALUES_UP_TO >> (0 if case is cases[0] else 3):
@@ -270,6 +271,12 @@ class Judge:
             known = self.searcher.derived.values(size, plan)
             edges += [known["small"] % known["tile"] == 0, known["small"] <= known["block"]]
         return plan.split, *keys, *equal, *edges
+
+
+def is_clear_gain(gains: list[float]) -> bool:
+    """A small gain that swings from size to size is a loss at some size that was not run."""
+    is_steady = max(gains) - min(gains) <= _STEADY_SWING
+    return geometric_mean(gains) >= (LEAST_GAIN if is_steady else _LEAST_SWINGING_GAIN)
 
 
 def _loses(ours: Trial, own: Trial) -> bool:
