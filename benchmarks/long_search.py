@@ -41,7 +41,8 @@ def share_of_best(ours: tiler.Tiling, steps: int) -> float:
     for _ in range(steps):
         best = min(times.values(), key=lambda pair: pair[0])[1]
         for tiling in _neighbours(best, rng):
-            if tiling.launch not in times:
+            # The default gives up time on purpose to keep clear of a kernel's own faults.
+            if tiling.launch not in times and tiling.cost.risk <= ours.cost.risk:
                 times[tiling.launch] = simulated_us(tiling), tiling
     return min(time for time, _ in times.values()) / times[ours.launch][0]
 
