@@ -21,7 +21,6 @@ from typing import Any, NamedTuple
 import tiler
 from benchmarks.report import print_table
 from cost_models.fitting import with_constants
-from cost_models.simulator import simulate
 from cost_models.socs import Soc
 from tiler.io.compiler import shared_library
 from tiler.source.case import Case
@@ -109,7 +108,7 @@ def compare(folder: str, copy: str, root: str, seed: int) -> Outcome:
             if own.faults or len(streams) < 2 or family.has_an_empty_tensor:
                 gains.append(NO_GAIN)
             else:
-                times = [[simulate(s.trace(soc), soc).time_us for s in streams] for soc in socs]
+                times = [[s.time_us(soc) for s in streams] for soc in socs]
                 gains.append(tuple(own_us / ours_us for own_us, ours_us in times))
     return Outcome(gains or [NO_GAIN], new_faults)
 

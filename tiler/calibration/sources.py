@@ -71,7 +71,5 @@ def _choices(row: Row, request: Request) -> dict[str, Any]:
 
 
 def _tiling(request: Request, choices: Mapping[str, Any]) -> Tiling:
-    for name in choices:
-        if name not in request.kernel.choices:
-            raise unknown("choices", name, request.kernel.choices)
+    request.kernel.require_known_choices(choices)
     return tiling_at(request, {k: parse_integer(v, f"choices.{k}") for k, v in choices.items()})

@@ -1,6 +1,6 @@
 """Anyone's answers from a file, as JSON or as the CSV that a sweep writes."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, BinaryIO
 
 from tiler.errors import InvalidRequest
@@ -13,13 +13,15 @@ def read_answers(stream: BinaryIO) -> Iterator[tuple[int, Any]]:
     """Each answer with its line number; an InvalidRequest stands for one that cannot be read."""
     is_json, lines = starts_as_json(read_lines(stream))
     if is_json:
-        return (entry for entry in records_of(lines) if not is_skipped_node(entry[1]))
+        return without_skipped_nodes(records_of(lines))
     return ((line, _answer(row)) for line, row in rows_of(lines, ("shape", "data")))
 
 
-def is_skipped_node(record: object) -> bool:
-    """Whether it is the line of `tiler graph --out` for a node with no tiling, so no answer."""
-    return isinstance(record, dict) and {"index", "op", "skipped"} <= record.keys()
+def without_skipped_nodes(records: Iterable[tuple[int, Any]]) -> Iterator[tuple[int, Any]]:
+    """Leaves out the lines of `tiler graph --out` for nodes with no tiling, so no answer."""
+    for line, record in records:
+        if not (isinstance(record, dict) and {"index", "op", "skipped"} <= record.keys()):
+            yield line, record
 
 
 def _answer(row: Row | InvalidRequest) -> dict[str, Any] | InvalidRequest:

@@ -2,12 +2,12 @@
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from cost_models.socs import FAMILIES, Soc
-from tiler.errors import InvalidRequest, ModelError
+from tiler.errors import InvalidRequest, ModelError, unknown
 from tiler.machine import Machine
 from tiler.machine.faults import Verdict
 from tiler.machine.launch import Launch
@@ -151,6 +151,11 @@ class Kernel(Generic[P]):
         if self.by_simulation:
             advice = "derive one with `tiler retile --save-model`, and give it as --kernel-file"
             raise InvalidRequest(key, f"this needs a model of {self.name}: {advice}")
+
+    def require_known_choices(self, names: Iterable[str]) -> None:
+        for name in names:
+            if name not in self.choices:
+                raise unknown("choices", name, self.choices)
 
     def most_blocks(self, soc: Soc) -> int:
         return soc.cube_cores if self.on_cube_cores else soc.vector_cores

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 from tiler.errors import InvalidRequest, shown
-from tiler.io.answers import is_skipped_node
+from tiler.io.answers import without_skipped_nodes
 from tiler.io.jsonl import records_of, starts_as_json
 from tiler.io.lines import Line, read_lines
 from tiler.io.tables import (
@@ -45,8 +45,7 @@ def file_source(
     items: Iterator[Item]
     is_json, lines = starts_as_json(_lines(path))
     if is_json:
-        records = (entry for entry in records_of(lines) if not is_skipped_node(entry[1]))
-        items = (_from_record(*entry) for entry in records)
+        items = (_from_record(*entry) for entry in without_skipped_nodes(records_of(lines)))
     else:
         rows = rows_of(lines, ("shape",), *PROFILE_HEADERS)
         first = list(islice(rows, 100))

@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 
 from tiler.answer import Tiling
 from tiler.checking import Level, check, parse_answer
-from tiler.errors import InvalidRequest, TilerError, shown, unknown
+from tiler.errors import InvalidRequest, TilerError, shown
 from tiler.modelling.values import parse_integer
 from tiler.request import Request, as_mapping, parse_request
 from tiler.solver import solve_request
@@ -35,9 +35,7 @@ def baseline_for(untuned: Tiling, given: Baseline | None, level: Level = "auto")
 
 
 def _from_choices(request: Request, choices: Mapping[str, Any]) -> Tiling:
-    for name in choices:
-        if name not in request.kernel.choices:
-            raise unknown("choices", name, request.kernel.choices)
+    request.kernel.require_known_choices(choices)
     pins = dict(request.pin) | {name: parse_integer(value, name) for name, value in choices.items()}
     pinned = parse_request(request.to_dict() | {"pin": pins})
     return tiling_at(request, solve_request(request._replace(pin=pinned.pin)).choices)

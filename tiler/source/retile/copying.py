@@ -48,28 +48,43 @@ def write_copy(
         # Latin-1 keeps every byte as it is, whatever the file's encoding and line ends.
         before = re.findall(r"[^\n]*\n|[^\n]+", file.read_bytes().decode("latin-1"))
         after, code = list(before), code_of(file).split("\n")
-        for number, line in enumerate(code):
-            if has_kept and READS_COMPILE_INFO.search(line):
-                after[number] = READS_COMPILE_INFO.sub(rf"{space}::Shown(\g<0>)", after[number])
+        if has_kept:
+            _wrap_compile_infos(after, code, space)
         if file == registration.file:
-            at = _line_of_the_name(registration)
-            assert at is not None
-            own = registration.function
-            if has_kept:
-                own = f"{space}::WithShown<{own}, {registration.compile_info}>"
-            after[at] = _name_of(registration).sub(f"{space}::Tiling<{own}>", after[at], 1)
-            code = code[:at]
-        ending = "\r\n" if before[0].endswith("\r\n") else "\n"
+            code = code[: _wrap_tiling_func(after, registration, space, has_kept)]
         included = os.path.relpath(header_file, file.resolve().parent)
-        include, at = f'#include "{included}"{ending}', after_the_includes(code)
-        if at == 0 and after[0].startswith(_BYTE_ORDER_MARK):  # which must stay first
-            include, after[0] = _BYTE_ORDER_MARK + include, after[0].removeprefix(_BYTE_ORDER_MARK)
-        after.insert(at, include)
+        _include(after, after_the_includes(code), included)
         inside = file.resolve().relative_to(folder)
         (copy / inside).write_bytes("".join(after).encode("latin-1"))
         diff += unified_diff(before, after, f"a/{inside}", f"b/{inside}", n=1)
     text = "".join(line.removesuffix("\n") + "\n" for line in diff)
     return text.encode("latin-1").decode(errors="replace")
+
+
+def _wrap_compile_infos(lines: list[str], code: list[str], space: str) -> None:
+    """`code` is the same lines without their comments."""
+    for number, line in enumerate(code):
+        if READS_COMPILE_INFO.search(line):
+            lines[number] = READS_COMPILE_INFO.sub(rf"{space}::Shown(\g<0>)", lines[number])
+
+
+def _wrap_tiling_func(
+    lines: list[str], registration: Registration, space: str, has_kept: bool
+) -> int:
+    """Returns the index of the line that it edits."""
+    at, own = _line_of_the_name(registration), registration.function
+    assert at is not None
+    if has_kept:
+        own = f"{space}::WithShown<{own}, {registration.compile_info}>"
+    lines[at] = _name_of(registration).sub(f"{space}::Tiling<{own}>", lines[at], 1)
+    return at
+
+
+def _include(lines: list[str], at: int, header: str) -> None:
+    include = f'#include "{header}"' + ("\r\n" if lines[0].endswith("\r\n") else "\n")
+    if at == 0 and lines[0].startswith(_BYTE_ORDER_MARK):  # which must stay first
+        include, lines[0] = _BYTE_ORDER_MARK + include, lines[0].removeprefix(_BYTE_ORDER_MARK)
+    lines.insert(at, include)
 
 
 def _copy_files(folder: Path, copy: Path) -> None:

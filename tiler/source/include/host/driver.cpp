@@ -266,7 +266,7 @@ extern "C" const char* tiler_describe() {
     for (auto& [op_type, noted] : all_functions()) {
         Notes& entry = library().under("functions").under(op_type.c_str());
         entry.set("tiling", json(bool(noted.tiling))), entry.set("infer_shape", json(bool(noted.infer_shape)));
-        entry.set("file", json(noted.file)), entry.set("line", json(int64_t{noted.line})), entry.set("parse", json(bool(noted.parse)));
+        entry.set("file", json(noted.file)), entry.set("line", json(int64_t{noted.line}));
         entry.set("value_inputs", json(std::vector<int64_t>(noted.value_inputs.begin(), noted.value_inputs.end())));
         entry.set("computed_outputs", json(std::vector<int64_t>(noted.computed_outputs.begin(), noted.computed_outputs.end())));
     }
