@@ -30,7 +30,7 @@ from tiler.source.isolation import isolated
 from tiler.source.operator import Operator
 from tiler.source.recording import TooLong
 from tiler.source.retile.likeliest import likeliest_searcher
-from tiler.source.retile.trials import Trials, untimed
+from tiler.source.retile.trials import Trials, does_work, untimed
 from tiler.source.toolkit import INCLUDE, include_line
 
 EXAMPLE = Path(__file__).parents[1] / "examples" / "gated_silu"
@@ -70,47 +70,50 @@ def chips(soc: Soc) -> list[Soc]:
 
 
 def compare(folder: str, copy: str, root: str, seed: int) -> Outcome:
-    """Both hosts' tilings on the real kernel.
+    """Both hosts' tilings on the real kernel. Only a case that the original refuses is left out.
 
-    A case counts 1 where the original has a fault, where an empty tensor leaves nothing to do, and
-    where it is too long to run. Only a case that the original refuses is left out. An operator that
-    is not elementwise is tried on the shape that retile guessed, with other numbers of rows.
+    An operator that is not elementwise is tried on the shape that retile guessed, with other
+    numbers of rows.
     """
     original, retiled = Operator(folder, SOC), Operator(copy, SOC, root=root)
-    socs, draw = chips(original.soc), random.Random(seed)
-    gains: list[tuple[float, ...]] = []
-    new_faults = 0
+    draw, gains, new_faults = random.Random(seed), [], 0
     for combination in original.definition.combinations():
         try:
-            family = likeliest_searcher(original, combination).family
+            trials = likeliest_searcher(original, combination).trials
         except tiler.TilerError:
             continue
         for stratum in range(SIZES_OF_A_DTYPE):
             share = (stratum + draw.random()) / SIZES_OF_A_DTYPE
             try:
-                case = family.at(int(2 ** (POWERS[0] + share * (POWERS[1] - POWERS[0]))))
-                own_answer = original.tile(case)
+                case = trials.family.at(int(2 ** (POWERS[0] + share * (POWERS[1] - POWERS[0]))))
+                original.tile(case)
             except Refused:
                 continue
-            try:
-                answers = own_answer, retiled.tile(case)
-                if answers[0].launch == answers[1].launch:
-                    gains.append(NO_GAIN)
-                    continue
-                runs = [Trials(family, socs[0]).run(case, tiled) for tiled in answers]
-            except (Refused, TooLong) as error:
-                new_faults += isinstance(error, Refused)  # the copy's host refused, or crashed
-                gains.append(NO_GAIN)
-                continue
-            own, ours = map(untimed, runs)
-            new_faults += ours.brings_in(own)
-            streams = [run.stream for run in runs if run.stream]
-            if own.faults or len(streams) < 2 or family.has_an_empty_tensor:
-                gains.append(NO_GAIN)
-            else:
-                times = [[s.time_us(soc) for s in streams] for soc in socs]
-                gains.append(tuple(own_us / ours_us for own_us, ours_us in times))
+            gain, is_new_fault = _compared(trials, retiled, case)
+            gains.append(gain)
+            new_faults += is_new_fault
     return Outcome(gains or [NO_GAIN], new_faults)
+
+
+def _compared(trials: Trials, retiled: Operator, case: Case) -> tuple[tuple[float, ...], bool]:
+    """The gain on each of `chips`, and whether the copy brings in a fault.
+
+    A case counts 1 if it is too long to run, if the guess gives the kernel no work, or if the two
+    differ in their faults, since a wrong result has no time to beat.
+    """
+    try:
+        answers = trials.operator.tile(case), retiled.tile(case)
+        if answers[0].launch == answers[1].launch:
+            return NO_GAIN, False
+        own, ours = (trials.run(case, tiled) for tiled in answers)
+    except (Refused, TooLong) as error:
+        return NO_GAIN, isinstance(error, Refused)  # the copy's host refused, or crashed
+    is_new_fault = untimed(ours).brings_in(untimed(own))
+    is_comparable = untimed(ours).keeps_the_faults_of(untimed(own)) and does_work(own, case)
+    if not (is_comparable and own.stream and ours.stream):
+        return NO_GAIN, is_new_fault
+    gains = (own.stream.time_us(soc) / ours.stream.time_us(soc) for soc in chips(trials.soc))
+    return tuple(gains), is_new_fault
 
 
 def retile_and_compare(

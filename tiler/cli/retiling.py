@@ -16,6 +16,7 @@ from tiler.request import Request, parse_request
 from tiler.solver import require_known_label
 from tiler.source.folder import Folder, same_name
 from tiler.source.retile.advice import Advice
+from tiler.source.retile.confining import PERIOD
 from tiler.source.retile.header import Table
 from tiler.source.retile.kernel import folder_kernel, operator_request
 from tiler.source.retile.plans import Plan, Split
@@ -157,4 +158,6 @@ def _rows(table: Table) -> Iterator[tuple[str, ...]]:
         sizes = f"  {least:,}" + (f" to {each.most:,}" if each.most > least else "")
         how = str(each.plan or "the operator's own")
         how += "; avoids a fault" * bool(each.cured) + "; a measured winner" * each.measured
+        if each.remainders:
+            how += f"; only where size % {PERIOD} is {', '.join(map(str, sorted(each.remainders)))}"
         yield sizes, f"{each.gain:.2f}x" if each.plan else "", how

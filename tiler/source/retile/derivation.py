@@ -19,7 +19,7 @@ from tiler.source.case import Case
 from tiler.source.host import Refused, Tiled
 from tiler.source.recording import Run, TooLong
 from tiler.source.retile import formulas
-from tiler.source.retile.inference import Answers, Column, best_reading, power_of_two_in
+from tiler.source.retile.inference import Answers, Column, best_reading, items_in, power_of_two_in
 from tiler.source.retile.plans import KEY, Derived, Plan, Sizes, Split
 from tiler.source.retile.trials import Trials, instructions, is_scalar
 
@@ -39,47 +39,57 @@ class Underivable(Infeasible):
 class _Answer(NamedTuple):
     total: int
     cores: int
+    ub_bytes: int
     fields: dict[str, int]
 
 
 def derive(trials: Trials) -> Derived:
     """Raises Underivable, with the reason. The model has given the host's outputs on the kernel."""
-    try:
-        return _Experiments(trials).derive()
-    except TooLong:
-        raise Underivable("the kernel takes too long to run") from None
-    except Refused as refusal:
-        raise Underivable(f"the host does not take the sizes tried ({refusal})") from None
+    reasons = []
+    for row in dict.fromkeys((trials.family.row, 1)):
+        try:
+            return _Experiments(trials, row).derive()
+        except Underivable as reason:
+            reasons.append(reason)
+        except TooLong:
+            raise Underivable("the kernel takes too long to run") from None
+        except Refused as refusal:
+            raise Underivable(f"the host does not take the sizes tried ({refusal})") from None
+    raise reasons[0]
 
 
 class _Experiments:
-    def __init__(self, trials: Trials) -> None:
+    """As if the host split items of `row` elements. Totals, shares and tiles count those."""
+
+    def __init__(self, trials: Trials, row: int) -> None:
         self.trials, self.family, self.operator = trials, trials.family, trials.operator
-        self.chip, self.random = host_view(self.operator.soc), random.Random(0)
+        self.chip, self.random, self.row = host_view(self.operator.soc), random.Random(0), row
         large = self.family.at(3 << _LARGE[0])
         self.struct: Struct = self.operator.struct(large, self.operator.tile(large).launch)
-        self.itemsize = large.dtype.itemsize
+        self.itemsize = row * large.dtype.itemsize
+        self.block = items_in(BLOCK_BYTES, self.itemsize)
         sizes = [t.dtype.itemsize for t in large.tensors() if t.elements >= large.leading.elements]
-        self.line, self.widest = LINE_BYTES // min(sizes), max(sizes)
+        self.line, self.widest = items_in(LINE_BYTES, row * min(sizes)), row * max(sizes)
         self.on_real_chip = self._answer(large)
         self.is_slow = False
 
     def derive(self) -> Derived:
         short = self.family.at(_SHORT_SIZE)
-        run = self.trials.run(short, self.operator.tile(short))
-        self.is_slow = is_scalar(run, short.leading.elements)
-        if self.is_slow and not self.family.flat:
+        own = self.operator.tile(short)
+        self.is_slow = is_scalar(self.trials.run(short, own), short.leading.elements)
+        leaves_cores = 2 * own.launch.block_dim <= min(short.shape[0], self.chip.vector_cores)
+        if self.is_slow and not self.family.flat and not leaves_cores:
             raise Underivable("the kernel works an element at a time, not in tiles")
         tiled, run = self._clean_run()
-        tile, seen = self._tile_of(run), self._fields(tiled)
-        answers = list(self._large_answers(tile))
+        copied, seen = self._longest_copy(run), self._fields(tiled)
+        answers = list(self._large_answers(copied))
         if len(answers) < _ANSWERS // 2:
             raise Underivable("the host refuses most pretended chips, or fills several structs")
         reasons = []
         moved, switches = self._moving_fields()
         # A switch for small tensors may suit our split or not, so it is tried both ways.
         replaced = dict.fromkeys((frozenset(moved | switches), frozenset(moved)))
-        for field, names in product([*self._tile_fields(seen, tile, answers), None], replaced):
+        for (field, tile), names in product(self._tile_fields(seen, copied, answers), replaced):
             try:
                 return self._proven(self._model(answers, field, seen, tile, names), run)
             except Infeasible as reason:
@@ -96,7 +106,8 @@ class _Experiments:
 
     def _answer(self, case: Case, cores: int | None = None, ub_bytes: int | None = None) -> _Answer:
         tiled = self.operator.tile(case, cores, ub_bytes)
-        return _Answer(case.leading.elements, tiled.launch.block_dim, self._fields(tiled))
+        total, shown = case.leading.elements // self.row, ub_bytes or self.chip.ub_bytes
+        return _Answer(total, tiled.launch.block_dim, shown, self._fields(tiled))
 
     def _pretended_chip(self) -> tuple[int, int]:
         cores, ub_bytes = self.chip.vector_cores, self.chip.ub_bytes
@@ -113,32 +124,46 @@ class _Experiments:
                         return tiled, run
         raise Underivable("the host's own tilings have faults at the sizes tried")
 
-    def _tile_of(self, run: Run) -> int:
-        """The elements in its longest copy."""
+    def _longest_copy(self, run: Run) -> int:
         copies = [each.in_global for each in instructions(run) if each.in_global]
         return max([(copy.stop - copy.start) // self.widest for copy in copies] + [1])
 
     def _large_answers(self, tile: int) -> Iterator[_Answer]:
         for index in range(_ANSWERS):
-            size, (cores, ub_bytes) = int(2 ** self.random.uniform(*_LARGE)), self._pretended_chip()
+            size = int(2 ** self.random.uniform(*_LARGE)) // self.row
+            cores, ub_bytes = self._pretended_chip()
             # Shares that are whole tiles tell a remainder from a last tile. With one element more,
             # they tell a big core's count of tiles from a small one's.
             if index % 4 == 0:
                 cores, ub_bytes = max(cores, _FEW_CORES), self.chip.ub_bytes // 2
                 size = round_down(size, cores * tile) + (-self.line, self.line, 1)[index % 3]
             with suppress(Refused):
-                yield self._answer(self.family.at(size), cores, ub_bytes)
+                yield self._answer(self.family.at(size * self.row), cores, ub_bytes)
 
-    def _tile_fields(self, seen: dict[str, int], tile: int, answers: list[_Answer]) -> list[str]:
-        """The fields that may set the tile, first those that follow the chip's UB."""
-        forms = {self._in_units(form, tile) for form in formulas.UNITS}
-        alike = [name for name, value in seen.items() if value in forms - {0} and name != KEY]
-        return sorted(
-            alike, key=lambda n: (len({a.fields[n] for a in answers}) == 1, seen[n] != tile)
-        )[:2]
+    def _tile_fields(
+        self, seen: dict[str, int], copied: int, answers: list[_Answer]
+    ) -> list[tuple[str | None, int]]:
+        """The fields that may set the tile, with the tile that was `seen`, the likeliest first.
+
+        It is mostly the longest copy. A kernel that copies a row at a time may hold several.
+        """
+        forms = {self._in_units(form, copied) for form in formulas.UNITS} - {0}
+        by_ub = sorted(answers, key=lambda answer: answer.ub_bytes)
+        columns = {name: [a.fields[name] for a in by_ub] for name in seen if name != KEY}
+        varying = {name for name, column in columns.items() if len(set(column)) > 1}
+        alike = [name for name in columns if seen[name] in forms]
+        alike.sort(key=lambda name: (name not in varying, seen[name] != copied))
+        of_rows = [
+            name
+            for name, column in columns.items()
+            if self.row > 1 and name in varying and column == sorted(column)
+            if 0 < seen[name] * self.itemsize <= self.chip.ub_bytes
+        ]
+        found = [(n, seen[n]) for n in of_rows[:2]] + [(name, copied) for name in alike[:2]]
+        return [*dict.fromkeys(found), (None, copied)]
 
     def _in_units(self, form: str, tile: int) -> int:
-        known = {"tile": tile, "itemsize": self.itemsize, "block": BLOCK_BYTES // self.itemsize}
+        known = {"tile": tile, "itemsize": self.itemsize, "block": self.block}
         return int(formulas.evaluate(form.format("tile"), known))
 
     def _model(
@@ -162,7 +187,8 @@ class _Experiments:
         if field is not None:
             tiles = np.maximum(columns[field] * tile // seen[field], 1)
         totals, cores = column(a.total for a in answers), column(a.cores for a in answers)
-        unit, grain, meanings = best_reading(Answers(totals, cores, tiles, columns, self.itemsize))
+        table = Answers(totals, cores, tiles, columns, self.itemsize, self.row)
+        unit, grain, meanings = best_reading(table)
         meanings.pop(KEY, None)
         if field is not None:
             form = next(f for f in formulas.UNITS if self._in_units(f, tile) == seen[field])
@@ -179,9 +205,9 @@ class _Experiments:
             tile_grain = math.lcm(self.line, unit, own_grain)
             if tile_grain > largest:
                 raise Underivable(f"{field} is smaller than a {LINE_BYTES} B line")
-        block, largest = BLOCK_BYTES // self.itemsize, round_down(largest, tile_grain)
-        sizes = Sizes(self.itemsize, block, line, unit, grain, tile_grain, largest, 0, 1)
-        return Derived(self.struct, sizes, written, sized)
+        largest = round_down(largest, tile_grain)
+        sizes = Sizes(self.itemsize, self.block, line, unit, grain, tile_grain, largest, 0, 1)
+        return Derived(self.struct, sizes, written, sized, self.row)
 
     def _moving_fields(self) -> tuple[set[str], set[str]]:
         """Those that change with the chip, and those that switch among a few values by size."""
@@ -235,7 +261,7 @@ class _Experiments:
         model = replace(model, sizes=model.sizes._replace(largest_tile=most_tile))
         share = 3 * most_tile - model.sizes.unit
         for shortfall in (5, 0):  # a ragged end, where the kernel can take one
-            case = self.family.at(_FEW_CORES * share - shortfall)
+            case = self.family.at((_FEW_CORES * share - shortfall) * self.row)
             own, total = self.operator.tile(case), case.leading.elements
             for split in (Split.EVEN, Split.ALIGNED):
                 plan = Plan(split, _FEW_CORES, self.chip.ub_bytes)

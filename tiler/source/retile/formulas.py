@@ -1,8 +1,8 @@
 """The arithmetic of a split over cores and tiles, and what a struct's field may say about it.
 
 Formulas are text, so that the search, the generated header and a saved kernel file all use the
-same ones. Sizes are in elements. The first `big_cores` cores take `big` elements each and the
-others `small`; a tail-core split is the case of one small core.
+same ones. Sizes are in items, which are elements or else whole rows. The first `big_cores` cores
+take `big` items each and the others `small`; a tail-core split is the case of one small core.
 """
 
 from collections.abc import Iterable, Iterator, Mapping
@@ -39,7 +39,8 @@ _OF_THE_SPLIT = (
     "cores - big_cores",
     "cores - 1",
     "big_cores * big",
-    "total - (cores - 1) * small - big_cores * (big - small)",  # the last core, without padding
+    "small - (padded - total)",  # the last core, without padding
+    "(small - 1) % tile + 1 - (padded - total)",  # and its last tile
 )
 _OF_A_SHARE = (
     "{0}",
@@ -57,11 +58,12 @@ _OF_A_SHARE = (
 UNITS = ("{}", "({}) * itemsize", "({}) // block", "({}) * 2", "({}) // 2")
 
 
-def meanings() -> Iterator[str]:
-    """Every formula that a field is tried against, the plainest first."""
+def meanings(row: int = 1) -> Iterator[str]:
+    """What a field is tried against, the plainest formula first. An item has `row` elements."""
     shares = [formula.format(share) for formula in _OF_A_SHARE for share in ("small", "big")]
     # Some lengths are rounded up to a 256 B repeat, and a mask has a bit for each element.
-    for unit in (*UNITS, "round_up({}, 8 * block)", "({}) // 8"):
+    others = ("round_up({}, 8 * block)", "({}) // 8") if row == 1 else (f"({{}}) * {row}",)
+    for unit in (*UNITS, *others, "({}) // unit"):
         for formula in ("total", "padded", "tile", *shares, *_OF_THE_SPLIT):
             yield (unit.replace("({})", "{}") if formula.isidentifier() else unit).format(formula)
 

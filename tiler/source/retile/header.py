@@ -128,10 +128,11 @@ def _indented(lines: Iterable[str]) -> str:
 def _row(size_class: SizeClass, family: int) -> str:
     assert size_class.plan is not None
     numbers = (size_class.least, size_class.most, *map(int, size_class.plan), family)
+    remainders = sum(1 << remainder for remainder in size_class.remainders)
     cured = ", ".join(dict.fromkeys(fault.kind for fault in size_class.cured))
     why = f"avoids {cured}" if cured else f"{size_class.gain:.2f}x"
     why += ", a measured winner" * size_class.measured
-    return f"{{{', '.join(map(str, numbers))}}},  // {why}"
+    return f"{{{', '.join(map(str, numbers))}, {remainders:#x}}},  // {why}"
 
 
 def _rewrite(derived: Derived, own_keys: Sequence[int]) -> Iterator[str]:
@@ -145,6 +146,8 @@ def _rewrite(derived: Derived, own_keys: Sequence[int]) -> Iterator[str]:
     if own_keys:
         others = " && ".join(f"context->GetTilingKey() != {key}ULL" for key in own_keys)
         yield f"if ({others}) return;  // a kernel that was never run"
+    if derived.row > 1:
+        yield f"total /= {derived.row};  // the split is of whole rows"
     yield f"const int64_t {', '.join(f'{name} = {sizes[name]}' for name in used)};"
     line, own_grain = sizes["line"], sizes["own_grain"]
     yield f"const int64_t grain = split == {Split.ALIGNED:d} ? {line} : {own_grain};"

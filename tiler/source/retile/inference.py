@@ -1,5 +1,6 @@
 """Works out what each field of a struct means, from the host's answers on many pretended chips."""
 
+import math
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple, TypeAlias
 
@@ -15,7 +16,6 @@ Column: TypeAlias = NDArray[np.int64]
 # Hosts have special cases, and faults, that a right formula does not follow.
 _AGREEMENT = 0.9
 _UNITS = [1 << power for power in range(14)]
-_SHARE_NAMES = ("big", "small", "big_cores")
 
 
 class Answers(NamedTuple):
@@ -26,6 +26,11 @@ class Answers(NamedTuple):
     tile: Column
     fields: Mapping[str, Column]
     itemsize: int
+    row: int = 1  # the elements in an item
+
+    @property
+    def block(self) -> int:
+        return items_in(BLOCK_BYTES, self.itemsize)
 
 
 class Reading(NamedTuple):
@@ -56,7 +61,7 @@ def best_reading(answers: Answers) -> Reading:
 
 def _splits(answers: Answers) -> Iterator[tuple[int, int, dict[str, Any]]]:
     """Each split that the host might have made, with its unit and grain."""
-    total, cores, block = answers.total, answers.cores, BLOCK_BYTES // answers.itemsize
+    total, cores, block = answers.total, answers.cores, answers.block
     shares = [round_up(ceil_div(total, cores), unit) for unit in _UNITS]
     for column in answers.fields.values():
         shares += [column, column // answers.itemsize, column * block]
@@ -79,8 +84,8 @@ def _splits(answers: Answers) -> Iterator[tuple[int, int, dict[str, Any]]]:
 def _meanings(answers: Answers, split: Mapping[str, Any]) -> dict[str, str]:
     tile, itemsize = answers.tile, answers.itemsize
     known = {"total": answers.total, "cores": answers.cores, "tile": tile, **split}
-    known |= {"itemsize": itemsize, "block": BLOCK_BYTES // itemsize}
-    tried = [*formulas.meanings(), *_multiples_of_the_tile(answers)]
+    known |= {"itemsize": itemsize, "block": answers.block}
+    tried = [*formulas.meanings(answers.row), *_multiples_of_the_tile(answers)]
     values = np.array([formulas.evaluate(formula, known) for formula in tried])
     # With no big core, hosts differ in what they write about one.
     has_big = split["big_cores"] > 0
@@ -89,7 +94,7 @@ def _meanings(answers: Answers, split: Mapping[str, Any]) -> dict[str, str]:
         agreement = (values == column)[:, has_big].mean(axis=1) if has_big.any() else np.zeros(1)
         best = int(agreement.argmax())
         # A constant may equal a formula by chance, as a fixed tile's double equals another size.
-        by_chance = not np.ptp(column) and formulas.uses(tried[best], (*_SHARE_NAMES, "tile"))
+        by_chance = not np.ptp(column) and tried[best] not in ("cores", "cores - 1")
         if agreement[best] >= _AGREEMENT and not by_chance:
             found[name] = tried[best]
     return found
@@ -99,6 +104,11 @@ def _multiples_of_the_tile(answers: Answers) -> list[str]:
     """The sizes of buffers, which some hosts pass to the kernel."""
     factors = {int(column[0] // answers.tile[0]) for column in answers.fields.values()}
     return [f"tile * {factor}" for factor in sorted(factors) if 2 < factor <= 256]
+
+
+def items_in(grain: int, itemsize: int) -> int:
+    """The fewest items that fill a whole number of grains, of so many bytes each."""
+    return grain // math.gcd(grain, itemsize)
 
 
 def power_of_two_in(column: Column) -> int:

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import lru_cache
 from typing import Any
 
 from tiler.errors import Infeasible
@@ -18,6 +19,7 @@ _MOST_VALUES = 64
 _SPECIAL_FLOATS = (0.0, 1.0, -1.0, 0.5, -0.5, 2.0, -2.0, 3.0, 0.013, 77.7)
 
 
+@lru_cache(maxsize=8)  # trying a float attr takes several runs
 def membership_test(family: Family, one_size: bool) -> list[str]:
     """Statements that return whether `context`'s request, of `total` elements, is a member.
 

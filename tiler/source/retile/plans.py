@@ -33,7 +33,7 @@ class Plan(NamedTuple):
 
 
 class Sizes(NamedTuple):
-    """The constants of a derived model, in elements unless they say otherwise."""
+    """The constants of a derived model, in items unless they say otherwise."""
 
     itemsize: int
     block: int  # 32 B
@@ -57,18 +57,20 @@ class Derived:
     """What the fields of `struct` mean, as formulas by each field's path.
 
     `written` are those that depend on the plan. The host's own values stay in all others,
-    including the `sized` ones, whose meaning is known too.
+    including the `sized` ones, whose meaning is known too. The split is of items, which have `row`
+    elements each.
     """
 
     struct: Struct
     sizes: Sizes
     written: Mapping[str, str]
     sized: Mapping[str, str]
+    row: int = 1
 
     def values(self, total: int, plan: Plan) -> dict[str, int]:
-        """All that a formula can name."""
+        """All that a formula can name, for a tensor of `total` elements."""
         grain = self.sizes.line if plan.split == Split.ALIGNED else self.sizes.own_grain
-        given = {"total": total, "most_cores": plan.cores, "ub_bytes": plan.ub_bytes}
+        given = {"total": total // self.row, "most_cores": plan.cores, "ub_bytes": plan.ub_bytes}
         split = formulas.TAIL_CORE if grain else formulas.BIG_AND_SMALL_CORES
         steps = MOST_TILE | split | formulas.EVEN_TILES
         return formulas.assign(steps, self.sizes._asdict() | given | {"grain": grain})

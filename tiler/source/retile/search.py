@@ -90,7 +90,7 @@ class Searcher:
         own = self.trials.trial(case, self.operator.tile(case))
         if trial.brings_in(own):
             return _REJECTED
-        is_hedged = trial.warm_code_us < trial.time_us and not own.faults
+        is_hedged = trial.warm_code_us < trial.time_us and not trial.cures(own)
         loss = max(trial.warm_code_us - own.warm_code_us, 0) if is_hedged else 0
         return len({f.kind for f in trial.faults}), trial.time_us + _CHARGE_FOR_A_LOSS * loss
 

@@ -1,28 +1,27 @@
 """Chooses a plan for each class of sizes, and keeps it only if ragged sizes bear it out."""
 
 import math
-import random
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from statistics import geometric_mean
 from typing import NamedTuple
 
-from cost_models.ops import round_down
-from cost_models.socs import LINE_BYTES
+from cost_models.socs import BLOCK_BYTES
 from tiler.errors import Infeasible
 from tiler.machine.faults import Finding
 from tiler.modelling.values import MAX_ELEMENTS
 from tiler.source.case import Case
 from tiler.source.host import HostFailed, Refused
-from tiler.source.retile.family import reshaped
+from tiler.source.retile import confining
 from tiler.source.retile.plans import Plan, Split
+from tiler.source.retile.samples import Samples
 from tiler.source.retile.search import Searcher
-from tiler.source.retile.trials import Trial
+from tiler.source.retile.trials import Trial, may_stay
 
 LEAST_GAIN = 1.02  # on average over a class. No size of it that was tried may lose.
 _NO_LOSS, _NO_LOSS_WITH_WARM_CODE = 0.997, 0.99
 _STEADY_SWING, _LEAST_SWINGING_GAIN = 0.05, 1.06
-_SIZES_SCANNED, _MOST_NOVEL = 48, 5
+_SAFE_GAIN, _MORE_SIZES = 1.05, 8  # a plan that gains less at some size is run at so many more
 _VALUES_UP_TO = 1 << 21  # elements; the plans of larger sizes differ only in counts of tiles
 _SEARCHES_FOR_A_FAULT = 4  # in a row, after which it is taken to be the kernel's at any tiling
 _MOST_HALVINGS, _WORTH_HALVING = 1, 1.06
@@ -31,7 +30,9 @@ _MOST_HALVINGS, _WORTH_HALVING = 1, 1.06
 class SizeClass(NamedTuple):
     """What the copy does from `least` to `most` elements. With no `plan`, what the original does.
 
-    `gain` is the geometric mean of the simulated gain on the `sizes` that were run.
+    `gain` is the geometric mean of the simulated gain on the `sizes` that were run. A plan that
+    avoids a fault may be `slower` where the original has none. If there are `remainders`, the plan
+    is only for the sizes that leave one of them when divided by `confining.PERIOD`.
     """
 
     least: int
@@ -42,6 +43,28 @@ class SizeClass(NamedTuple):
     cured: tuple[Finding, ...] = ()
     remaining: tuple[Finding, ...] = ()
     measured: bool = False
+    slower: bool = False
+    remainders: frozenset[int] = frozenset()
+
+
+class _Pair(NamedTuple):
+    case: Case
+    ours: Trial
+    own: Trial
+
+    @property
+    def gain(self) -> float:
+        return self.own.time_us / self.ours.time_us
+
+    @property
+    def is_comparable(self) -> bool:
+        """Whether both give the same outputs, so that only the time tells them apart."""
+        return self.ours.keeps_the_faults_of(self.own)
+
+    @property
+    def loses(self) -> bool:
+        warm_gain = self.own.warm_code_us / self.ours.warm_code_us
+        return self.is_comparable and (self.gain < _NO_LOSS or warm_gain < _NO_LOSS_WITH_WARM_CODE)
 
 
 class Judge:
@@ -49,25 +72,18 @@ class Judge:
 
     def __init__(self, searcher: Searcher) -> None:
         self.searcher, self.family, self.trials = searcher, searcher.family, searcher.trials
-        self._random = random.Random(0)
+        self._samples = Samples(searcher)
         self._starts: dict[Split, tuple[int, Plan]] = {}
-        self._proven: set[Hashable] = set()
         self._unavoided: list[set[str]] = []  # the faults of each search since one found a plan
 
     def settle(self, least: int, most: int, halvings: int = _MOST_HALVINGS) -> list[SizeClass]:
-        """One class, or its halves if no one plan suits it well. `least` is in whole rows."""
-        row, line = self.family.row, LINE_BYTES // self.family.base.dtype.itemsize
-        middle = max(round_down(math.isqrt(least * most) | 1, row), least)
-        # A host that ignores alignment is at its best where every core's share is whole lines.
-        lucky = round_down(most, math.lcm(row, line * self._own_cores(middle)))
-        sizes = dict.fromkeys(
-            n for n in (middle, least, round_down(most, row), lucky) if n >= least
-        )
-        crashes = self._crashes(sizes)
-        if not (cases := list(self._accepted(sizes))):
+        """One class, or its parts if no one plan suits it well. `least` is in whole rows."""
+        sizes = self._samples.usual(least, most)
+        crashes, second_half = self._crashes(sizes), sizes[0] + self.family.row
+        if not (cases := list(self._samples.accepted(sizes))):
             return [SizeClass(least, most, None, 1, (), remaining=crashes)]
         own = self._own(least, most, cases)
-        kinds = {fault.kind for fault in own.remaining}
+        kinds = {fault.kind for fault in own.remaining if not may_stay(fault)}
         if kinds and self._unavoided[-_SEARCHES_FOR_A_FAULT:] == [kinds] * _SEARCHES_FOR_A_FAULT:
             return [own._replace(remaining=own.remaining + crashes)]
         found, within_reach = self._best_class(least, most, cases)
@@ -75,22 +91,19 @@ class Judge:
             [] if found.plan or within_reach == math.inf else [*self._unavoided, kinds]
         )
         whole = found._replace(remaining=found.remaining + crashes)
+        if whole.slower:
+            return self._confined(whole, halvings)
         is_near = found.cured or within_reach < _WORTH_HALVING * found.gain
-        if is_near or not halvings or middle + row > most:
+        if is_near or halvings < 1 or second_half > most:
             return [whole]
-        ends = (least, middle + row - 1), (middle + row, most)
-        halves = [each for a, b in ends for each in self.settle(a, b, halvings - 1)]
+        halves = self._parts(whole, second_half, halvings)
         is_worse = geometric_mean(each.gain for each in halves) < found.gain
-        return (
-            [whole]
-            if is_worse and not any(each.remaining or each.cured for each in halves)
-            else halves
-        )
+        return [whole] if is_worse and not any(each.cured for each in halves) else halves
 
     def extended(self, last: SizeClass, most: int) -> SizeClass | None:
         """The sizes from `last` up to `most` with its plan. They are too slow to search."""
         least = last.most + 1
-        cases = list(self._accepted(dict.fromkeys((least + self.family.row, 3 * least))))
+        cases = list(self._samples.accepted((least + self.family.row, 3 * least)))
         if last.plan is None or not cases:
             return None
         with suppress(Refused, Infeasible):
@@ -110,9 +123,31 @@ class Judge:
             return self._best_class(size, size, [case])[0]
         return self._held(size, size, plan, [case], measured=True) or self._own(size, size, [case])
 
+    def _parts(self, whole: SizeClass, second: int, halvings: int) -> list[SizeClass]:
+        ends = (whole.least, second - 1), (second, whole.most)
+        return [each for a, b in ends for each in self.settle(a, b, halvings - 1)]
+
+    def _confined(self, cure: SizeClass, halvings: int) -> list[SizeClass]:
+        """Keeps a slower cure to the sizes that need it, if a border or a remainder tells them."""
+
+        def is_faulty(size: int) -> bool:
+            return any(self._own_trial(case).faults for case in self._samples.accepted([size]))
+
+        border = confining.border(is_faulty, self.family.row, cure.sizes)
+        if border and halvings >= 0:
+            return self._parts(cure, border, halvings)
+        narrowest = min(tensor.dtype.itemsize for tensor in self.family.base.tensors())
+        period = BLOCK_BYTES // narrowest
+        if self.family.row == 1 and (
+            remainders := confining.faulty_remainders(is_faulty, period, cure.sizes)
+        ):
+            sizes = tuple(size for size in cure.sizes if size % confining.PERIOD in remainders)
+            return [cure._replace(gain=1, sizes=sizes, slower=False, remainders=remainders)]
+        return [cure]
+
     def _best_class(self, least: int, most: int, cases: list[Case]) -> tuple[SizeClass, float]:
         """And the best plan's gain at the size that was searched, infinite if it avoids a fault."""
-        searcher, within_reach = self.searcher, 1.0
+        searcher, within_reach, slower_cures = self.searcher, 1.0, []
         # A fault that a plan can avoid matters more than the time.
         case = next((case for case in cases if self._own_trial(case).faults), cases[0])
         own = searcher.score(case, searcher.own)
@@ -127,11 +162,13 @@ class Judge:
                 within_reach = max(within_reach, math.inf if faults < own[0] else own[1] / time_us)
                 # The best plan at the middle of a class may have too few cores for its end.
                 for tried in (plan, *(searcher.with_more_cores(plan) if least < most else ())):
-                    if found := self._held(least, most, tried, cases):
+                    if (found := self._held(least, most, tried, cases)) and not found.slower:
                         return found, within_reach
+                    slower_cures += [found] if found else []
             elif plan.split != Split.HOST and not faults and not gains(searcher.first_guess(case)):
                 break  # the host's own splits are among those that the derived model has tried
-        return self._own(least, most, cases), within_reach
+        fastest = max(slower_cures, key=lambda cure: cure.gain, default=None)
+        return fastest or self._own(least, most, cases), within_reach
 
     def _plans(self, case: Case) -> Iterator[Plan]:
         """The best plan of each split, the fastest first. The host's is searched only if needed."""
@@ -161,37 +198,59 @@ class Judge:
     def _held(
         self, least: int, most: int, plan: Plan, cases: list[Case], measured: bool = False
     ) -> SizeClass | None:
-        """The class with `plan`, unless it brings in a fault, changes an output or loses."""
-        pairs: list[tuple[Trial, Trial]] = []
-        novel = self._novel(least, most, plan) if least < most else {}
+        """The class with `plan`, unless it brings in a fault, changes an output or loses.
+
+        Only a plan that avoids a fault is taken although it loses.
+        """
+        novel = self._samples.novel(least, most, plan) if least < most else {}
         tried = [*cases, *novel.values()]
-        must_not_lose = not measured and not any(self._own_trial(case).faults for case in tried)
-        for case in tried:
+        may_lose = measured or any(self._own_trial(case).faults for case in tried)
+        if not (pairs := self._pairs(plan, tried, may_lose)):
+            return None
+        if least < most and min(pair.gain for pair in pairs) < _SAFE_GAIN:
+            more = self._pairs(plan, self._samples.spread(least, most, _MORE_SIZES), may_lose)
+            if more is None:
+                return None
+            pairs += more
+        cured = [
+            f
+            for _, ours, own in pairs
+            if ours.cures(own)
+            for f in own.faults
+            if f not in ours.faults
+        ]
+        gains = [pair.gain for pair in pairs if pair.is_comparable] or [1]
+        slower = not measured and any(pair.loses for pair in pairs)
+        is_better = measured or (is_clear_gain(gains) and not slower)
+        if not cured and not (is_better and all(pair.is_comparable for pair in pairs)):
+            return None
+        for pair in (pairs[0], *pairs[len(cases) : len(tried)]):
+            is_small = pair.case.elements <= _VALUES_UP_TO >> (0 if pair is pairs[0] else 3)
+            if is_small and (pair.is_comparable or not pair.ours.faults):
+                tilings = (
+                    self.searcher.tiled(pair.case, plan),
+                    self.searcher.operator.tile(pair.case),
+                )
+                if not self.trials.computes_the_same(pair.case, *tilings):
+                    return None
+        remaining = tuple(fault for pair in pairs for fault in pair.ours.faults)
+        self._samples.proven.update(() if cured or remaining else novel)
+        sizes = tuple(pair.case.leading.elements for pair in pairs)
+        gain = geometric_mean(gains)
+        return SizeClass(least, most, plan, gain, sizes, tuple(cured), remaining, measured, slower)
+
+    def _pairs(self, plan: Plan, cases: Iterable[Case], may_lose: bool) -> list[_Pair] | None:
+        """None as soon as one case rules the plan out."""
+        pairs = []
+        for case in cases:
             try:
                 ours = self.trials.trial(case, self.searcher.tiled(case, plan))
             except (Refused, Infeasible):
                 return None
-            pairs.append((ours, own := self._own_trial(case)))
-            if ours.brings_in(own) or (must_not_lose and _loses(ours, own)):
+            pairs.append(pair := _Pair(case, ours, self._own_trial(case)))
+            if ours.brings_in(pair.own) or (pair.loses and not may_lose):
                 return None
-        cured = [
-            f for ours, own in pairs if ours.cures(own) for f in own.faults if f not in ours.faults
-        ]
-        remaining = [fault for ours, _ in pairs for fault in ours.faults]
-        gains = [own.time_us / ours.time_us for ours, own in pairs if not own.faults] or [1]
-        gain = geometric_mean(gains)
-        if not cured and (remaining or (not measured and not is_clear_gain(gains))):
-            return None
-        for case in (cases[0], *novel.values()):
-            if case.elements <= _VALUES_UP_TO >> (0 if case is cases[0] else 3):
-                own_tiled = self.searcher.operator.tile(case)
-                if not self.trials.computes_the_same(
-                    case, self.searcher.tiled(case, plan), own_tiled
-                ):
-                    return None
-        self._proven.update(novel if not cured else ())
-        sizes = tuple(case.leading.elements for case in tried)
-        return SizeClass(least, most, plan, gain, sizes, tuple(cured), tuple(remaining), measured)
+        return pairs
 
     def _own(self, least: int, most: int, cases: list[Case]) -> SizeClass:
         faults = tuple(fault for case in cases for fault in self._own_trial(case).faults)
@@ -200,11 +259,6 @@ class Judge:
 
     def _own_trial(self, case: Case) -> Trial:
         return self.trials.trial(case, self.searcher.operator.tile(case))
-
-    def _own_cores(self, size: int) -> int:
-        with suppress(Refused):
-            return max(self.searcher.operator.tile(self.family.at(size)).launch.block_dim, 1)
-        return 1
 
     def _crashes(self, sizes: Iterable[int]) -> tuple[Finding, ...]:
         """The host's first crash or hang at `sizes`, if it has one."""
@@ -217,70 +271,8 @@ class Judge:
                 continue
         return ()
 
-    def _accepted(self, sizes: Iterable[int]) -> Iterator[Case]:
-        for size in sizes:
-            with suppress(Refused):
-                self.searcher.operator.tile(case := self.family.at(size))
-                yield case
 
-    def _novel(self, least: int, most: int, plan: Plan) -> dict[Hashable, Case]:
-        """Cases at which the tiling takes a form that has not been run, such as an empty tail.
-
-        Tiling is so much quicker than running that many sizes can be looked at for these.
-        """
-        novel: dict[Hashable, Case] = {}
-        for case in self._accepted(dict.fromkeys(self._awkward_sizes(least, most, plan))):
-            if self.family.flat and case.leading.elements % 6 == 0:
-                case = reshaped(case, (2, 3, case.leading.elements // 6))
-            try:
-                form = self._form(case, plan)
-            except (Refused, Infeasible):
-                return {None: case}
-            if form not in self._proven and len(novel) < _MOST_NOVEL:
-                novel.setdefault(form, case)
-        return novel
-
-    def _awkward_sizes(self, least: int, most: int, plan: Plan) -> Iterator[int]:
-        """Ragged sizes, and those next to a multiple of a line, a tile or a core's share."""
-        grains = {1, LINE_BYTES // self.family.base.dtype.itemsize}
-        for probe in (plan, self.searcher.own):
-            with suppress(Refused, Infeasible):
-                cores, numbers = self._numbers(self.family.at(most), probe)
-                grains |= {n * k for n in numbers for k in (1, cores) if 1 < n * k < most}
-        for _ in range(_SIZES_SCANNED):
-            size = self._random.randint(least, most)
-            size = round_down(size, self._random.choice(sorted(grains)))
-            size += self._random.choice((-1, 0, 0, 1, 32)) * self.family.row
-            if least <= size <= most:
-                yield size
-
-    def _numbers(self, case: Case, plan: Plan) -> tuple[int, list[int]]:
-        """The cores, and the whole numbers in the struct."""
-        launch = self.searcher.tiled(case, plan).launch
-        struct = self.searcher.operator.struct(case, launch)
-        values = struct.flatten(struct.unpack(launch.data))
-        return launch.block_dim, [value for value in values if isinstance(value, int)]
-
-    def _form(self, case: Case, plan: Plan) -> Hashable:
-        """Which fields are 0, 1 or equal, and whether the end of the tensor is ragged."""
-        size, (cores, numbers) = case.leading.elements, self._numbers(case, plan)
-        keys = [self.searcher.tiled(case, p).launch.tiling_key for p in (plan, self.searcher.own)]
-        equal = [min(number, 2) if number < 2 else -numbers.index(number) - 1 for number in numbers]
-        edges = [size * case.dtype.itemsize % 32 == 0, cores == 1]
-        if plan.split != Split.HOST and self.searcher.derived:
-            known = self.searcher.derived.values(size, plan)
-            edges += [known["small"] % known["tile"] == 0, known["small"] <= known["block"]]
-        return plan.split, *keys, *equal, *edges
-
-
-def is_clear_gain(gains: list[float]) -> bool:
+def is_clear_gain(gains: Sequence[float]) -> bool:
     """A small gain that swings from size to size is a loss at some size that was not run."""
     is_steady = max(gains) - min(gains) <= _STEADY_SWING
     return geometric_mean(gains) >= (LEAST_GAIN if is_steady else _LEAST_SWINGING_GAIN)
-
-
-def _loses(ours: Trial, own: Trial) -> bool:
-    return (
-        own.time_us < _NO_LOSS * ours.time_us
-        or own.warm_code_us < _NO_LOSS_WITH_WARM_CODE * ours.warm_code_us
-    )

@@ -184,9 +184,11 @@ struct Family {
 
 // A plan tiles a family's sizes from `least` to `most`. Split 0 shows the operator's own TilingFunc a
 // chip with fewer cores or less UB. Splits 1 (even) and 2 (aligned to 512 B) rewrite the fields that it filled.
+// A plan that only avoids a fault may have `remainders`: bit n is set if it is for the sizes with size % 32 == n.
 struct Plan {
     int64_t least, most, split, cores, ub_bytes;
     size_t family;
+    uint32_t remainders;
 };
 
 template <class T>
@@ -270,6 +272,7 @@ static inline ge::graphStatus Dispatch(Context* context, ge::graphStatus (*own)(
     for (const List<Plan>& plans : {sizes, ranges}) {
         for (const Plan& plan : plans) {
             if (total < plan.least || total > plan.most) continue;
+            if (plan.remainders != 0 && (plan.remainders >> total % 32 & 1) == 0) continue;
             const Family& family = families.first[plan.family];
             if (family.holds(context, total)) return Follow(context, own, plan, total, family);
         }

@@ -3,6 +3,7 @@
 import math
 import time
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from functools import partial
 from itertools import pairwise
 from typing import Any, NamedTuple
@@ -17,9 +18,9 @@ from tiler.machine.faults import Finding
 from tiler.machine.instruction import Instruction
 from tiler.machine.launch import Launch
 from tiler.source.case import Case
-from tiler.source.host import Tiled
+from tiler.source.host import Refused, Tiled
 from tiler.source.recording import Run, TooLong
-from tiler.source.recording.steps import Issued, unrolled
+from tiler.source.recording.steps import Issued, Step, unrolled
 from tiler.source.recording.stream import Stream
 from tiler.source.retile.cures import counted
 from tiler.source.retile.family import Family
@@ -27,6 +28,8 @@ from tiler.source.retile.family import Family
 # What reordering a sum may change, relative to the output's largest value, by its element size.
 _REORDERING = {2: 2**-7, 4: 2**-14, 8: 2**-14}
 _OVERRUNS = "_out_of_bounds", "_within_512", "_last_block"  # ends of kinds, the worst first
+_FAULTS_THAT_MAY_STAY = {"output_unwritten", "gm_read_out_of_bounds", "gm_write_out_of_bounds"}
+_OTHER_CORES = 1, 5
 _KEPT_TRIALS = 1024
 _SECONDS = 5  # of one run; a search needs dozens
 
@@ -50,6 +53,11 @@ class Trial(NamedTuple):
         new_warning = math.isfinite(own.time_us) and _kinds(self.warnings) - known
         return bool(_kinds(self.faults) - _kinds(own.faults) or new_warning)
 
+    def keeps_the_faults_of(self, own: "Trial") -> bool:
+        """Whether both ran to the end, with no fault or with the very same ones that may stay."""
+        ours, theirs = ({f._replace(core=None, tile=None) for f in t.faults} for t in (self, own))
+        return ours == theirs and all(map(may_stay, ours)) and math.isfinite(self.time_us)
+
     def cures(self, own: "Trial") -> bool:
         return _kinds(self.faults) < _kinds(own.faults)
 
@@ -66,6 +74,7 @@ class Trials:
         self._change = change
         self.deadline = math.inf  # in processor time
         self.family, self.operator, self.soc = family, family.operator, soc
+        self._own_rounding_varies = False
         self._done: dict[tuple[int, Launch], Trial] = {}
 
     def run(self, case: Case, tiled: Tiled) -> Run:
@@ -87,19 +96,30 @@ class Trials:
         return self._done[key]
 
     def computes_the_same(self, case: Case, ours: Tiled, own: Tiled) -> bool:
-        """Whether `ours` has no new fault with values and, if `own` has none, its outputs."""
+        """Whether `ours`, run with values, gives the outputs of `own` or else avoids its fault."""
         self._heed_deadline()
         theirs, run = (self.operator.run(case, tiled, values=True) for tiled in (own, ours))
         if untimed(run).brings_in(untimed(theirs)):
             return False
-        if not theirs.verdict.ok:
-            return True
+        if not untimed(run).keeps_the_faults_of(untimed(theirs)):
+            return untimed(run).cures(untimed(theirs))
         # An output for each element holds no sum that a tiling could reorder.
         exact_size = case.leading.elements if self.family.flat else None
-        return all(
-            _same(run.outputs[name], expected, expected.size == exact_size)
-            for name, expected in theirs.outputs.items()
+        return _same_outputs(run, theirs, exact_size) or (
+            _same_outputs(run, theirs, None) and self._rounds_by_the_chip(case, theirs)
         )
+
+    def _rounds_by_the_chip(self, case: Case, own: Run) -> bool:
+        """Whether the host's own tilings differ in their last bits, as with a scalar tail."""
+        for cores in _OTHER_CORES:
+            with suppress(Refused):
+                if not self._own_rounding_varies:
+                    tiled = self.operator.tile(case, cores, self.soc.ub_bytes // 4)
+                    run = self.operator.run(case, tiled, values=True, twice=False)
+                    is_near = run.verdict.ok and _same_outputs(run, own, None)
+                    is_exact = is_near and _same_outputs(run, own, case.leading.elements)
+                    self._own_rounding_varies = is_near and not is_exact
+        return self._own_rounding_varies
 
     def _heed_deadline(self) -> None:
         if time.process_time() > self.deadline:
@@ -116,9 +136,31 @@ def instructions(run: Run) -> Iterator[Instruction]:
 
 def is_scalar(run: Run, elements: int) -> bool:
     """Whether the kernel takes a step for every few elements, so that a long run is slow."""
-    programs = run.stream.programs if run.stream else ()
-    steps = (pair for each in programs for pair in counted(each.steps, len(each.cores)))
-    return sum(times * getattr(step, "accesses", 1) for step, times in steps) > elements // 2
+    return sum(times * getattr(step, "accesses", 1) for step, times in _steps(run)) > elements // 2
+
+
+def does_work(run: Run, case: Case) -> bool:
+    """Whether it moves about as much as the leading tensor holds. A wrong guess may leave none."""
+    moved = sum(
+        times * copy.extent
+        for step, times in _steps(run)
+        if isinstance(step, Issued) and (copy := step.instruction.in_global)
+    )
+    return moved >= case.leading.elements or is_scalar(run, case.leading.elements)
+
+
+def _steps(run: Run) -> Iterator[tuple[Step, int]]:
+    """Each with how often it runs, over all cores."""
+    for program in run.stream.programs if run.stream else ():
+        yield from counted(program.steps, len(program.cores))
+
+
+def may_stay(fault: Finding) -> bool:
+    """Whether its report says which bytes are wrong, so that two tilings can be equally wrong.
+
+    A race or an overrun of a buffer may do no harm under one tiling, and wake under another.
+    """
+    return fault.kind in _FAULTS_THAT_MAY_STAY
 
 
 def untimed(run: Run) -> Trial:
@@ -134,6 +176,14 @@ def _with_milder_overruns(kinds: set[str]) -> set[str]:
     for worse, milder in pairwise(_OVERRUNS):
         kinds = kinds | {kind.replace(worse, milder) for kind in kinds}
     return kinds
+
+
+def _same_outputs(run: Run, own: Run, exact_size: int | None) -> bool:
+    """Those of `exact_size` elements bit for bit, and others within a reordered sum's rounding."""
+    return all(
+        _same(run.outputs[name], expected, expected.size == exact_size)
+        for name, expected in own.outputs.items()
+    )
 
 
 def _same(found: NDArray[Any], expected: NDArray[Any], exact: bool) -> bool:
