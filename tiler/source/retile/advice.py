@@ -99,8 +99,8 @@ def _taken(operator: Operator, requests: Sequence[Mapping[str, Any]]) -> list[Ca
 
 
 def _fastest(searcher: Searcher, case: Case, start: Plan) -> Plan:
-    starts = [start._replace(split=split) for split in searcher.splits if split != Split.EVEN]
-    plans = [start, *(searcher.best(case, each) for each in starts)]
+    splits = dict.fromkeys((searcher.splits[0], Split.HOST))  # one derived split stands for both
+    plans = [start, *(searcher.best(case, start._replace(split=split)) for split in splits)]
     return min(plans, key=lambda plan: searcher.score(case, plan))
 
 

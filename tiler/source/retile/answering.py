@@ -76,7 +76,7 @@ def best(asked: Asked, soc: Soc, limits: Plan, pins: Mapping[str, Sequence[int]]
         raise Infeasible(f"{name} must be from 1 to {getattr(limits, name)}", (f"pin.{name}",))
     splits = [split for split in searcher.splits if split in pins.get("split", Split)]
     if not splits:
-        why = searcher.why_underived or "a split is 0, 1 or 2"
+        why = searcher.why_underived or f"it has {sorted(map(int, searcher.splits))}"
         raise Infeasible(f"the operator has no such split: {why}", ("pin.split",))
     start = searcher.first_guess(case)
     found = (_best_within(searcher, case, start._replace(split=s), values, limits) for s in splits)

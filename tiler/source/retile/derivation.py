@@ -1,17 +1,16 @@
-"""Derives a model of an operator's tiling by experiment: on its host, then on its kernel."""
+"""Derives a model of an operator's tiling by experiments on its host."""
 
 import math
 import random
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import replace
 from itertools import product
 from typing import NamedTuple
 
 import numpy as np
 
-from cost_models.ops import ceil_div, round_down
+from cost_models.ops import round_down
 from cost_models.socs import BLOCK_BYTES, LINE_BYTES, host_view
 from tiler.errors import Infeasible
 from tiler.modelling.structs import Struct, f32
@@ -20,26 +19,23 @@ from tiler.source.host import Refused, Tiled
 from tiler.source.recording import Run, TooLong
 from tiler.source.retile import formulas
 from tiler.source.retile.inference import Answers, Column, best_reading, items_in, power_of_two_in
-from tiler.source.retile.plans import KEY, Derived, Plan, Sizes, Split
+from tiler.source.retile.plans import KEY, Derived, Sizes
+from tiler.source.retile.proof import FEW_CORES, Underivable, proven
 from tiler.source.retile.trials import Trials, instructions, is_scalar
 
 _ANSWERS = 96
 _MOST_SWITCH_VALUES = 4
 _LARGE = 21, 25  # powers of two between which every core has several tiles
-_FEW_CORES = 3  # on which a short run has several tiles too
 _SHORT_SIZE = 1 << 14
 # A ragged size, and a round one for a kernel that goes wrong on those.
 _SIZES_ON_FEW_CORES, _SIZES_IF_SLOW = (300_007, 3 << 17), (60_013, 3 << 14)
-
-
-class Underivable(Infeasible):
-    """The struct is no split over cores and tiles that tiler can follow."""
 
 
 class _Answer(NamedTuple):
     total: int
     cores: int
     ub_bytes: int
+    workspace_bytes: int
     fields: dict[str, int]
 
 
@@ -80,18 +76,21 @@ class _Experiments:
         leaves_cores = 2 * own.launch.block_dim <= min(short.shape[0], self.chip.vector_cores)
         if self.is_slow and not self.family.flat and not leaves_cores:
             raise Underivable("the kernel works an element at a time, not in tiles")
-        tiled, run = self._clean_run()
+        ub_bytes, tiled, run = self._clean_run()
         copied, seen = self._longest_copy(run), self._fields(tiled)
-        answers = list(self._large_answers(copied))
+        answers = list(self._large_answers(copied, ub_bytes))
         if len(answers) < _ANSWERS // 2:
             raise Underivable("the host refuses most pretended chips, or fills several structs")
+        # A library call takes what UB is left, and only the host knows how much it needs.
+        may_grow = not self.is_slow and not any(each.spare_bytes for each in instructions(run))
         reasons = []
         moved, switches = self._moving_fields()
         # A switch for small tensors may suit our split or not, so it is tried both ways.
         replaced = dict.fromkeys((frozenset(moved | switches), frozenset(moved)))
         for (field, tile), names in product(self._tile_fields(seen, copied, answers), replaced):
             try:
-                return self._proven(self._model(answers, field, seen, tile, names), run)
+                model = self._model(answers, field, seen, tile, names)
+                return proven(self.trials, model, may_grow)
             except Infeasible as reason:
                 reasons.append(reason)
         raise Underivable(str(reasons[0]))
@@ -107,35 +106,36 @@ class _Experiments:
     def _answer(self, case: Case, cores: int | None = None, ub_bytes: int | None = None) -> _Answer:
         tiled = self.operator.tile(case, cores, ub_bytes)
         total, shown = case.leading.elements // self.row, ub_bytes or self.chip.ub_bytes
-        return _Answer(total, tiled.launch.block_dim, shown, self._fields(tiled))
+        launch = tiled.launch
+        return _Answer(total, launch.block_dim, shown, launch.workspace_bytes, self._fields(tiled))
 
     def _pretended_chip(self) -> tuple[int, int]:
         cores, ub_bytes = self.chip.vector_cores, self.chip.ub_bytes
         return self.random.randint(2, cores), self.random.randint(ub_bytes // 4, ub_bytes)
 
-    def _clean_run(self) -> tuple[Tiled, Run]:
-        """A launch of the host's own with several tiles on each core, and no fault."""
+    def _clean_run(self) -> tuple[int, Tiled, Run]:
+        """A launch of the host's own with several tiles on each core, and no fault, and its UB."""
         for size in _SIZES_IF_SLOW if self.is_slow else _SIZES_ON_FEW_CORES:
             for ub_bytes in (self.chip.ub_bytes // 2, self.chip.ub_bytes // 5):
                 with suppress(Refused):
                     case = self.family.at(size)
-                    tiled = self.operator.tile(case, _FEW_CORES, ub_bytes)
+                    tiled = self.operator.tile(case, FEW_CORES, ub_bytes)
                     if (run := self.trials.run(case, tiled)).verdict.ok:
-                        return tiled, run
+                        return ub_bytes, tiled, run
         raise Underivable("the host's own tilings have faults at the sizes tried")
 
     def _longest_copy(self, run: Run) -> int:
         copies = [each.in_global for each in instructions(run) if each.in_global]
         return max([(copy.stop - copy.start) // self.widest for copy in copies] + [1])
 
-    def _large_answers(self, tile: int) -> Iterator[_Answer]:
+    def _large_answers(self, tile: int, its_ub_bytes: int) -> Iterator[_Answer]:
         for index in range(_ANSWERS):
             size = int(2 ** self.random.uniform(*_LARGE)) // self.row
             cores, ub_bytes = self._pretended_chip()
             # Shares that are whole tiles tell a remainder from a last tile. With one element more,
             # they tell a big core's count of tiles from a small one's.
             if index % 4 == 0:
-                cores, ub_bytes = max(cores, _FEW_CORES), self.chip.ub_bytes // 2
+                cores, ub_bytes = max(cores, FEW_CORES), its_ub_bytes
                 size = round_down(size, cores * tile) + (-self.line, self.line, 1)[index % 3]
             with suppress(Refused):
                 yield self._answer(self.family.at(size * self.row), cores, ub_bytes)
@@ -207,7 +207,7 @@ class _Experiments:
                 raise Underivable(f"{field} is smaller than a {LINE_BYTES} B line")
         largest = round_down(largest, tile_grain)
         sizes = Sizes(self.itemsize, self.block, line, unit, grain, tile_grain, largest, 0, 1)
-        return Derived(self.struct, sizes, written, sized, self.row)
+        return Derived(self.struct, sizes, written, sized, self.row, _workspace(answers))
 
     def _moving_fields(self) -> tuple[set[str], set[str]]:
         """Those that change with the chip, and those that switch among a few values by size."""
@@ -234,48 +234,11 @@ class _Experiments:
             return self.on_real_chip.fields[name]
         raise Underivable(f"{name} changes with the chip, but fits no formula that tiler knows")
 
-    def _proven(self, model: Derived, own_run: Run) -> Derived:
-        """With how its buffers grow, once its tilings have run right."""
-        grain, own_largest = model.sizes.tile_grain, model.sizes.largest_tile
-        few = max(min(own_largest // grain // 4, 8), 1) * grain
-        (small, less), (large, more) = (
-            self._allocation(model, tile) for tile in (few, min(2 * few, own_largest))
-        )
-        if more <= less:
-            return model
-        step = ceil_div((more - less) * grain, large - small)
-        fixed = max(less - small // grain * step, 0)
-        sizes = model.sizes._replace(fixed_bytes=fixed, grain_bytes=step)
-        fitting = (self.chip.ub_bytes - fixed) // step * grain
-        # A library call takes what UB is left, and only the host knows how much it needs.
-        needs_spare = any(each.spare_bytes for each in instructions(own_run))
-        if fitting > own_largest and not needs_spare and not self.is_slow:
-            with suppress(Infeasible):
-                tile, allocated = self._allocation(model, fitting)
-                if allocated <= self.chip.ub_bytes:
-                    sizes = sizes._replace(largest_tile=max(tile, own_largest))
-        return replace(model, sizes=sizes)
 
-    def _allocation(self, model: Derived, most_tile: int) -> tuple[int, int]:
-        """A tile, and the UB that the kernel takes for it. Raises Underivable if it runs wrong."""
-        model = replace(model, sizes=model.sizes._replace(largest_tile=most_tile))
-        share = 3 * most_tile - model.sizes.unit
-        for shortfall in (5, 0):  # a ragged end, where the kernel can take one
-            case = self.family.at((_FEW_CORES * share - shortfall) * self.row)
-            own, total = self.operator.tile(case), case.leading.elements
-            for split in (Split.EVEN, Split.ALIGNED):
-                plan = Plan(split, _FEW_CORES, self.chip.ub_bytes)
-                ours = own._replace(launch=model.rewritten(own.launch, total, plan))
-                run = self.trials.run(case, ours)
-                if run.verdict.ok and run.stream and self._like_the_hosts(case, ours):
-                    buffers = [b for program in run.stream.programs for b in program.buffers]
-                    ends = (at.begin + slots * (at.end - at.begin) for at, slots, _ in buffers)
-                    return model.values(total, plan)["tile"], max(ends, default=0)
-        raise Underivable("the kernel does not compute the same with the fields as they were read")
-
-    def _like_the_hosts(self, case: Case, ours: Tiled) -> bool:
-        for ub_bytes in (None, self.chip.ub_bytes // 2, self.chip.ub_bytes // 5):
-            own = self.operator.tile(case, None, ub_bytes)
-            if not self.trials.trial(case, own).faults:
-                return self.trials.computes_the_same(case, ours, own)
-        return False
+def _workspace(answers: list[_Answer]) -> tuple[int, int] | None:
+    """Its fixed bytes and those of each core, as where cores meet there to add up their parts."""
+    few, many = (pick(answers, key=lambda answer: answer.cores) for pick in (min, max))
+    per_core = (many.workspace_bytes - few.workspace_bytes) // max(many.cores - few.cores, 1)
+    fixed = few.workspace_bytes - per_core * few.cores
+    is_linear = all(a.workspace_bytes == fixed + per_core * a.cores for a in answers)
+    return (fixed, per_core) if is_linear and per_core > 0 else None

@@ -41,7 +41,7 @@ def measure_growth(searcher: Searcher, derived: Derived) -> Growth:
     family, soc, sizes = searcher.family, searcher.operator.soc, derived.sizes
     points = []
     for ub_bytes in (sizes.fixed_bytes + 2 * sizes.grain_bytes, searcher.own.ub_bytes):
-        plan = Plan(Split.EVEN, 1, ub_bytes)
+        plan = Plan(derived.splits[0], 1, ub_bytes)
         case = family.at(_TILES * derived.values(1 << 30, plan)["tile"] - sizes.unit)
         tiled = searcher.tiled(case, plan)
         run = searcher.trials.run(case, tiled)
@@ -77,18 +77,18 @@ def measure_growth(searcher: Searcher, derived: Derived) -> Growth:
         round(slope, 5),
         core_cycles,
         min(predicted, key=lambda depth: abs(predicted[depth] - cycles)),
-        _right_splits(searcher),
+        _right_splits(searcher, derived),
         _constants(searcher, derived),
         tiled.launch.tiling_key,
-        max(tiled.launch.workspace_bytes, searcher.operator.tile(case).launch.workspace_bytes),
+        max(tiled.launch.workspace_bytes, derived.workspace_bytes(searcher.own.cores)),
     )
 
 
-def _right_splits(searcher: Searcher) -> list[Split]:
+def _right_splits(searcher: Searcher, derived: Derived) -> list[Split]:
     cases = [searcher.family.at(size) for size in _RAGGED_SIZES]
     right = [
         split
-        for split in (Split.EVEN, Split.ALIGNED)
+        for split in derived.splits
         if not any(
             searcher.score(c, searcher.first_guess(c)._replace(split=split))[0] for c in cases
         )
@@ -103,7 +103,8 @@ def _constants(searcher: Searcher, derived: Derived) -> dict[str, float]:
     struct, known = derived.struct, {*derived.written, *derived.sized}
     cases = [searcher.family.at(size) for size in _RAGGED_SIZES]
     launches = [
-        searcher.tiled(case, searcher.own._replace(split=Split.EVEN)).launch for case in cases
+        searcher.tiled(case, searcher.own._replace(split=derived.splits[0])).launch
+        for case in cases
     ]
     if len({launch.tiling_key for launch in launches}) > 1:
         raise Infeasible("the tiling key changes with the size")

@@ -168,6 +168,9 @@ def _rewrite(derived: Derived, own_keys: Sequence[int]) -> Iterator[str]:
         yield from _statements(formulas.BIG_AND_SMALL_CORES, "    ")
         yield "}"
     yield from _statements(formulas.EVEN_TILES)
+    if derived.workspace:
+        fixed, per_core = derived.workspace
+        yield f"if (!Reserve(context, {fixed} + {per_core} * cores)) return;"
     yield "const bool written = Put(context, {"
     for path, offset, scalar in derived.struct.leaves:
         if path in derived.written:

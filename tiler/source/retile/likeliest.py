@@ -32,7 +32,7 @@ def likeliest_searcher(
     for family in islice(_by_likelihood(operator, combination), _MOST_RUN):
         searchers.append(searcher := Searcher(family, *(allowed or Allowed())))
         try:
-            run = searcher.trials.run(family.base, operator.tile(family.base))
+            run = searcher.trials.run(family.base, operator.tile(family.base), values=True)
             if run.verdict.ok:
                 membership_test(family, one_size=False)
                 if does_work(run, family.base):

@@ -1,7 +1,7 @@
 """The C++ conditions under which a request belongs to a family. All others keep their tiling."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import lru_cache
@@ -55,7 +55,7 @@ class _Conditions:
             if len(set(definition.inputs[port].formats)) > 1:
                 stored = f"context->GetDynamicInputDesc{at}->GetStorageFormat()"
                 yield f"{stored} == ge::FORMAT_{tensors[0].format}"
-            if definition.inputs[port].host_reads:
+            if definition.inputs[port].host_reads and not self._is_free_scalar(port, tensors[0]):
                 kind = KERNEL_TYPES[TYPE_NAMES[tensors[0].dtype]]
                 values = self._list([_values(tensor) for tensor in tensors])
                 yield f"Holds<{kind}>(context->GetDynamicInputTensor{at}, {values})"
@@ -63,6 +63,19 @@ class _Conditions:
             yield from self._tensor(f"GetOutputDesc({index})", f"GetOutputShape({index})", tensors)
         for index, attr in enumerate(definition.attrs):
             yield from self._attr(index, attr.type, [case.attrs[index] for case in self.cases])
+
+    def _is_free_scalar(self, port: int, tensor: Tensor) -> bool:
+        """Whether the host reads a float that the kernel only computes with."""
+
+        def with_value(value: float) -> Case:
+            inputs = list(self.base.inputs)
+            inputs[port] = (tensor._replace(value=(value,)),)
+            return replace(self.base, inputs=tuple(inputs))
+
+        is_float = (
+            len(self.base.inputs[port]) == tensor.elements == 1 and "float" in tensor.dtype.name
+        )
+        return is_float and _is_only_computed_with(self.family, with_value)
 
     def _tensor(self, description: str, shape: str, tensors: Sequence[Tensor]) -> Iterator[str]:
         yield f"Is(context->{description}, ge::{TYPE_NAMES[tensors[0].dtype]})"
@@ -83,7 +96,10 @@ class _Conditions:
         elif kind == "String":
             yield f'TextAttr(context, {index}, "{_escaped(values[0])}")'
         elif kind == "Float" and not math.isnan(values[0]) and len(set(values)) == 1:
-            if not _is_only_computed_with(self.family, index):
+            before, after = self.base.attrs[:index], self.base.attrs[index + 1 :]
+            if not _is_only_computed_with(
+                self.family, lambda value: replace(self.base, attrs=(*before, value, *after))
+            ):
                 infinity = "std::numeric_limits<float>::infinity()"
                 literal = repr(float(values[0])).replace("inf", infinity)
                 yield f"Attr<float>(context, {index}, {literal})"
@@ -112,12 +128,11 @@ def _heeds_determinism(family: Family) -> bool:
     return any("GetDeterministic" in code_of(file) for file in files)
 
 
-def _is_only_computed_with(family: Family, index: int) -> bool:
-    """Whether a float attr changes neither the tiling nor the kernel's steps."""
-    operator, base = family.operator, family.base
+def _is_only_computed_with(family: Family, with_value: Callable[[float], Case]) -> bool:
+    """Whether a float of the request changes neither the tiling nor the kernel's steps."""
+    operator = family.operator
 
-    def effects(value: float) -> object:
-        case = replace(base, attrs=(*base.attrs[:index], value, *base.attrs[index + 1 :]))
+    def effects(case: Case) -> object:
         tiled = operator.tile(case)
         fields = (struct := operator.struct(case, tiled.launch)).unpack(tiled.launch.data)
         whole = [number for number in struct.flatten(fields) if isinstance(number, int)]
@@ -125,10 +140,10 @@ def _is_only_computed_with(family: Family, index: int) -> bool:
         buffers = run.trace and [core.buffers for core in run.trace.cores]
         return tiled.launch[:3], whole, run.time_us, buffers
 
-    usual = effects(base.attrs[index])
+    usual = effects(family.base)
     for value in _SPECIAL_FLOATS:
         with suppress(Refused):
-            if effects(value) != usual:
+            if effects(with_value(value)) != usual:
                 return False
     return True
 

@@ -58,7 +58,8 @@ class Derived:
 
     `written` are those that depend on the plan. The host's own values stay in all others,
     including the `sized` ones, whose meaning is known too. The split is of items, which have `row`
-    elements each.
+    elements each. `splits` are those with which the kernel ran right. `workspace` is the
+    bytes that the host asks for whatever the cores and for each of them, if that depends on them.
     """
 
     struct: Struct
@@ -66,6 +67,8 @@ class Derived:
     written: Mapping[str, str]
     sized: Mapping[str, str]
     row: int = 1
+    workspace: tuple[int, int] | None = None
+    splits: tuple[Split, ...] = (Split.EVEN, Split.ALIGNED)
 
     def values(self, total: int, plan: Plan) -> dict[str, int]:
         """All that a formula can name, for a tensor of `total` elements."""
@@ -88,4 +91,10 @@ class Derived:
                 except struct.error:
                     raise Infeasible(f"{path} cannot hold {value}") from None
         key = int(self.written.get(KEY, own.tiling_key))
-        return Launch(known["cores"], key, own.workspace_bytes, bytes(data))
+        workspace_bytes = max(own.workspace_bytes, self.workspace_bytes(known["cores"]))
+        return Launch(known["cores"], key, workspace_bytes, bytes(data))
+
+    def workspace_bytes(self, cores: int) -> int:
+        """The least that so many cores need."""
+        fixed, per_core = self.workspace or (0, 0)
+        return fixed + per_core * cores

@@ -13,9 +13,10 @@ from tiler.machine.launch import Launch
 from tiler.source.case import Case
 from tiler.source.host import Refused, Tiled
 from tiler.source.recording.stream import Stream
-from tiler.source.retile.derivation import Underivable, derive
+from tiler.source.retile.derivation import derive
 from tiler.source.retile.family import Family
 from tiler.source.retile.plans import Derived, Plan, Split
+from tiler.source.retile.proof import Underivable
 from tiler.source.retile.trials import Trials
 
 # Starting a core costs about what it takes to move so many bytes, for each core that is running.
@@ -58,7 +59,8 @@ class Searcher:
     @property
     def splits(self) -> list[Split]:
         """The likeliest to win first."""
-        return [s for s in sorted(self._splits, reverse=True) if s == Split.HOST or self.derived]
+        known = (Split.HOST, *(self.derived.splits if self.derived else ()))
+        return [split for split in sorted(self._splits, reverse=True) if split in known]
 
     def with_change(self, change: Callable[[Stream], Stream]) -> "Searcher":
         """One that searches as if the kernel had been edited so."""
@@ -74,6 +76,8 @@ class Searcher:
             raise Infeasible(
                 f"only the host's split is known: {self.why_underived}", ("pin.split",)
             )
+        if plan.split not in self.derived.splits:
+            raise Infeasible(f"the kernel goes wrong with split {plan.split:d}", ("pin.split",))
         own = self.operator.tile(case)
         return own._replace(launch=self.derived.rewritten(own.launch, case.leading.elements, plan))
 

@@ -184,16 +184,16 @@ class Judge:
             self._starts[split] = size, (plan := searcher.best(case, start))
             return plan
 
-        derived = []
-        if Split.ALIGNED in searcher.splits:
+        splits = searcher.splits
+        if Split.ALIGNED in splits and Split.EVEN in splits:
             derived = [aligned := best(Split.ALIGNED), aligned._replace(split=Split.EVEN)]
             if searcher.score(case, aligned)[0]:
                 derived[1] = best(Split.EVEN)
             # Where the two tie, the aligned one has the same speed at every size.
             costs = [searcher.score(case, plan) for plan in derived]
             yield from derived[:: -1 if (costs[1][0], costs[1][1] * 1.01) < costs[0] else 1]
-        if Split.HOST in searcher.splits:
-            yield best(Split.HOST)
+            splits = splits[len(derived) :]
+        yield from map(best, splits)
 
     def _held(
         self, least: int, most: int, plan: Plan, cases: list[Case], measured: bool = False

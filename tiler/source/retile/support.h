@@ -87,6 +87,13 @@ inline bool Put(Context* context, std::initializer_list<Field> fields) {
     return true;
 }
 
+// Makes the one workspace at least so large.
+inline bool Reserve(Context* context, int64_t bytes) {
+    size_t* sizes = context->GetWorkspaceNum() == 1 ? context->GetWorkspaceSizes(1) : nullptr;
+    if (sizes != nullptr) sizes[0] = std::max(sizes[0], static_cast<size_t>(bytes));
+    return sizes != nullptr;
+}
+
 // The chip that the operator's own TilingFunc is shown on this thread: `cores` of the real chip's
 // `all_cores`, and `hidden_ub_bytes` less than its `all_ub_bytes`.
 struct Pretence {

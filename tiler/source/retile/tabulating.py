@@ -156,7 +156,12 @@ def joined(results: Iterable[Tabulated | TilerError]) -> list[Tabulated | TilerE
 
 def _family_key(table: Table) -> object:
     derived = table.derived
-    return *table.membership, derived and (derived.sizes, derived.row, *derived.written.items())
+    return *table.membership, derived and (
+        derived.sizes,
+        derived.row,
+        derived.workspace,
+        *derived.written.items(),
+    )
 
 
 def differing(

@@ -77,11 +77,11 @@ class Trials:
         self._own_rounding_varies = False
         self._done: dict[tuple[int, Launch], Trial] = {}
 
-    def run(self, case: Case, tiled: Tiled) -> Run:
-        """Without values, unless the kernel's calls depend on them."""
+    def run(self, case: Case, tiled: Tiled, values: bool = False) -> Run:
+        """A kernel whose calls depend on `values` gets them in any case."""
         self._heed_deadline()
         run = partial(self.operator.run, case, tiled, seconds=_SECONDS)
-        return first if (first := run()).followed else run(values=True, twice=False)
+        return first if (first := run(values=values)).followed else run(values=True, twice=False)
 
     def trial(self, case: Case, tiled: Tiled) -> Trial:
         key = case.leading.elements, tiled.launch
