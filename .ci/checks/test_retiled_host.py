@@ -23,7 +23,9 @@ def launches(folder, size, cores=None, ub_bytes=None, soc=SOC):
 def with_plan(copy, plan):
     """Makes `plan`, a row of the header's table, the copy's only one."""
     [header] = copy.glob("op_host/*_retiled.h")
-    header.write_text(re.sub(r"\{4099, 4099, .*\}", plan.replace("}", ", 0}"), header.read_text()))
+    header.write_text(
+        re.sub(r"\{4099, 4099, .*\}", plan.replace("}", ", 0, 0}"), header.read_text())
+    )
 
 
 def test_the_copy_leaves_what_its_search_cannot_vouch_for(tmp_path):

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from tiler.machine.faults import Finding
 from tiler.source.operator import Registration
-from tiler.source.retile import formulas
+from tiler.source.retile import confining, formulas
 from tiler.source.retile.copying import write_copy
 from tiler.source.retile.inference import Answers, best_reading
 from tiler.source.retile.pretence import READS_COMPILE_INFO, can_rename_the_platform
@@ -155,3 +155,31 @@ def test_a_compile_info_is_wrapped_with_all_that_leads_to_its_context():
 )
 def test_a_small_gain_counts_only_if_it_is_steady(gains, is_clear):
     assert is_clear_gain(gains) == is_clear
+
+
+@pytest.mark.parametrize(
+    ("own", "ours", "keeps"),
+    [
+        ((), (), True),
+        (("output_unwritten", "2 B", 47), ("output_unwritten", "2 B", 3), True),
+        (("output_unwritten", "2 B", 47), ("output_unwritten", "6 B", 47), False),
+        (("output_unwritten", "2 B", 47), (), False),
+        (("missing_sync", "32 B", 0), ("missing_sync", "32 B", 0), False),
+    ],
+)
+def test_only_the_very_same_fault_in_global_memory_may_stay(own, ours, keeps):
+    own, ours = (Trial(1, (Finding(*fault),) if fault else (), ()) for fault in (own, ours))
+    assert ours.keeps_the_faults_of(own) == keeps
+
+
+@given(st.integers(1, 999), st.sampled_from([1, 256]), st.booleans())
+def test_the_border_of_a_fault_is_found_to_the_row(rows, row, is_above):
+    first, seen = (1000 + rows) * row, [1415 * row, 1000 * row, 1999 * row]
+    assert confining.border(lambda size: (size >= first) == is_above, row, seen) == first
+    assert confining.border(lambda size: size == seen[0], row, seen) is None
+
+
+def test_remainders_must_explain_every_size_that_was_seen():
+    seen = [1449, 1024, 2047]
+    assert confining.faulty_remainders(lambda n: n % 16 in (0, 15), 16, seen) == {0, 15, 16, 31}
+    assert not confining.faulty_remainders(lambda n: n == 2047, 16, seen)

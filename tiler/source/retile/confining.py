@@ -17,10 +17,9 @@ def faulty_remainders(is_faulty: IsFaulty, period: int, seen: Sequence[int]) -> 
     """
     by_remainder: dict[int, bool] = {}
     for size in (*seen, *range(min(seen), min(seen) + period)):
-        if size in seen or size % period not in by_remainder:
-            verdict = is_faulty(size)
-            if by_remainder.setdefault(size % period, verdict) != verdict:
-                return frozenset()
+        verdict = is_faulty(size)
+        if by_remainder.setdefault(size % period, verdict) != verdict:
+            return frozenset()
     return frozenset(n for n in range(PERIOD) if by_remainder[n % period])
 
 

@@ -181,7 +181,12 @@ class Judge:
                 cores = round(last.cores * math.sqrt(size / before))
                 starts.insert(0, last._replace(cores=min(max(cores, 1), searcher.own.cores)))
             start = min(starts, key=lambda plan: searcher.score(case, plan))
-            self._starts[split] = size, (plan := searcher.best(case, start))
+            plan = searcher.best(case, start)
+            # One core has no share to get wrong and none to race with, but is far down the ladder.
+            faults, alone = searcher.score(case, plan)[0], plan._replace(cores=1)
+            if faults and searcher.score(case, alone)[0] < faults:
+                plan = searcher.best(case, alone)
+            self._starts[split] = size, plan
             return plan
 
         splits = searcher.splits

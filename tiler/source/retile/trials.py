@@ -50,6 +50,8 @@ class Trial(NamedTuple):
         """Whether it has a kind of fault or of warning that `own` lacks."""
         # A launch that stopped at a fault never came to its warnings.
         known = _with_milder_overruns(_kinds(own.warnings + own.faults))
+        if self.cures(own):  # a dropped tail, once it is copied, is copied as a whole block
+            known |= {kind for kind in _kinds(self.warnings) if kind.endswith(_OVERRUNS[-1])}
         new_warning = math.isfinite(own.time_us) and _kinds(self.warnings) - known
         return bool(_kinds(self.faults) - _kinds(own.faults) or new_warning)
 
