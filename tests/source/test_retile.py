@@ -13,8 +13,8 @@ from tiler.source.retile import confining, formulas
 from tiler.source.retile.copying import write_copy
 from tiler.source.retile.inference import Answers, best_reading
 from tiler.source.retile.pretence import READS_COMPILE_INFO, can_rename_the_platform
-from tiler.source.retile.size_classes import is_clear_gain
 from tiler.source.retile.trials import Trial
+from tiler.source.retile.vetting import worst_unseen
 
 
 def up(a, b):
@@ -150,11 +150,15 @@ def test_a_compile_info_is_wrapped_with_all_that_leads_to_its_context():
 
 
 @pytest.mark.parametrize(
-    ("gains", "is_clear"),
-    [([1.02, 1.04], True), ([1.01, 1.02], False), ([1.01, 1.09], False), ([1.0, 1.7], True)],
+    ("gains", "worst"),
+    [
+        ([1.0, 1.1, 1.21, 1.331, 1.4641], 1),
+        ([1.0, 1.0, 1.0, 1.7, 1.7, 1.7, 1.7], 1),
+        ([1.1, 2.2, 1.1, 2.2, 1.1], 1.1 / 4),
+    ],
 )
-def test_a_small_gain_counts_only_if_it_is_steady(gains, is_clear):
-    assert is_clear_gain(gains) == is_clear
+def test_jitter_in_the_gain_warns_of_a_loss_but_a_trend_or_a_step_does_not(gains, worst):
+    assert worst_unseen(gains, gains) == pytest.approx(worst)
 
 
 @pytest.mark.parametrize(

@@ -150,12 +150,17 @@ def _user_place(library: Path, frames: list[int]) -> Place | None:
     return None
 
 
+def cube_cores_beside(soc: Soc, vector_cores: int) -> int:
+    """On a pretended chip."""
+    return max(1, soc.cube_cores * vector_cores // soc.vector_cores)
+
+
 @lru_cache(maxsize=4096)
 def _chip(soc: Soc, cores: int | None, ub_bytes: int | None) -> bytes:
     """`ub_bytes` is what PlatformAscendC reports, which leaves out the chip's reserve."""
     ub = soc.ub_bytes if ub_bytes is None else ub_bytes + soc.reserved_bytes
     cores = cores or soc.vector_cores
-    cube_cores = max(1, soc.cube_cores * cores // soc.vector_cores)
+    cube_cores = cube_cores_beside(soc, cores)
     numbers = (soc.architecture, cores, cube_cores, soc.reserved_bytes, SYSTEM_WORKSPACE_BYTES)
     memory = (soc.l0a_bytes, soc.l0b_bytes, soc.l0c_bytes, soc.l1_bytes, soc.l2_bytes, ub)
     more = (DEVICE_MEMORY_BYTES, 0, soc.bias_table_bytes)

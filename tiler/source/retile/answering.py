@@ -94,7 +94,7 @@ def _best_within(
         plan = searcher.best(case, start, values)
         if not 0 < searcher.block_dim(case, plan) <= limits.cores:
             return None
-        trial = searcher.trials.trial(case, searcher.tiled(case, plan))
+        trial = searcher.trial(case, plan)
         if allocated_ub(trial.trace) <= limits.ub_bytes:
             return plan
         values = values | {"ub_bytes": [n for n in values["ub_bytes"] if n < plan.ub_bytes]}
@@ -112,7 +112,7 @@ def planned(asked: Asked, soc: Soc, plan: Plan) -> Found:
     if trial.faults or trial.trace is None:
         kinds = tuple(fault.kind for fault in trial.faults)
         raise Infeasible(f"no tiling was found that avoids a fault: {trial.faults[0]}", kinds)
-    own = searcher.trials.trial(case, searcher.operator.tile(case))
+    own = searcher.own_trial(case)
     notes = [f"the operator's own tiling has a fault: {fault}" for fault in own.faults[:1]]
     notes += [f"{key} is a guess" for key in case.guessed if not searcher.family.flat]
     simulation = simulate(trial.trace, soc)

@@ -10,7 +10,7 @@ from tiler.emit.header import soc_version
 from tiler.source.retile import formulas
 from tiler.source.retile.plans import KEY, MOST_TILE, Derived, Split
 from tiler.source.retile.pretence import Pretence
-from tiler.source.retile.size_classes import SizeClass
+from tiler.source.retile.vetting import SizeClass
 
 _SUPPORT = Path(__file__).with_name("support.h")
 _REWRITE_PARAMETERS = ("total", "split", "most_cores", "ub_bytes", "missing_bytes")

@@ -13,6 +13,7 @@ from typing import NamedTuple
 from cost_models.socs import host_view
 from tiler.errors import TilerError
 from tiler.source.folder import code_of
+from tiler.source.host import cube_cores_beside
 from tiler.source.operator import Operator
 
 READS_COMPILE_INFO = re.compile(r"\b(?:\w+(?:->|\.))*\w+->GetCompileInfo(<[\w:\s]+>)?\(\)")
@@ -90,7 +91,7 @@ def _kept_numbers(operator: Operator) -> Iterator[KeptNumber]:
     """The numbers in the CompileInfo that equal the cores or the UB on each of three chips."""
     soc = host_view(operator.soc)
     cores, ub_bytes = zip((soc.vector_cores, soc.ub_bytes), *_SMALLER_CHIPS, strict=True)
-    cube_cores = tuple(soc.cube_cores * count // soc.vector_cores for count in cores)
+    cube_cores = tuple(cube_cores_beside(soc, count) for count in cores)
     with suppress(TilerError):
         case = operator.case()
         infos = [operator.compile_info(case, *chip) for chip in zip(cores, ub_bytes, strict=True)]

@@ -4,6 +4,7 @@ import math
 import random
 from collections.abc import Hashable, Iterable, Iterator
 from contextlib import suppress
+from itertools import pairwise
 
 from cost_models.ops import round_down, round_up
 from cost_models.socs import BLOCK_BYTES, LINE_BYTES
@@ -37,9 +38,10 @@ class Samples:
         ]
 
     def spread(self, least: int, most: int, count: int) -> Iterator[Case]:
-        """At a random size from each of `count` equal parts of the class."""
-        shares = ((part + self._random.random()) / count for part in range(count))
-        return self.accepted(least + int(share * (most - least)) for share in shares)
+        """At a random size from each of `count` equal parts of the class, or at all it has."""
+        sizes = range(least, most + 1, self.family.row)
+        starts = [len(sizes) * part // count for part in range(count + 1)]
+        return self.accepted(self._random.choice(sizes[a:b]) for a, b in pairwise(starts) if a < b)
 
     def accepted(self, sizes: Iterable[int]) -> Iterator[Case]:
         """The cases that the host takes."""

@@ -17,7 +17,7 @@ from tiler.source.retile.derivation import derive
 from tiler.source.retile.family import Family
 from tiler.source.retile.plans import Derived, Plan, Split
 from tiler.source.retile.proof import Underivable
-from tiler.source.retile.trials import Trials
+from tiler.source.retile.trials import Trial, Trials
 
 # Starting a core costs about what it takes to move so many bytes, for each core that is running.
 _BYTES_WORTH_A_CORE = 4096
@@ -47,6 +47,7 @@ class Searcher:
         self.own = Plan(Split.HOST, self.chip.vector_cores, self.chip.ub_bytes)
         self._splits = splits
         self.why_underived = ""
+        self.woke: set[Split] = set()  # those of which some plan has brought in a fault
 
     @cached_property
     def derived(self) -> Derived | None:
@@ -81,6 +82,16 @@ class Searcher:
         own = self.operator.tile(case)
         return own._replace(launch=self.derived.rewritten(own.launch, case.leading.elements, plan))
 
+    def trial(self, case: Case, plan: Plan) -> Trial:
+        """Raises as `tiled` does."""
+        trial = self.trials.trial(case, self.tiled(case, plan))
+        if trial.faults and trial._replace(warnings=()).brings_in(self.own_trial(case)):
+            self.woke.add(plan.split)
+        return trial
+
+    def own_trial(self, case: Case) -> Trial:
+        return self.trials.trial(case, self.operator.tile(case))
+
     def score(self, case: Case, plan: Plan) -> tuple[int, float]:
         """The kinds of fault that are left and then the time, so that the least is the best.
 
@@ -88,10 +99,10 @@ class Searcher:
         the kernel often may not pay for that, so a plan is charged heavily for what it would lose.
         """
         try:
-            trial = self.trials.trial(case, self.tiled(case, plan))
+            trial = self.trial(case, plan)
         except (Refused, Infeasible):
             return _REJECTED
-        own = self.trials.trial(case, self.operator.tile(case))
+        own = self.own_trial(case)
         if trial.brings_in(own):
             return _REJECTED
         is_hedged = trial.warm_code_us < trial.time_us and not trial.cures(own)

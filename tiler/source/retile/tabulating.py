@@ -20,13 +20,15 @@ from tiler.source.retile.likeliest import likeliest_searcher
 from tiler.source.retile.membership import membership_test
 from tiler.source.retile.plans import Plan, Split
 from tiler.source.retile.search import Allowed, Searcher
-from tiler.source.retile.size_classes import Judge, SizeClass
+from tiler.source.retile.size_classes import Judge
+from tiler.source.retile.vetting import SizeClass
 
 # Each class is an octave, since the best number of cores grows only with the root of the size.
 _FIRST_SIZES = (1, *(1 << power for power in range(9, 23)), 1 << 24)
 _LARGEST_BYTES = (1 << 31) - 1  # past this, kernels' 32-bit offsets begin to overflow
-# Past so many elements, the search ends at a class that gains nothing and takes 1/20 of its time.
-_FEW, _SHARE_IN_VAIN = 1 << 13, 20
+# Past so many elements, the search ends at a class that gains nothing and takes so long.
+_FEW, _SECONDS_IN_VAIN = 1 << 13, 1.5
+_SHARE_FOR_REVIEW = 0.2
 
 
 class Source(NamedTuple):
@@ -60,14 +62,14 @@ def all_sizes(source: Source, combination: int, allowed: Allowed, seconds: float
     family, judge, classes, notes = searcher.family, Judge(searcher), [], []
     if family.has_an_empty_tensor:
         raise Infeasible("each guess at a request has an empty tensor; give yours in --requests")
-    body, deadline = membership_test(family, one_size=False), time.process_time() + seconds
+    body = membership_test(family, one_size=False)
     firsts = sorted({round_up(size, family.row) for size in _FIRST_SIZES})
-    searcher.trials.deadline = deadline
+    searcher.trials.deadline = time.process_time() + seconds
     try:
         for least, following in pairwise(firsts):
             started = time.process_time()
             classes += judge.settle(least, following - 1)
-            is_slow = least > _FEW and time.process_time() - started > seconds / _SHARE_IN_VAIN
+            is_slow = least > _FEW and time.process_time() - started > _SECONDS_IN_VAIN
             if is_slow and not any(each.plan for each in classes[-2:]):
                 raise TooLong  # each larger class would take twice as long, and gain no more
         widest = max(tensor.dtype.itemsize for tensor in family.base.tensors())
@@ -76,6 +78,8 @@ def all_sizes(source: Source, combination: int, allowed: Allowed, seconds: float
     except TooLong:
         reached = classes[-1].most if classes else 0
         notes.append(f"{family}: sizes past {reached:,} are too slow to search in --seconds")
+    searcher.trials.deadline = time.process_time() + _SHARE_FOR_REVIEW * seconds
+    classes = [judge.reviewed(each) for each in classes]
     if not family.flat:
         notes.append(f"{family}: other shapes keep the operator's tiling; give yours in --requests")
     cases = [(family.at(size), each.plan) for each in classes for size in each.sizes]
