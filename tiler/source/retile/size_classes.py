@@ -50,7 +50,10 @@ class Judge:
         )
         whole = found._replace(remaining=found.remaining + crashes)
         if whole.slower:
-            return self._confined(whole, halvings)
+            if confined := self._confined(whole, halvings):
+                return confined
+            may_halve = halvings >= 0 and second_half <= most
+            return self._parts(whole, second_half, halvings) if may_halve else [whole]
         is_near = found.cured or within_reach < _WORTH_HALVING * found.gain
         if is_near or halvings < 1 or second_half > most:
             return [whole]
@@ -116,7 +119,7 @@ class Judge:
         ):
             sizes = tuple(size for size in cure.sizes if size % confining.PERIOD in remainders)
             return [cure._replace(gain=1, sizes=sizes, slower=False, remainders=remainders)]
-        return [cure]
+        return []
 
     def _best_class(self, least: int, most: int, cases: list[Case]) -> tuple[SizeClass, float]:
         """And the best plan's gain at the size that was searched, infinite if it avoids a fault."""

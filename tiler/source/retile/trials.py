@@ -100,7 +100,9 @@ class Trials:
     def computes_the_same(self, case: Case, ours: Tiled, own: Tiled) -> bool:
         """Whether `ours`, run with values, gives the outputs of `own` or else avoids its fault."""
         self._heed_deadline()
-        theirs, run = (self.operator.run(case, tiled, values=True) for tiled in (own, ours))
+        run = self.operator.run(case, ours, values=True)
+        # A second run looks for unstable outputs, which in the original only excuse our own.
+        theirs = self.operator.run(case, own, values=True, twice=not run.verdict.ok)
         if untimed(run).brings_in(untimed(theirs)):
             return False
         if not untimed(run).keeps_the_faults_of(untimed(theirs)):

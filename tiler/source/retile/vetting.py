@@ -9,7 +9,7 @@ from tiler.errors import Infeasible
 from tiler.machine.faults import Finding
 from tiler.source.case import Case
 from tiler.source.host import Refused
-from tiler.source.retile.plans import Plan
+from tiler.source.retile.plans import Plan, Split
 from tiler.source.retile.samples import Samples
 from tiler.source.retile.search import Searcher
 from tiler.source.retile.trials import Trial
@@ -75,7 +75,7 @@ class Vetter:
     ) -> SizeClass | None:
         """The class with `plan`, unless it brings in a fault, changes an output or gains nothing.
 
-        Only a plan that avoids a fault, or that has been `measured`, is taken although it loses.
+        Only a plan that avoids all faults, or that has been `measured`, is taken if it loses.
         """
         novel = self._samples.novel(least, most, plan) if least < most else {}
         picked = [*cases, *novel.values()]
@@ -95,8 +95,13 @@ class Vetter:
         gain = geometric_mean(_gains(every) or [1])
         is_unsteady = worst_unseen(_gains(every), _gains(between)) < _WORST_UNSEEN
         slower = not measured and (is_unsteady or any(pair.loses for pair in every))
-        is_better = measured or (gain >= LEAST_GAIN and not slower)
-        if not cured and not (is_better and all(pair.is_comparable for pair in every)):
+        remaining = tuple(fault for pair in every for fault in pair.ours.faults)
+        if cured:
+            is_worth_it = not (slower and remaining)
+        else:
+            is_better = measured or (gain >= LEAST_GAIN and not slower)
+            is_worth_it = is_better and all(pair.is_comparable for pair in every)
+        if not is_worth_it:
             return None
         valued = [
             (pairs[0], _VALUES_UP_TO),
@@ -106,7 +111,6 @@ class Vetter:
             self._computes_the_same(p, plan) for p, limit in valued if p.case.elements <= limit
         ):
             return None
-        remaining = tuple(fault for pair in every for fault in pair.ours.faults)
         self._samples.proven.update(() if cured or remaining else novel)
         sizes = tuple(dict.fromkeys(pair.case.leading.elements for pair in every))
         return SizeClass(least, most, plan, gain, sizes, cured, remaining, measured, slower)
@@ -121,9 +125,9 @@ class Vetter:
     def _between(
         self, least: int, most: int, plan: Plan, picked: list[_Pair], may_lose: bool
     ) -> list[_Pair]:
-        """Random sizes, in order: many, unless the operator is plain and the gain ample."""
-        is_plain = self._searcher.family.flat and plan.split not in self._searcher.woke
-        if is_plain and not may_lose:
+        """Random sizes, in order: many, unless the split is understood and the gain ample."""
+        is_understood = self._searcher.family.flat or plan.split != Split.HOST
+        if is_understood and plan.split not in self._searcher.woke and not may_lose:
             pairs = self._pairs(plan, self._samples.spread(least, most, _FEW_SIZES), may_lose)
             gains = _gains(picked + pairs)
             is_futile = geometric_mean(gains or [1]) < math.sqrt(LEAST_GAIN)
