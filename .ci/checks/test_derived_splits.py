@@ -31,7 +31,7 @@ def test_a_kernel_that_counts_on_its_hosts_split_gets_no_aligned_one(tmp_path):
 
 
 def test_more_cores_than_the_hosts_get_their_part_of_the_workspace(tmp_path):
-    ask = "context->GetWorkspaceSizes(1)[0] = chip.GetLibApiWorkSpaceSize() + 64 * cores;\n"
+    ask = "context->GetWorkspaceSizes(2)[0] = chip.GetLibApiWorkSpaceSize() + 64 * cores;\n"
     timid = with_edits(
         tmp_path / "timid",
         ("chip.GetCoreNumAiv(), blocks", "chip.GetCoreNumAiv(), blocks / 8192 + 1"),

@@ -160,4 +160,4 @@ def _rows(table: Table) -> Iterator[tuple[str, ...]]:
         how += "; avoids a fault" * bool(each.cured) + "; a measured winner" * each.measured
         if each.remainders:
             how += f"; only where size % {PERIOD} is {', '.join(map(str, sorted(each.remainders)))}"
-        yield sizes, f"{each.gain:.2f}x" if each.plan else "", how
+        yield sizes, f"{each.gain:.2f}x" if each.plan and not each.cured else "", how

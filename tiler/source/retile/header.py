@@ -146,6 +146,8 @@ def _rewrite(derived: Derived, own_keys: Sequence[int]) -> Iterator[str]:
     if own_keys:
         others = " && ".join(f"context->GetTilingKey() != {key}ULL" for key in own_keys)
         yield f"if ({others}) return;  // a kernel that was never run"
+    if len(derived.splits) == 1:
+        yield f"if (split != {derived.splits[0]:d}) return;  // the other one has a fault"
     if derived.row > 1:
         yield f"total /= {derived.row};  // the split is of whole rows"
     yield f"const int64_t {', '.join(f'{name} = {sizes[name]}' for name in used)};"

@@ -54,7 +54,7 @@ def _has_sound_edges(trials: Trials, model: Derived, split: Split) -> bool:
     """
     model = _with_tile(model, model.sizes.tile_grain)
     for total, plan in _edges(model, split, host_view(trials.operator.soc).ub_bytes):
-        with suppress(Refused):
+        with suppress(Refused, Infeasible):  # the copy too keeps the host's tiling there
             case = trials.family.at(total)
             own = trials.operator.tile(case)
             ours = own._replace(launch=model.rewritten(own.launch, case.leading.elements, plan))

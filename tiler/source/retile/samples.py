@@ -11,6 +11,7 @@ from cost_models.socs import BLOCK_BYTES, LINE_BYTES
 from tiler.errors import Infeasible
 from tiler.source.case import Case
 from tiler.source.host import Refused
+from tiler.source.retile.confining import PERIOD
 from tiler.source.retile.family import reshaped
 from tiler.source.retile.plans import Plan, Split
 from tiler.source.retile.search import Searcher
@@ -28,14 +29,21 @@ class Samples:
         self._line = LINE_BYTES // self.family.base.dtype.itemsize
 
     def usual(self, least: int, most: int) -> list[int]:
-        """The class's middle, which is ragged, then its ends and the original's best size."""
-        row = self.family.row
-        middle = max(round_down(math.isqrt(least * most) | 1, row), least)
+        """The class's middle, which is ragged, then its ends and the original's best size.
+
+        Last comes one like the latest at which the original had a fault.
+        """
+        row, last = self.family.row, round_down(most, self.family.row)
+        middle = min(max(round_down(math.isqrt(least * most) | 1, row), least), last)
         # A host that ignores alignment is at its best where every core's share is whole lines.
         lucky = round_down(most, math.lcm(row, self._line * self._own_cores(middle)))
-        return [
-            n for n in dict.fromkeys((middle, least, round_down(most, row), lucky)) if n >= least
-        ]
+        sizes = middle, least, last, lucky, self.like_a_faulty_one(middle)
+        return [size for size in dict.fromkeys(sizes) if least <= size <= most]
+
+    def like_a_faulty_one(self, size: int) -> int:
+        """A size nearby that ends as the latest faulty one did, since most faults are in a tail."""
+        latest = next(reversed(self.searcher.faulty), size)
+        return size + (latest - size) % (PERIOD * self.family.row)
 
     def spread(self, least: int, most: int, count: int) -> Iterator[Case]:
         """At a random size from each of `count` equal parts of the class, or at all it has."""

@@ -48,6 +48,7 @@ class Searcher:
         self._splits = splits
         self.why_underived = ""
         self.woke: set[Split] = set()  # those of which some plan has brought in a fault
+        self.faulty: dict[int, Case] = {}  # by size, where the operator's own tiling had one
 
     @cached_property
     def derived(self) -> Derived | None:
@@ -90,7 +91,10 @@ class Searcher:
         return trial
 
     def own_trial(self, case: Case) -> Trial:
-        return self.trials.trial(case, self.operator.tile(case))
+        trial = self.trials.trial(case, self.operator.tile(case))
+        if trial.faults:
+            self.faulty[case.leading.elements] = case
+        return trial
 
     def score(self, case: Case, plan: Plan) -> tuple[int, float]:
         """The kinds of fault that are left and then the time, so that the least is the best.

@@ -12,7 +12,6 @@ from tiler.machine.faults import Finding
 from tiler.modelling.values import MAX_ELEMENTS
 from tiler.source.case import Case
 from tiler.source.host import HostFailed, Refused
-from tiler.source.recording import TooLong
 from tiler.source.retile import confining
 from tiler.source.retile.plans import Plan, Split
 from tiler.source.retile.samples import Samples
@@ -21,7 +20,9 @@ from tiler.source.retile.trials import may_stay
 from tiler.source.retile.vetting import LEAST_GAIN, SizeClass, Vetter
 
 _SEARCHES_FOR_A_FAULT = 4  # in a row, after which it is taken to be the kernel's at any tiling
-_MOST_HALVINGS, _WORTH_HALVING = 1, 1.04
+_WORTH_HALVING = 1.04
+# How often a class may be cut in two: for more gain, and to keep a slower cure from sound sizes.
+_CUTS_FOR_GAIN, _CUTS_FOR_A_CURE = 1, 2
 
 
 class Judge:
@@ -34,7 +35,7 @@ class Judge:
         self._starts: dict[Split, tuple[int, Plan]] = {}
         self._unavoided: list[set[str]] = []  # the faults of each search since one found a plan
 
-    def settle(self, least: int, most: int, halvings: int = _MOST_HALVINGS) -> list[SizeClass]:
+    def settle(self, least: int, most: int, cuts: int = 0) -> list[SizeClass]:
         """One class, or its parts if no one plan suits it well. `least` is in whole rows."""
         sizes = self._samples.usual(least, most)
         crashes, second_half = self._crashes(sizes), sizes[0] + self.family.row
@@ -45,44 +46,44 @@ class Judge:
         if kinds and self._unavoided[-_SEARCHES_FOR_A_FAULT:] == [kinds] * _SEARCHES_FOR_A_FAULT:
             return [own._replace(remaining=own.remaining + crashes)]
         found, within_reach = self._best_class(least, most, cases)
+        if overlooked := self._overlooked(found):
+            found, within_reach = self._best_class(least, most, cases + overlooked)
         self._unavoided = (
             [] if found.plan or within_reach == math.inf else [*self._unavoided, kinds]
         )
         whole = found._replace(remaining=found.remaining + crashes)
-        if whole.slower:
-            if confined := self._confined(whole, halvings):
-                return confined
-            may_halve = halvings >= 0 and second_half <= most
-            return self._parts(whole, second_half, halvings) if may_halve else [whole]
+        if whole.slower and (confined := self._confined(whole, cuts)):
+            return confined
+        if whole.slower and cuts < _CUTS_FOR_A_CURE and second_half <= most:
+            return self._parts(whole, second_half, cuts)
         is_near = found.cured or within_reach < _WORTH_HALVING * found.gain
-        if is_near or halvings < 1 or second_half > most:
+        if is_near or cuts >= _CUTS_FOR_GAIN or second_half > most:
             return [whole]
-        halves = self._parts(whole, second_half, halvings)
+        halves = self._parts(whole, second_half, cuts)
         is_worse = geometric_mean(each.gain for each in halves) < found.gain
-        return [whole] if is_worse and not any(each.cured for each in halves) else halves
+        has_news = any(each.cured or (each.remaining and not whole.remaining) for each in halves)
+        return [whole] if is_worse and not has_news else halves
+
+    def reviewed(self, settled: SizeClass) -> list[SizeClass]:
+        """A class whose split has woken a fault since it was settled is settled on more sizes."""
+        if not self._vetter.is_in_doubt(settled):
+            return [settled]
+        return self.settle(settled.least, settled.most, _CUTS_FOR_GAIN)
 
     def extended(self, last: SizeClass, most: int) -> SizeClass | None:
         """The sizes from `last` up to `most` with its plan. They are too slow to search."""
         least = last.most + 1
-        cases = list(self._samples.accepted((least + self.family.row, 3 * least)))
-        if last.plan is None or not cases:
+        sizes = [least + self.family.row, 3 * least, self._samples.like_a_faulty_one(least)]
+        if last.remainders:
+            sizes = [size + (min(last.remainders) - size) % confining.PERIOD for size in sizes]
+        if last.plan is None or not (cases := list(self._samples.accepted(sizes))):
             return None
         with suppress(Refused, Infeasible):
             self.searcher.tiled(self.family.at(most), last.plan)
-            found = self._vetter.held(least, least, last.plan, cases)
-            return found and found._replace(most=MAX_ELEMENTS if found.cured else most)
+            if found := self._vetter.held(least, least, last.plan, cases):
+                most = MAX_ELEMENTS if found.cured else most
+                return found._replace(most=most, remainders=last.remainders)
         return None
-
-    def reviewed(self, settled: SizeClass) -> SizeClass:
-        """A class whose split has woken a fault since it was settled is run at more sizes."""
-        least, most, plan, *_ = settled
-        if plan is None or not self._vetter.is_in_doubt(settled):
-            return settled
-        with suppress(TooLong):
-            cases = list(self._samples.accepted(self._samples.usual(least, most)))
-            if again := self._vetter.held(least, most, plan, cases):
-                return again
-        return SizeClass(least, most, None, 1, settled.sizes)
 
     def settle_case(self, case: Case, plan: Plan | None = None) -> SizeClass:
         """The class of one size. A `plan` that has been measured need not win in simulation."""
@@ -97,11 +98,23 @@ class Judge:
             size, size, [case]
         )
 
-    def _parts(self, whole: SizeClass, second: int, halvings: int) -> list[SizeClass]:
-        ends = (whole.least, second - 1), (second, whole.most)
-        return [each for a, b in ends for each in self.settle(a, b, halvings - 1)]
+    def _overlooked(self, found: SizeClass) -> list[Case]:
+        """A case for each kind of the original's faults that only a rejected plan's trials met."""
+        known = {fault.kind for fault in found.cured + found.remaining}
+        cases = {
+            fault.kind: case
+            for size, case in list(self.searcher.faulty.items())
+            if found.least <= size <= found.most
+            for fault in self.searcher.own_trial(case).faults
+            if fault.kind not in known
+        }
+        return list(dict.fromkeys(cases.values()))
 
-    def _confined(self, cure: SizeClass, halvings: int) -> list[SizeClass]:
+    def _parts(self, whole: SizeClass, second: int, cuts: int) -> list[SizeClass]:
+        ends = (whole.least, second - 1), (second, whole.most)
+        return [each for a, b in ends for each in self.settle(a, b, cuts + 1)]
+
+    def _confined(self, cure: SizeClass, cuts: int) -> list[SizeClass]:
         """Keeps a slower cure to the sizes that need it, if a border or a remainder tells them."""
 
         def is_faulty(size: int) -> bool:
@@ -109,16 +122,17 @@ class Judge:
                 self.searcher.own_trial(case).faults for case in self._samples.accepted([size])
             )
 
-        border = confining.border(is_faulty, self.family.row, cure.sizes)
-        if border and halvings >= 0:
-            return self._parts(cure, border, halvings)
+        if cuts < _CUTS_FOR_A_CURE and (
+            border := confining.border(is_faulty, self.family.row, cure.sizes)
+        ):
+            return self._parts(cure, border, cuts)
         narrowest = min(tensor.dtype.itemsize for tensor in self.family.base.tensors())
         period = BLOCK_BYTES // narrowest
         if self.family.row == 1 and (
             remainders := confining.faulty_remainders(is_faulty, period, cure.sizes)
         ):
             sizes = tuple(size for size in cure.sizes if size % confining.PERIOD in remainders)
-            return [cure._replace(gain=1, sizes=sizes, slower=False, remainders=remainders)]
+            return [cure._replace(sizes=sizes, slower=False, remainders=remainders)]
         return []
 
     def _best_class(self, least: int, most: int, cases: list[Case]) -> tuple[SizeClass, float]:

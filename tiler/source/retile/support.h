@@ -87,10 +87,11 @@ inline bool Put(Context* context, std::initializer_list<Field> fields) {
     return true;
 }
 
-// Makes the one workspace at least so large.
+// Makes the first workspace at least so large.
 inline bool Reserve(Context* context, int64_t bytes) {
-    size_t* sizes = context->GetWorkspaceNum() == 1 ? context->GetWorkspaceSizes(1) : nullptr;
-    if (sizes != nullptr) sizes[0] = std::max(sizes[0], static_cast<size_t>(bytes));
+    const size_t count = context->GetWorkspaceNum();
+    size_t* sizes = context->GetWorkspaceSizes(count == 0 ? 1 : count);
+    if (sizes != nullptr) sizes[0] = std::max(count == 0 ? 0 : sizes[0], static_cast<size_t>(bytes));
     return sizes != nullptr;
 }
 

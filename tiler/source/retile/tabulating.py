@@ -26,9 +26,10 @@ from tiler.source.retile.vetting import SizeClass
 # Each class is an octave, since the best number of cores grows only with the root of the size.
 _FIRST_SIZES = (1, *(1 << power for power in range(9, 23)), 1 << 24)
 _LARGEST_BYTES = (1 << 31) - 1  # past this, kernels' 32-bit offsets begin to overflow
-# Past so many elements, the search ends at a class that gains nothing and takes so long.
-_FEW, _SECONDS_IN_VAIN = 1 << 13, 1.5
-_SHARE_FOR_REVIEW = 0.2
+# Past so many elements, the search ends at a class that gains nothing and takes so long, both in
+# seconds and as a share of its time.
+_FEW, _SECONDS_IN_VAIN, _SHARE_IN_VAIN = 1 << 13, 1.5, 0.05
+_SHARE_TO_FINISH = 0.2  # more time, to review doubtful classes and to extend the last
 
 
 class Source(NamedTuple):
@@ -59,31 +60,46 @@ class Tabulated(NamedTuple):
 def all_sizes(source: Source, combination: int, allowed: Allowed, seconds: float) -> Tabulated:
     """For one combination of dtypes. Large sizes are left out once `seconds` of CPU are spent."""
     searcher = likeliest_searcher(open_operator(*source), combination, allowed)
-    family, judge, classes, notes = searcher.family, Judge(searcher), [], []
+    family, judge = searcher.family, Judge(searcher)
     if family.has_an_empty_tensor:
         raise Infeasible("each guess at a request has an empty tensor; give yours in --requests")
-    body = membership_test(family, one_size=False)
-    firsts = sorted({round_up(size, family.row) for size in _FIRST_SIZES})
-    searcher.trials.deadline = time.process_time() + seconds
-    try:
-        for least, following in pairwise(firsts):
-            started = time.process_time()
-            classes += judge.settle(least, following - 1)
-            is_slow = least > _FEW and time.process_time() - started > _SECONDS_IN_VAIN
-            if is_slow and not any(each.plan for each in classes[-2:]):
-                raise TooLong  # each larger class would take twice as long, and gain no more
-        widest = max(tensor.dtype.itemsize for tensor in family.base.tensors())
-        if classes and (last := judge.extended(classes[-1], _LARGEST_BYTES // widest)):
-            classes.append(last)
-    except TooLong:
-        reached = classes[-1].most if classes else 0
+    body, classes, notes = membership_test(family, one_size=False), [], []
+    settled = list(_settled(judge, seconds))
+    searcher.trials.deadline = time.process_time() + _SHARE_TO_FINISH * seconds
+    for each in settled:
+        try:
+            classes += judge.reviewed(each)
+        except TooLong:
+            classes.append(each._replace(plan=None, gain=1))
+            notes.append(
+                f"{family}: some plans were left out, being too slow to check in --seconds"
+            )
+    if (reached := classes[-1].most if classes else 0) + 1 < _FIRST_SIZES[-1]:
         notes.append(f"{family}: sizes past {reached:,} are too slow to search in --seconds")
-    searcher.trials.deadline = time.process_time() + _SHARE_FOR_REVIEW * seconds
-    classes = [judge.reviewed(each) for each in classes]
+    else:
+        widest = max(tensor.dtype.itemsize for tensor in family.base.tensors())
+        with suppress(TooLong):
+            classes += filter(None, [judge.extended(classes[-1], _LARGEST_BYTES // widest)])
     if not family.flat:
         notes.append(f"{family}: other shapes keep the operator's tiling; give yours in --requests")
     cases = [(family.at(size), each.plan) for each in classes for size in each.sizes]
     return _tabulated(searcher, str(family), body, classes, cases, notes)
+
+
+def _settled(judge: Judge, seconds: float) -> Iterator[SizeClass]:
+    """From the smallest sizes up, for as long as the time lasts."""
+    judge.searcher.trials.deadline = time.process_time() + seconds
+    firsts = sorted({round_up(size, judge.family.row) for size in _FIRST_SIZES})
+    had_a_plan = False
+    with suppress(TooLong):
+        for least, following in pairwise(firsts):
+            started = time.process_time()
+            yield from (classes := judge.settle(least, following - 1))
+            took, has_a_plan = time.process_time() - started, any(each.plan for each in classes)
+            is_slow = least > _FEW and took > max(_SECONDS_IN_VAIN, _SHARE_IN_VAIN * seconds)
+            if is_slow and not (has_a_plan or had_a_plan):
+                return  # each larger class would take twice as long, and gain no more
+            had_a_plan = has_a_plan
 
 
 def given_sizes(

@@ -25,7 +25,7 @@ from tiler.source.recording.stream import Stream
 from tiler.source.retile.cures import counted
 from tiler.source.retile.family import Family
 
-# What reordering a sum may change, relative to the output's largest value, by its element size.
+# The relative change that reordering a sum may make, by the size of an element.
 _REORDERING = {2: 2**-7, 4: 2**-14, 8: 2**-14}
 _OVERRUNS = "_out_of_bounds", "_within_512", "_last_block"  # ends of kinds, the worst first
 _FAULTS_THAT_MAY_STAY = {"output_unwritten", "gm_read_out_of_bounds", "gm_write_out_of_bounds"}
@@ -108,9 +108,9 @@ class Trials:
         if not untimed(run).keeps_the_faults_of(untimed(theirs)):
             return untimed(run).cures(untimed(theirs))
         # An output for each element holds no sum that a tiling could reorder.
-        exact_size = case.leading.elements if self.family.flat else None
-        return _same_outputs(run, theirs, exact_size) or (
-            _same_outputs(run, theirs, None) and self._rounds_by_the_chip(case, theirs)
+        size = case.leading.elements if self.family.flat else None
+        return _same_outputs(run, theirs, size, exact=True) or (
+            _same_outputs(run, theirs, size, exact=False) and self._rounds_by_the_chip(case, theirs)
         )
 
     def _rounds_by_the_chip(self, case: Case, own: Run) -> bool:
@@ -120,9 +120,10 @@ class Trials:
                 if not self._own_rounding_varies:
                     tiled = self.operator.tile(case, cores, self.soc.ub_bytes // 4)
                     run = self.operator.run(case, tiled, values=True, twice=False)
-                    is_near = run.verdict.ok and _same_outputs(run, own, None)
-                    is_exact = is_near and _same_outputs(run, own, case.leading.elements)
-                    self._own_rounding_varies = is_near and not is_exact
+                    is_same = partial(_same_outputs, run, own, case.leading.elements)
+                    self._own_rounding_varies = (
+                        run.verdict.ok and is_same(exact=False) and not is_same(exact=True)
+                    )
         return self._own_rounding_varies
 
     def _heed_deadline(self) -> None:
@@ -182,21 +183,24 @@ def _with_milder_overruns(kinds: set[str]) -> set[str]:
     return kinds
 
 
-def _same_outputs(run: Run, own: Run, exact_size: int | None) -> bool:
-    """Those of `exact_size` elements bit for bit, and others within a reordered sum's rounding."""
+def _same_outputs(run: Run, own: Run, elementwise_size: int | None, exact: bool) -> bool:
+    """An output of that size must be `exact`, or else near in each element. Others hold sums."""
     return all(
-        _same(run.outputs[name], expected, expected.size == exact_size)
+        _same(run.outputs[name], expected, expected.size == elementwise_size, exact)
         for name, expected in own.outputs.items()
     )
 
 
-def _same(found: NDArray[Any], expected: NDArray[Any], exact: bool) -> bool:
+def _same(found: NDArray[Any], expected: NDArray[Any], elementwise: bool, exact: bool) -> bool:
     if found.tobytes() == expected.tobytes():
         return True
     if found.dtype.kind in "iub":
         return False
     with np.errstate(all="ignore"):
         a, b = found.astype(np.complex128), expected.astype(np.complex128)
+        rounding = _REORDERING[expected.dtype.itemsize]
+        if elementwise:
+            return np.allclose(a, b, rtol=0 if exact else rounding, atol=0, equal_nan=True)
+        # Terms may cancel, so a sum's error is relative to the largest.
         largest = np.abs(b[np.isfinite(b)]).max(initial=0)
-        slack = 0 if exact else largest * _REORDERING[expected.dtype.itemsize]
-        return np.allclose(a, b, rtol=0, atol=slack, equal_nan=True)
+        return np.allclose(a, b, rtol=0, atol=largest * rounding, equal_nan=True)

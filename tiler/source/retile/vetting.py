@@ -113,7 +113,9 @@ class Vetter:
             return None
         self._samples.proven.update(() if cured or remaining else novel)
         sizes = tuple(dict.fromkeys(pair.case.leading.elements for pair in every))
-        return SizeClass(least, most, plan, gain, sizes, cured, remaining, measured, slower)
+        return SizeClass(
+            least, most, plan, gain, sizes, cured, remaining, measured=measured, slower=slower
+        )
 
     def is_in_doubt(self, size_class: SizeClass) -> bool:
         """Whether it was run at few sizes, before another plan of its split woke a fault."""
