@@ -99,7 +99,12 @@ def test_a_sweep_survives_ctrl_c_a_kill_and_a_lost_worker(tmp_path):
     for stop, code in (("ctrl-c", 130), ("kill", -signal.SIGKILL), ("worker", 1)):
         size = out.stat().st_size
         with subprocess.Popen(
-            SWEEP + arguments, stderr=subprocess.PIPE, text=True, start_new_session=True
+            SWEEP + arguments,
+            stderr=subprocess.PIPE,
+            text=True,
+            start_new_session=True,
+            # A shell's background job ignores Ctrl-C, and so would all that it starts.
+            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
         ) as running:
             wait_for(lambda size=size: out.stat().st_size > size + 500_000)
             family = psutil.Process(running.pid).children()
