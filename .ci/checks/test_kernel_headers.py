@@ -1,5 +1,8 @@
 """The core of the kernel headers, each part through a kernel of a few lines."""
 
+from itertools import count
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 
@@ -7,7 +10,7 @@ from cost_models.socs import SOCS, SYSTEM_WORKSPACE_BYTES
 from tiler.errors import InvalidRequest
 from tiler.machine.launch import Launch
 from tiler.modelling.dtypes import DTYPES
-from tiler.source.recording import Argument, TooLong, build_kernel
+from tiler.source.recording import Argument, TooLong, build_kernel, launching
 from tiler.source.recording.steps import Issued, unrolled
 
 SOC = SOCS["Ascend910B2"]
@@ -165,6 +168,18 @@ def test_a_loop_is_a_hang_only_if_it_makes_no_progress():
     assert fault.kind == "hang"
     with pytest.raises(TooLong):
         run(loop % 1, x, values=False, seconds=0.05)
+
+
+def test_calls_that_all_differ_are_decoded_only_while_the_time_lasts(monkeypatch):
+    clock = count()  # a second passes at each look
+    monkeypatch.setattr(launching, "time", SimpleNamespace(thread_time=lambda: next(clock)))
+    body = """TBuf<> buffer; pipe.InitBuffer(buffer, 64);
+        for (int i = 0; i < 5000; ++i) Duplicate(buffer.Get<int32_t>(), i, i == %d ? 64 : 8);"""
+    x = tensor("x", 8)
+    assert run(body % -1, x, values=False, seconds=100).verdict.ok
+    with pytest.raises(TooLong, match="after 3 s"):
+        run(body % -1, x, values=False, seconds=3)
+    assert run(body % 300, x, values=False, seconds=3).verdict.faults
 
 
 def test_one_output_of_several_may_be_unused_but_not_all():

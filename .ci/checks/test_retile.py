@@ -14,6 +14,7 @@ from tiler.source.host_build import build_host
 from tiler.source.isolation import isolated
 from tiler.source.operator import Operator
 from tiler.source.retile.likeliest import likeliest_searcher
+from tiler.source.retile.membership import membership_test
 from tiler.source.retile.plans import Split
 
 
@@ -175,6 +176,20 @@ def test_a_guess_of_one_row_gives_way_to_one_that_the_host_spreads(tmp_path):
 
 def likeliest_family(folder):
     return str(likeliest_searcher(Operator(folder, SOC), 0).family)
+
+
+def test_a_float_attr_may_vary_only_if_runs_to_the_end_show_that_it_changes_nothing(tmp_path):
+    attr = 'this->Output("y")', 'this->Attr("eps").AttrType(OPTIONAL).Float(3);this->Output("y")'
+    sound, stopping = (with_edits(tmp_path / name, attr) for name in ("sound", "stopping"))
+    kernel = (stopping / KERNEL).read_text()
+    (stopping / KERNEL).write_text(kernel.replace("TPipe pipe;", "TPipe pipe; __builtin_trap();"))
+    assert "Attr<float>" not in isolated(likeliest_membership, sound)
+    assert "Attr<float>" in isolated(likeliest_membership, stopping)
+
+
+def likeliest_membership(folder):
+    family = likeliest_searcher(Operator(folder, SOC), 0).family
+    return "".join(membership_test(family, one_size=False))
 
 
 def test_the_benchmark_counts_a_refusal_by_the_copy_as_a_new_fault(tmp_path):

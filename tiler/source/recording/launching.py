@@ -36,7 +36,7 @@ from tiler.source.recording.tensors import (
 )
 
 MAX_RECORDS = 1 << 25
-MAX_DISTINCT_RECORDS = 1 << 18
+MAX_DISTINCT_RECORDS, _DECODED_AT_ONCE = 1 << 18, 256
 # A launch that makes progress is a hang only if its work is out of all proportion to its tensors.
 _HANG_RECORDS_AN_ELEMENT = 10_000
 _HANG_SECONDS_AN_ELEMENT = 1e-5
@@ -100,7 +100,13 @@ def record(job: Job, values: Values, conditions: Conditions) -> tuple[Log, TooLo
             too_long = error
         finally:
             runtime().tiler_end()
+        if not launch.decode_in_time():
+            ended, too_long = False, too_long or _too_long(f"{job.seconds:g} s")
         return launch.log(ended=ended), too_long
+
+
+def _too_long(took: str) -> TooLong:
+    return TooLong(f"the kernel was stopped after {took}; try a smaller shape")
 
 
 @cache
@@ -235,18 +241,30 @@ class _Launch:
         is_small = elements * _HANG_SECONDS_AN_ELEMENT < seconds
         if limit == "spin" and is_small and calls < _FEW_RECORDS_A_SECOND * seconds:
             return f"it is still in a loop without calls after {seconds:g} s"
-        took = f"{calls} calls" if limit == "records" else f"{seconds:g} s"
-        raise TooLong(f"the kernel was stopped after {took}; try a smaller shape")
+        raise _too_long(f"{calls} calls" if limit == "records" else f"{seconds:g} s")
 
-    def _decode_new(self) -> None:
-        self._records += map(
-            self._job.decoder.record, range(len(self._records), self.shared.distinct)
-        )
+    def decode_in_time(self) -> bool:
+        """Decodes the records that were not executed, or else cuts the log where the time ends.
+
+        Calls that all differ take far longer to decode than to record.
+        """
+        shared, deadline = self.shared, time.thread_time() + max(self._job.seconds, 1)
+        while len(self._records) < shared.distinct:
+            if time.thread_time() > deadline:
+                shared.length = int(np.argmax(self._ids[: shared.length] == len(self._records)))
+                shared.first_guess = min(shared.first_guess, shared.length)
+                self._turns = [turn for turn in self._turns if turn[0] <= shared.length]
+                return False
+            self._decode_up_to(min(shared.distinct, len(self._records) + _DECODED_AT_ONCE))
+        return True
+
+    def _decode_up_to(self, count: int) -> None:
+        self._records += map(self._job.decoder.record, range(len(self._records), count))
 
     def _execute(self, core: int, positions: list[int]) -> None:
         records, data = self._records, self._memory.data
         if self.shared.distinct > len(records):
-            self._decode_new()
+            self._decode_up_to(self.shared.distinct)
         memory = self._local.get(self.shared.ub) or self._new_local()
         for position in positions:
             record: Any = records[self._ids.item(position)]
@@ -284,7 +302,6 @@ class _Launch:
 
     def log(self, *, ended: bool) -> Log:
         shared, tensors = self.shared, self._job.tensors
-        self._decode_new()
         guessed = shared.first_guess != NONE
         memories = list(zip(tensors, self._memory.shared, self._memory.data, strict=True))
         return Log(

@@ -1,5 +1,6 @@
 """Picks the shapes that stand for an operator when the user gives none of their own."""
 
+import time
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import chain, islice
@@ -16,7 +17,7 @@ from tiler.source.usual import SHAPES
 _FIRST_GUESSES = 4  # with no shape given
 # For each usual shape: the host's calls, the guesses looked at, and those of them that are run.
 _TRIES, _LOOKED_AT, _RUN_A_SHAPE = 400, 100, 10
-_MOST_RUN = 16
+_MOST_RUN, _MOST_SECONDS = 16, 8
 _SMALL, _LARGE = 1 << 12, 1 << 22
 
 
@@ -28,7 +29,7 @@ def likeliest_searcher(
     A guess that the host takes may still be one that nobody makes, such as a softmax of a single
     row or a slice of nothing. So those go first that the host spreads over more cores as they grow.
     """
-    searchers, idle = [], []
+    searchers, idle, deadline = [], [], time.process_time() + _MOST_SECONDS
     for family in islice(_by_likelihood(operator, combination), _MOST_RUN):
         searchers.append(searcher := Searcher(family, *(allowed or Allowed())))
         try:
@@ -41,7 +42,9 @@ def likeliest_searcher(
         except TooLong:  # its small sizes may still be quick enough
             return searcher
         except Infeasible:  # a copy could not tell these shapes from others
-            continue
+            pass
+        if time.process_time() > deadline:
+            break
     return (idle or searchers)[0]
 
 

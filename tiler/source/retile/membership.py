@@ -1,6 +1,7 @@
 """The C++ conditions under which a request belongs to a family. All others keep their tiling."""
 
 import math
+import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -11,12 +12,14 @@ from tiler.errors import Infeasible
 from tiler.source.case import Case, Side, Tensor
 from tiler.source.folder import code_of
 from tiler.source.host import Refused
+from tiler.source.recording import TooLong
 from tiler.source.retile.family import Family
 from tiler.source.toolkit import KERNEL_TYPES, TYPE_NAMES
 
 _MOST_VALUES = 64
 # Those for which operators have paths of their own, as a power has for 0.5 and 2, and two others.
 _SPECIAL_FLOATS = (0.0, 1.0, -1.0, 0.5, -0.5, 2.0, -2.0, 3.0, 0.013, 77.7)
+_SECONDS_A_RUN, _SECONDS_A_FLOAT = 1, 4
 
 
 @lru_cache(maxsize=8)  # trying a float attr takes several runs
@@ -129,21 +132,27 @@ def _heeds_determinism(family: Family) -> bool:
 
 
 def _is_only_computed_with(family: Family, with_value: Callable[[float], Case]) -> bool:
-    """Whether a float of the request changes neither the tiling nor the kernel's steps."""
-    operator = family.operator
+    """Whether a float of the request changes neither the tiling nor the kernel's steps.
+
+    A kernel that stops early, or is too slow to try, does not show that.
+    """
+    operator, deadline = family.operator, time.process_time() + _SECONDS_A_FLOAT
 
     def effects(case: Case) -> object:
         tiled = operator.tile(case)
         fields = (struct := operator.struct(case, tiled.launch)).unpack(tiled.launch.data)
         whole = [number for number in struct.flatten(fields) if isinstance(number, int)]
-        run = operator.run(case, tiled)
-        buffers = run.trace and [core.buffers for core in run.trace.cores]
-        return tiled.launch[:3], whole, run.time_us, buffers
+        with suppress(TooLong):
+            if (run := operator.run(case, tiled, seconds=_SECONDS_A_RUN)).trace:
+                buffers = [core.buffers for core in run.trace.cores]
+                return tiled.launch[:3], whole, run.time_us, buffers
+        return None
 
-    usual = effects(family.base)
+    if (usual := effects(family.base)) is None:
+        return False
     for value in _SPECIAL_FLOATS:
         with suppress(Refused):
-            if effects(with_value(value)) != usual:
+            if time.process_time() > deadline or effects(with_value(value)) != usual:
                 return False
     return True
 

@@ -59,12 +59,14 @@ class Tabulated(NamedTuple):
 
 def all_sizes(source: Source, combination: int, allowed: Allowed, seconds: float) -> Tabulated:
     """For one combination of dtypes. Large sizes are left out once `seconds` of CPU are spent."""
+    started = time.process_time()
     searcher = likeliest_searcher(open_operator(*source), combination, allowed)
     family, judge = searcher.family, Judge(searcher)
     if family.has_an_empty_tensor:
         raise Infeasible("each guess at a request has an empty tensor; give yours in --requests")
     body, classes, notes = membership_test(family, one_size=False), [], []
-    settled = list(_settled(judge, seconds))
+    left = seconds - (time.process_time() - started)  # the guesses of a slow kernel take long
+    settled = list(_settled(judge, max(left, seconds / 2)))
     searcher.trials.deadline = time.process_time() + _SHARE_TO_FINISH * seconds
     for each in settled:
         try:

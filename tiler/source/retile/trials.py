@@ -83,7 +83,10 @@ class Trials:
         """A kernel whose calls depend on `values` gets them in any case."""
         self._heed_deadline()
         run = partial(self.operator.run, case, tiled, seconds=_SECONDS)
-        return first if (first := run(values=values)).followed else run(values=True, twice=False)
+        if (first := run(values=values)).followed:
+            return first
+        self._heed_deadline()
+        return run(values=True, twice=False)
 
     def trial(self, case: Case, tiled: Tiled) -> Trial:
         key = case.leading.elements, tiled.launch
