@@ -1,12 +1,18 @@
 """Plants each weakness in an operator of our own, and holds the advice to what undoing it gains."""
 
 import shutil
+from unittest import mock
 
 import pytest
 
 import tiler
 from tests.source.operators import SOC
 from tests.source.retiling import HALVE, KERNEL
+from tiler.kernels.registry import find_soc
+from tiler.source.isolation import isolated
+from tiler.source.recording import TooLong
+from tiler.source.retile import advice as advising
+from tiler.source.retile.tabulating import Source
 
 LOAD, MULS = "DataCopy(loaded, xGm[i * step], count);", "Muls(result, loaded, 0.5f, count);"
 # Enough arithmetic that it is worth overlapping with the copies.
@@ -91,3 +97,14 @@ def test_a_large_kernel_that_the_scalar_pipe_bounds_gains_what_the_advice_says(t
     )
     [change] = [change for change in before.changes if change.what.startswith("copy several")]
     assert before.time_us / after.time_us == pytest.approx(change.gain, rel=0.2)
+
+
+def test_a_slow_kernel_gets_a_small_case_and_past_the_time_no_advice():
+    assert isolated(advised_with, "_SECONDS_A_RUN").case == "float32[4099]"
+    with pytest.raises(TooLong, match="to advise on; give a smaller shape"):
+        isolated(advised_with, "SECONDS")
+
+
+def advised_with(no_time_for):
+    with mock.patch.object(advising, no_time_for, -1):
+        return advising.advise(Source(str(HALVE), SOC, None, None), [], find_soc(SOC))

@@ -1,7 +1,9 @@
 """Says what no tiling can do: which lines bound a kernel's time, and what changing them gains."""
 
+import time
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 from cost_models import launch
@@ -12,6 +14,7 @@ from tiler.machine.call import Place
 from tiler.source.case import Case
 from tiler.source.host import Refused
 from tiler.source.operator import Operator, open_operator
+from tiler.source.recording import TooLong
 from tiler.source.recording.steps import Flag, Issued, ScalarRun
 from tiler.source.recording.stream import Stream, holds_scalar, scalar_cycles
 from tiler.source.retile.cures import CURES, Cure, counted
@@ -23,7 +26,9 @@ from tiler.source.retile.tabulating import Source
 from tiler.source.retile.trials import is_scalar
 
 WORTH_SAYING = 1.05
-_SIZE, _SIZE_IF_SCALAR = 4_000_037, 65_543
+SECONDS = 15  # of CPU, for all the searches
+_SIZE, _SIZE_IF_SCALAR, _SIZE_IF_SLOW = 4_000_037, 65_543, 4099
+_SECONDS_A_RUN = 0.4  # the searches take dozens
 _MOST_LINES = 3
 
 
@@ -57,7 +62,7 @@ class Advice(NamedTuple):
 def advise(source: Source, requests: Sequence[Mapping[str, Any]], soc: Soc) -> Advice | None:
     """For the largest request, or for a large case. None if the kernel has a fault there.
 
-    It loads the operator, so run it in a child.
+    Raises TooLong past `SECONDS`. It loads the operator, so run it in a child.
     """
     operator = open_operator(*source)
     if requests:
@@ -66,9 +71,34 @@ def advise(source: Source, requests: Sequence[Mapping[str, Any]], soc: Soc) -> A
     else:
         first = operator.combinations({})[0]
         searcher = likeliest_searcher(operator, first, Allowed(soc=soc))
-        case = searcher.family.at(_SIZE_IF_SCALAR)
-        if not is_scalar(searcher.trials.run(case, operator.tile(case)), case.leading.elements):
-            case = searcher.family.at(_SIZE)
+        case = _large_case(searcher)
+    searcher.trials.deadline = time.process_time() + SECONDS
+    try:
+        return _advice(searcher, case, soc)
+    except TooLong:
+        problem = f"{case} takes over {SECONDS} s to advise on; give a smaller shape in --requests"
+        raise TooLong(problem) from None
+
+
+def _large_case(searcher: Searcher) -> Case:
+    """The largest of three that is quick enough to search."""
+    quick = searcher.family.at(_SIZE_IF_SLOW)
+    with suppress(TooLong):
+        for size in (_SIZE_IF_SCALAR, _SIZE):
+            case = searcher.family.at(size)
+            tiled = searcher.operator.tile(case)
+            searcher.operator.kernel(case.combination, tiled.launch.tiling_key)  # not timed
+            started = time.process_time()
+            run = searcher.trials.run(case, tiled)
+            if time.process_time() - started > _SECONDS_A_RUN:
+                break
+            quick = case
+            if is_scalar(run, case.leading.elements):
+                break
+    return quick
+
+
+def _advice(searcher: Searcher, case: Case, soc: Soc) -> Advice | None:
     plan = _fastest(searcher, case, searcher.own)
     if searcher.score(case, plan)[0] or (stream := _stream(searcher, case, plan)) is None:
         return None

@@ -68,6 +68,7 @@ class Searcher:
         """One that searches as if the kernel had been edited so."""
         changed = copy(self)
         changed.trials = Trials(self.family, self.trials.soc, change)
+        changed.trials.deadline = self.trials.deadline
         return changed
 
     def tiled(self, case: Case, plan: Plan) -> Tiled:
