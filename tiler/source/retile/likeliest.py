@@ -3,7 +3,7 @@
 import time
 from collections.abc import Iterator
 from contextlib import suppress
-from itertools import chain, islice
+from itertools import chain, islice, takewhile
 
 from tiler.errors import Infeasible, TilerError
 from tiler.source.operator import Operator
@@ -30,7 +30,7 @@ def likeliest_searcher(
     row or a slice of nothing. So those go first that the host spreads over more cores as they grow.
     """
     searchers, idle, deadline = [], [], time.process_time() + _MOST_SECONDS
-    for family in islice(_by_likelihood(operator, combination), _MOST_RUN):
+    for family in islice(_by_likelihood(operator, combination, deadline), _MOST_RUN):
         searchers.append(searcher := Searcher(family, *(allowed or Allowed())))
         try:
             run = searcher.trials.run(family.base, operator.tile(family.base), values=True)
@@ -48,11 +48,11 @@ def likeliest_searcher(
     return (idle or searchers)[0]
 
 
-def _by_likelihood(operator: Operator, combination: int) -> Iterator[Family]:
+def _by_likelihood(operator: Operator, combination: int, deadline: float) -> Iterator[Family]:
     """Raises Refused if the host takes no guess."""
     first = islice(guessed_families(operator, combination), _FIRST_GUESSES)
     seen, of_one_row, unlikely = set(), [], []
-    for family in chain(first, _spreading(operator, combination)):
+    for family in chain(first, _spreading(operator, combination, deadline)):
         if family in seen:
             continue
         seen.add(family)
@@ -65,10 +65,11 @@ def _by_likelihood(operator: Operator, combination: int) -> Iterator[Family]:
     yield from (*of_one_row, *unlikely)
 
 
-def _spreading(operator: Operator, combination: int) -> Iterator[Family]:
+def _spreading(operator: Operator, combination: int, deadline: float) -> Iterator[Family]:
     for shape in SHAPES[:5]:
         with suppress(TilerError):
-            cases = operator.guesses({"shape": list(shape)}, combination, _TRIES)
+            guesses = operator.guesses({"shape": list(shape)}, combination, _TRIES)
+            cases = takewhile(lambda _: time.process_time() < deadline, guesses)
             taken = (c for c in islice(cases, _LOOKED_AT) if _spreads(Family(operator, c, False)))
             yield from (family_of(operator, case) for case in islice(taken, _RUN_A_SHAPE))
 
