@@ -29,7 +29,10 @@ class Tensor(NamedTuple):
     def array(self) -> NDArray[Any] | None:
         """Its elements, flat, if the case says what they are. Indices rise, and seldom repeat."""
         if self.value is not None:
-            return np.resize(np.array(self.value).astype(self.dtype.numpy), self.elements)
+            given = np.array(self.value).astype(self.dtype.numpy).ravel()
+            # `resize` alone makes a Python object for each repeat.
+            repeats = max(self.elements // max(given.size, 1), 1)
+            return np.resize(np.tile(given, repeats), self.elements)
         if self.below is not None:
             steps = np.arange(self.elements) * self.below // max(self.elements, 1)
             return steps.astype(self.dtype.numpy)
